@@ -1,0 +1,25 @@
+"""Classical machine learning on a typed Cython core. Subpackages load on first use."""
+
+import importlib
+import importlib.util
+from typing import Any
+
+from cs725._base.config import config_context, get_config, set_config, show_config
+from cs725._base.convergence import Convergence
+from cs725._base.parameters import clone
+
+__version__ = "0.1.0"
+__all__ = ["Convergence", "clone", "config_context", "get_config", "set_config", "show_config"]
+
+
+def __getattr__(name: str) -> Any:
+    if name.isidentifier() and name[0] != "_" and importlib.util.find_spec(f"cs725.{name}"):
+        return importlib.import_module(f"cs725.{name}")
+    raise AttributeError(f"module 'cs725' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    import pkgutil
+
+    modules = [module.name for module in pkgutil.iter_modules(__path__)]
+    return sorted([*__all__, "__version__", *(name for name in modules if name[0] != "_")])

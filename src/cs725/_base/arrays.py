@@ -1,0 +1,154 @@
+"""Numeric input, checked once before compiled code sees it. Input is never changed."""
+
+import sys
+from typing import Any, Literal
+
+import numpy as np
+
+from cs725._base.config import thread_count
+from cs725._base.sparse import canonical_sparse, is_sparse
+from cs725._base.types import Array, Checked, Data, Floats
+from cs725._core.matrix import all_finite
+
+_FLOAT32, _FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
+_THREADED_SCAN = 1 << 20
+
+
+def is_pandas(X: Data) -> bool:
+    pandas = sys.modules.get("pandas")
+    return pandas is not None and isinstance(X, (pandas.DataFrame, pandas.Series))
+
+
+def is_float32(X: Data) -> bool:
+    """Whether the user's data is all float32, for outputs that keep that type."""
+    if hasattr(X, "dtype"):
+        return str(X.dtype).lower() == "float32"
+    return hasattr(X, "dtypes") and all(str(dtype).lower() == "float32" for dtype in X.dtypes)
+
+
+def _refuse_dtype(kind: str, name: str) -> None:
+    if kind == "c":
+        raise ValueError(f"Complex data not supported: pass the real part or modulus of {name}.")
+    if kind in "mMV":
+        raise TypeError(f"{name} holds dates, durations or records. Convert them to numbers.")
+
+
+def as_floats(values: Data, name: str, keep_float32: bool = False) -> Array:
+    """A float array of any shape and strides. None, ``pd.NA`` and masked entries become NaN."""
+    if type(values) is np.ndarray and values.dtype is _FLOAT64 and values.flags.aligned:
+        return values
+    if is_sparse(values):
+        raise TypeError(f"{name} is sparse, but dense data is required. Use {name}.toarray().")
+    try:
+        array = np.asarray(values)
+    except ValueError as error:
+        raise ValueError(f"{name} is not rectangular: give every row the same length.") from error
+    _refuse_dtype(array.dtype.kind, name)
+    if array.dtype.kind == "O" and "pandas" in sys.modules:
+        array = np.where(sys.modules["pandas"].isna(array), np.nan, array)
+    dtype = _FLOAT32 if keep_float32 and array.dtype == _FLOAT32 else _FLOAT64
+    try:
+        with np.errstate(over="ignore"):
+            array = array.astype(dtype, copy=not array.flags.aligned)
+    except (ValueError, OverflowError) as error:
+        raise ValueError(f"{name} must hold numbers ({error}). Encode other values.") from error
+    if type(values).__module__.startswith("numpy.ma"):
+        array = np.where(np.ma.getmaskarray(values), np.nan, array)
+    return array
+
+
+def require_finite(array: Array, name: str, allow_nan: bool = False) -> None:
+    """Refuse infinity and, unless allowed, NaN in a float32 or float64 array."""
+    if all_finite(array.ravel("K"), 1 if array.size < _THREADED_SCAN else thread_count()):
+        return
+    if not allow_nan and np.isnan(array).any():
+        raise ValueError(f"Input {name} contains NaN. Drop or impute the missing values.")
+    if np.isinf(array).any():
+        raise ValueError(f"Input {name} contains infinity. Drop or clip those values.")
+
+
+def _check_shape(shape: tuple[int, ...], name: str, min_rows: int, min_columns: int) -> None:
+    if len(shape) != 2:
+        raise ValueError(
+            f"Expected a 2D array for {name}, got {len(shape)}D with shape {shape}. Reshape your "
+            "data with reshape(-1, 1) for a single feature, or reshape(1, -1) for a single sample."
+        )
+    if shape[0] < min_rows or shape[1] < min_columns:
+        count, unit, least = (
+            (shape[0], "sample", min_rows)
+            if shape[0] < min_rows
+            else (shape[1], "feature", min_columns)
+        )
+        raise ValueError(
+            f"Found {name} with {count} {unit}(s) (shape={shape}) while a minimum of {least} is "
+            "required."
+        )
+
+
+def check_matrix(
+    X: Data,
+    name: str = "X",
+    *,
+    sparse: Literal["csr", "csc", False] = False,
+    order: Literal["C", "F", "any"] = "C",
+    allow_nan: bool = False,
+    scan: bool = True,
+    keep_float32: bool = False,
+    non_negative: bool = False,
+    min_rows: int = 1,
+    min_columns: int = 1,
+) -> Checked:
+    """X as a finite, contiguous, 2-D float64 array or a canonical sparse matrix.
+
+    The result may be the caller's own object, and read-only: never write to it. ``order="any"``
+    keeps C or Fortran order. ``scan=False`` leaves `require_finite` to a caller whose own first
+    pass shows whether it is needed.
+    """
+    if is_sparse(X):
+        if not sparse:
+            raise TypeError(f"{name} is sparse, but dense data is required. Use {name}.toarray().")
+        _check_shape(X.shape, name, min_rows, min_columns)
+        _refuse_dtype(X.dtype.kind, name)
+        X = canonical_sparse(X, name, sparse)
+        values = X.data
+    else:
+        X = as_floats(X, name, keep_float32)
+        _check_shape(X.shape, name, min_rows, min_columns)
+        if order == "F":
+            X = np.asfortranarray(X)
+        elif order == "C" or not X.flags.f_contiguous:
+            X = np.ascontiguousarray(X)
+        values = X
+    if scan:
+        require_finite(values, name, allow_nan)
+    if non_negative and values.size and np.fmin.reduce(values, axis=None) < 0:
+        raise ValueError(f"Negative values in data: {name} must be non-negative.")
+    return X
+
+
+def check_shaped(
+    values: Data, name: str, shape: tuple[int | None, ...], *, finite: bool = True
+) -> Floats:
+    """A contiguous float64 array of a known shape, None standing for any length.
+
+    For array parameters, and for fitted attributes that a user may have replaced.
+    """
+    array = np.asarray(as_floats(values, name), order="C")
+    if array.shape != shape and (
+        array.ndim != len(shape) or any(n not in (None, m) for n, m in zip(shape, array.shape))
+    ):
+        wanted = str(shape).replace("None", "any")
+        raise ValueError(f"{name} must have shape {wanted}, but has shape {array.shape}.")
+    if finite:
+        require_finite(array, name)
+    return array
+
+
+def check_indices(values: Any, name: str, size: int) -> Array:
+    """A contiguous 1-D intp array whose entries lie in ``range(size)``."""
+    array = np.asarray(values)
+    if array.ndim != 1 or (
+        array.size and (array.dtype.kind not in "iu" or array.min() < 0 or array.max() >= size)
+    ):
+        raise ValueError(f"{name} must be a 1-D array of integers from 0 to {size - 1}.")
+    return np.ascontiguousarray(array, np.intp)

@@ -1,0 +1,146 @@
+"""The estimator protocol."""
+
+import functools
+import sys
+from collections.abc import Callable
+from typing import Any
+
+from cs725._base.arrays import check_matrix
+from cs725._base.errors import NotFittedError, twin
+from cs725._base.names import compare_feature_names, feature_names
+from cs725._base.parameters import Parameterized
+from cs725._base.routing import RequestSetter, metadata_routing
+from cs725._base.tags import sklearn_tags
+from cs725._base.types import Array, Checked, Data
+
+_FITTING_METHODS = ("fit", "partial_fit", "fit_transform", "fit_predict")
+
+
+def _all_or_nothing(method: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(method)
+    def guarded(self: Any, *args: Any, **kwargs: Any) -> Any:
+        before = self.__dict__.copy()
+        try:
+            return method(self, *args, **kwargs)
+        except BaseException:
+            self.__dict__.clear()
+            self.__dict__.update(before)
+            raise
+
+    return guarded
+
+
+class available_if:
+    """Decorates a method that exists only while ``condition(model)`` holds, for ``hasattr``."""
+
+    def __init__(self, condition: Callable[[Any], bool], requirement: str) -> None:
+        self.condition, self.requirement = condition, requirement
+
+    def __call__(self, method: Callable[..., Any]) -> Any:
+        self.method = method
+        return self
+
+    def __get__(self, model: Any, cls: type) -> Any:
+        if model is None:
+            return self.method
+        if not self.condition(model):
+            raise AttributeError(f"{self.method.__name__} is available only {self.requirement}.")
+        return self.method.__get__(model)
+
+
+class Estimator(Parameterized):
+    """Base of every model.
+
+    A fit that raises, or is interrupted, leaves the model as it was. That guard restores
+    attributes, not their contents, so a fit must replace fitted arrays and never write into them.
+    """
+
+    n_features_in_: int
+    feature_names_in_: Array
+
+    set_fit_request = RequestSetter("fit")
+    set_partial_fit_request = RequestSetter("partial_fit")
+    set_predict_request = RequestSetter("predict")
+    set_predict_proba_request = RequestSetter("predict_proba")
+    set_predict_log_proba_request = RequestSetter("predict_log_proba")
+    set_decision_function_request = RequestSetter("decision_function")
+    set_score_request = RequestSetter("score")
+    set_transform_request = RequestSetter("transform")
+    set_inverse_transform_request = RequestSetter("inverse_transform")
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        for name in _FITTING_METHODS:
+            method = vars(cls).get(name)
+            if isinstance(method, available_if):
+                method.method = _all_or_nothing(method.method)
+            elif callable(method):
+                setattr(cls, name, _all_or_nothing(method))
+
+    def _traits(self) -> dict[str, Any]:
+        """What the model is and accepts, by the names of scikit-learn's tags (``sparse``...)."""
+        return {}
+
+    def __sklearn_tags__(self) -> Any:
+        return sklearn_tags(self._traits())
+
+    def get_metadata_routing(self) -> Any:
+        """Return the metadata that this model requests. Needs scikit-learn."""
+        return metadata_routing(self)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        state = self.__dict__
+        return "n_features_in_" in state or any(name[-1] == "_" != name[0] for name in state)
+
+    def _require_fitted(self) -> None:
+        if not self.__sklearn_is_fitted__():
+            raise twin(NotFittedError)(
+                f"This {type(self).__name__} instance is not fitted yet. Call 'fit' first."
+            )
+
+    def _forget(self, *names: str) -> None:
+        """Drop attributes that an earlier fit left and this one does not set."""
+        for name in names:
+            self.__dict__.pop(name, None)
+
+    def _record_features(self, X: Data, n_features: int) -> None:
+        names = feature_names(X)
+        if names is None:
+            self._forget("feature_names_in_")
+        else:
+            self.feature_names_in_ = names
+        self.n_features_in_ = n_features
+
+    def _compare_names(self, X: Data) -> None:
+        fitted = self.__dict__.get("feature_names_in_")
+        compare_feature_names(feature_names(X), fitted, type(self).__name__)
+
+    def _compare_width(self, n_features: int) -> None:
+        if n_features != self.n_features_in_:
+            raise ValueError(
+                f"X has {n_features} features, but {type(self).__name__} is expecting "
+                f"{self.n_features_in_} features as input."
+            )
+
+    def _check_fit_matrix(self, X: Data, **options: Any) -> Checked:
+        """`check_matrix` for training data, whose width and column names it records."""
+        checked = check_matrix(X, **options)
+        self._record_features(X, checked.shape[1])
+        return checked
+
+    def _check_new_matrix(self, X: Data, **options: Any) -> Checked:
+        """`check_matrix` for data given to a fitted model, which must match the training data."""
+        self._require_fitted()
+        self._compare_names(X)
+        checked = check_matrix(X, **options)
+        self._compare_width(checked.shape[1])
+        return checked
+
+    def _repr_html_(self) -> str:
+        if "sklearn" in sys.modules:
+            from sklearn.utils import estimator_html_repr
+
+            return str(estimator_html_repr(self))
+        import html
+
+        return f"<pre>{html.escape(repr(self))}</pre>"

@@ -1,0 +1,70 @@
+"""scikit-learn's metadata routing. Requests are plain dicts, so a pickle needs no scikit-learn."""
+
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+ROUTED_METHODS = (
+    "fit",
+    "partial_fit",
+    "predict",
+    "predict_proba",
+    "predict_log_proba",
+    "decision_function",
+    "score",
+    "transform",
+    "inverse_transform",
+)
+_UNCHANGED = "$UNCHANGED$"  # scikit-learn's marker
+
+
+def _metadata_names(cls: type, method: str) -> list[str]:
+    """The arguments of a method, other than its data."""
+    function = getattr(cls, method, None)
+    if not callable(function):
+        return []
+    return [
+        p.name
+        for p in list(inspect.signature(function).parameters.values())[2:]
+        if p.name not in ("X", "y", "Y") and p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)
+    ]
+
+
+def metadata_routing(model: Any) -> Any:
+    from sklearn.utils.metadata_routing import MetadataRequest
+
+    request = MetadataRequest(owner=type(model).__name__)
+    aliases = vars(model).get("_metadata_requests", {})
+    for method in ROUTED_METHODS:
+        for name in _metadata_names(type(model), method):
+            alias = aliases.get(method, {}).get(name)
+            getattr(request, method).add_request(param=name, alias=alias)
+    return request
+
+
+class RequestSetter:
+    """``set_<method>_request``, present only on models whose method takes metadata."""
+
+    def __init__(self, method: str) -> None:
+        self.method = method
+
+    def __get__(self, model: Any, cls: type) -> Callable[..., Any]:
+        method, names = self.method, _metadata_names(cls, self.method)
+        if not names:
+            raise AttributeError(f"{cls.__name__!r} has no attribute 'set_{method}_request'")
+
+        def set_request(self: Any, **aliases: bool | str | None) -> Any:
+            for name, alias in aliases.items():
+                if name not in names:
+                    raise TypeError(f"{method} has no metadata {name!r}; it takes {names}.")
+                named = isinstance(alias, str) and (alias.isidentifier() or alias == _UNCHANGED)
+                if not (named or alias is None or isinstance(alias, bool)):
+                    raise ValueError(f"The request for {name} must be a bool, None or a name.")
+            requests = vars(self).get("_metadata_requests", {})
+            changed = {name: alias for name, alias in aliases.items() if alias != _UNCHANGED}
+            self._metadata_requests = requests | {method: requests.get(method, {}) | changed}
+            return self
+
+        set_request.__name__ = f"set_{method}_request"
+        set_request.__doc__ = f"Choose the metadata that scikit-learn routes to ``{method}``."
+        return set_request if model is None else set_request.__get__(model)

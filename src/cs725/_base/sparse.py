@@ -1,0 +1,68 @@
+"""Sparse input, checked before SciPy's loops or ours follow its indices."""
+
+import sys
+from typing import Any
+
+import numpy as np
+
+from cs725._base.types import Checked
+from cs725._core.matrix import inspect_compressed
+
+LARGEST_INDEX = 2**31 - 1
+
+
+def is_sparse(X: Any) -> bool:
+    # Whoever made a sparse matrix has imported scipy.sparse, which is slow to import.
+    module = sys.modules.get("scipy.sparse")
+    return module is not None and type(X) is not np.ndarray and module.issparse(X)
+
+
+def _corrupt(name: str) -> ValueError:
+    return ValueError(
+        f"Sparse {name} is corrupt: its indices do not fit its shape or its data. Rebuild it."
+    )
+
+
+def _compressed_is_canonical(X: Any, name: str) -> bool:
+    n_lines, width = X.shape if X.format == "csr" else X.shape[::-1]
+    indices, starts = X.indices, X.indptr
+    if (
+        indices.dtype.kind not in "iu"
+        or starts.dtype.kind not in "iu"
+        or indices.ndim != 1
+        or starts.shape != (n_lines + 1,)
+        or X.data.shape != indices.shape
+    ):
+        raise _corrupt(name)
+    dtype = np.int32 if indices.dtype == starts.dtype == np.int32 else np.int64
+    plain = np.ascontiguousarray(indices, dtype), np.ascontiguousarray(starts, dtype)
+    valid, increasing = inspect_compressed(*plain, width)
+    if not valid:
+        raise _corrupt(name)
+    return increasing and plain[0] is indices and plain[1] is starts and starts[-1] == len(indices)
+
+
+def _check_other_format(X: Any, name: str) -> None:
+    if X.format == "coo":
+        for index, size in zip((X.row, X.col), X.shape):
+            if index.shape != X.data.shape or ((index < 0) | (index >= size)).any():
+                raise _corrupt(name)
+    elif X.format == "bsr":
+        X.copy().check_format(full_check=True)
+
+
+def canonical_sparse(X: Any, name: str, layout: str) -> Checked:
+    """X as float64 CSR or CSC with sorted indices, each stored once. X itself if it already is."""
+    if max(X.shape) > LARGEST_INDEX:
+        raise ValueError(f"Sparse {name} has shape {X.shape}; the limit is {LARGEST_INDEX} a side.")
+    if X.format not in ("csr", "csc"):
+        _check_other_format(X, name)
+        if X.format == "coo":  # conversion adds duplicates, which would overflow small integers
+            X = type(X)((X.data.astype(np.float64), (X.row, X.col)), shape=X.shape)
+        X = X.asformat(layout)
+    if not _compressed_is_canonical(X, name):
+        X = type(X)((X.data.astype(np.float64), X.indices.copy(), X.indptr.copy()), shape=X.shape)
+        X.sum_duplicates()
+    elif X.dtype != np.float64 or not X.data.flags.c_contiguous:
+        X = type(X)((np.ascontiguousarray(X.data, np.float64), X.indices, X.indptr), shape=X.shape)
+    return X.asformat(layout)

@@ -1,0 +1,40 @@
+"""Bases of classifiers and regressors."""
+
+from collections.abc import Callable
+from typing import Any
+
+from cs725._base.estimator import Estimator
+from cs725._base.scores import accuracy, r_squared
+from cs725._base.targets import check_labels, check_targets, check_weights
+from cs725._base.types import Array, Data
+
+
+class Classifier(Estimator):
+    """A model that predicts labels."""
+
+    classes_: Array
+    predict: Callable[..., Any]
+
+    def _traits(self) -> dict[str, Any]:
+        return super()._traits() | {"estimator_type": "classifier"}
+
+    def score(self, X: Data, y: Data, sample_weight: Data = None) -> float:
+        """Return the accuracy of ``predict(X)`` against `y`."""
+        predicted = self.predict(X)
+        labels = check_labels(y, len(predicted), multi_output=True)
+        return accuracy(labels, predicted, check_weights(sample_weight, len(labels)))
+
+
+class Regressor(Estimator):
+    """A model that predicts real numbers."""
+
+    predict: Callable[..., Any]
+
+    def _traits(self) -> dict[str, Any]:
+        return super()._traits() | {"estimator_type": "regressor"}
+
+    def score(self, X: Data, y: Data, sample_weight: Data = None) -> float:
+        """Return the coefficient of determination, R², of ``predict(X)`` against `y`."""
+        predicted = self.predict(X)
+        targets = check_targets(y, len(predicted), multi_output=True)
+        return r_squared(targets, predicted, check_weights(sample_weight, len(targets)))

@@ -1,0 +1,1 @@
+"""The compiled engines: arrays in, arrays out. Nothing here knows an estimator."""

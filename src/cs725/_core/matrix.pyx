@@ -1,0 +1,106 @@
+"""One view of dense and CSR rows, and the scans that input checks need."""
+
+cimport cython
+from cython.parallel cimport prange
+from libc.stdint cimport int32_t, int64_t, uint32_t
+
+import numpy as np
+
+
+ctypedef fused index:
+    int32_t
+    int64_t
+
+ctypedef fused real:
+    float
+    double
+
+cdef enum:
+    SCAN_BLOCK = 1 << 16
+
+
+@cython.auto_pickle(False)
+cdef class Matrix:
+    """Borrows the rows of a C-ordered float64 array, or of a CSR matrix that has been checked."""
+
+    def __init__(self, X):
+        cdef const double[:, ::1] dense
+        cdef const double[::1] values
+        cdef const int32_t[::1] columns
+        cdef const int64_t[::1] starts
+        self.rows.n_rows, self.rows.n_columns = X.shape
+        if isinstance(X, np.ndarray):
+            self.owners = X
+            dense = X
+            self.rows.values = &dense[0, 0]
+            return
+        if X.format != "csr":
+            raise TypeError(f"Sparse rows must be CSR, not {X.format}.")
+        self.owners = (
+            X.data, X.indices.astype(np.int32, copy=False), X.indptr.astype(np.int64, copy=False)
+        )
+        values, columns, starts = self.owners
+        self.rows.values = &values[0]
+        self.rows.columns = &columns[0]
+        self.rows.starts = &starts[0]
+
+
+cdef bint block_is_finite(const real* values, Py_ssize_t n) noexcept nogil:
+    # x - x is 0 unless x is NaN or infinite. Sixteen sums let the compiler use vectors.
+    cdef real[16] sums
+    cdef real total = 0
+    cdef Py_ssize_t i, k
+    for k in range(16):
+        sums[k] = 0
+    for i in range(n // 16):
+        for k in range(16):
+            sums[k] += values[16 * i + k] - values[16 * i + k]
+    for k in range(16):
+        total += sums[k]
+    for i in range(n - n % 16, n):
+        total += values[i] - values[i]
+    return total == 0
+
+
+cdef bint scan_finite(const real* values, Py_ssize_t n, int n_threads) noexcept nogil:
+    cdef Py_ssize_t start, n_bad = 0
+    for start in prange(0, n, SCAN_BLOCK, num_threads=n_threads, schedule="static"):
+        n_bad += not block_is_finite(values + start, min(<Py_ssize_t>SCAN_BLOCK, n - start))
+    return n_bad == 0
+
+
+def all_finite(values, int n_threads=1):
+    """Whether a contiguous 1-D float32 or float64 array is free of NaN and infinity."""
+    cdef const double[::1] doubles
+    cdef const float[::1] floats
+    cdef bint finite
+    if values.itemsize == 8:
+        doubles = values
+        if doubles.shape[0] <= SCAN_BLOCK:
+            return block_is_finite(&doubles[0], doubles.shape[0])
+        with nogil:
+            finite = scan_finite(&doubles[0], doubles.shape[0], n_threads)
+    else:
+        floats = values
+        with nogil:
+            finite = scan_finite(&floats[0], floats.shape[0], n_threads)
+    return finite
+
+
+def inspect_compressed(const index[::1] indices, const index[::1] starts, Py_ssize_t width):
+    """Return whether CSR or CSC indices are all in range, and whether each line's increase."""
+    cdef Py_ssize_t i, k, n = starts.shape[0] - 1
+    cdef index limit = <index>min(width, 2147483647) if index is int32_t else <index>width
+    cdef uint32_t outside = 0, disordered = 0
+    if n < 0 or starts[0] != 0 or starts[n] > indices.shape[0]:
+        return False, False
+    for i in range(n):
+        if starts[i] > starts[i + 1]:
+            return False, False
+    with nogil:
+        for k in range(starts[n]):
+            outside |= (indices[k] < 0) | (indices[k] >= limit)
+        for i in range(n):
+            for k in range(starts[i] + 1, starts[i + 1]):
+                disordered |= indices[k] <= indices[k - 1]
+    return not outside, not disordered

@@ -1,0 +1,1 @@
+"""A block of rows against a block of packed points: dot products and distances."""

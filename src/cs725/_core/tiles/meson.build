@@ -1,0 +1,1 @@
+modules += {'pyx': files('tiles.pyx'), 'simd': files('tile_ops.c')}

@@ -1,0 +1,10 @@
+"""Errors and warnings. Where scikit-learn has a class of the same name, either one catches them."""
+
+from cs725._base.errors import (
+    ConvergenceWarning,
+    DataConversionWarning,
+    InvalidParameterError,
+    NotFittedError,
+)
+
+__all__ = ["ConvergenceWarning", "DataConversionWarning", "InvalidParameterError", "NotFittedError"]
