@@ -1,6 +1,7 @@
 # A module is {'pyx': its source, 'simd': the C files to build once per instruction set}.
 modules = [{'pyx': files('runtime.pyx')}, {'pyx': files('matrix.pyx')}]
 subdir('tiles')
+subdir('chain')
 
 # ---- every engine is listed above this line
 

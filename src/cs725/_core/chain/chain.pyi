@@ -1,0 +1,10 @@
+from numpy.typing import ArrayLike
+
+class Chain:
+    n_states: int
+    n_edges: int
+    work_size: int
+    belief_size: int
+    pointer_size: int
+    sparse: bool
+    def __init__(self, start: ArrayLike, transition: ArrayLike) -> None: ...

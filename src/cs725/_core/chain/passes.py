@@ -1,0 +1,215 @@
+"""Inference on many sequences of any length, with their scores computed in blocks.
+
+The sequences lie end to end, sequence s from step ``offsets[s]`` to ``offsets[s + 1]``.
+They are taken in groups, and a group in rounds: each round asks for the scores of the
+next piece of every unfinished sequence, and advances those pieces in threads. Groups and
+rounds depend on the lengths alone, and Ctrl-C is heard between rounds.
+"""
+
+from collections.abc import Callable, Iterator
+from itertools import pairwise
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cs725._core.chain.chain import Chain
+from cs725._core.chain.pieces import MaxPass, SumPass, Table
+
+Floats: TypeAlias = NDArray[np.float64]
+Indices: TypeAlias = NDArray[np.intp]
+Steps: TypeAlias = slice | Indices
+
+ROUND_CELLS = 1 << 18  # scores held at a time
+ROUND_EDGES = 1 << 26  # moves weighed in a round
+SIDE_BY_SIDE = 16  # long sequences that advance together, so that threads have work
+COUNT_CELLS = 1 << 22  # room for the partial sums of the expected moves
+
+
+class Lookup(NamedTuple):
+    """Scores that repeat: step t has row ``rows[t]`` of the table."""
+
+    table: Table
+    rows: Indices
+
+
+Scores: TypeAlias = Callable[[Steps], Floats | Lookup]
+"""Gives the scores of some steps: finite or -inf, one column per state."""
+
+
+class ImpossibleSequenceError(ValueError):
+    """Every path through a sequence is forbidden."""
+
+
+class Counts(NamedTuple):
+    """What forward-backward expects, summed over the sequences with their weights."""
+
+    log_totals: Floats  # of each sequence, not weighted
+    starts: Floats
+    moves: Floats
+
+
+class _Group(NamedTuple):
+    sequences: slice
+    steps: slice
+    offsets: Indices  # from the group's first step
+    round_size: int
+
+    def rounds(self) -> Iterator[tuple[Indices, Steps]]:
+        """Yield the pieces of each round, and the steps that they cover."""
+        position, stop = self.offsets[:-1].copy(), self.offsets[1:]
+        while len(active := np.flatnonzero(position < stop)):
+            begin = position[active]
+            size = stop[active] - begin
+            if size.sum() > 2 * self.round_size:
+                size = np.minimum(size, max(1, self.round_size // len(active)))
+            first = np.cumsum(size) - size
+            n_steps, shift = int(first[-1] + size[-1]), begin - first + self.steps.start
+            steps: Steps = slice(int(shift[0]), int(shift[0]) + n_steps)
+            if shift[0] != shift[-1]:
+                steps = np.arange(n_steps) + np.repeat(shift, size)
+            yield np.column_stack([active, first, begin, size]), steps
+            position[active] += size
+
+
+def _groups(chain: Chain, offsets: Indices) -> Iterator[_Group]:
+    size = max(1, min(ROUND_CELLS // chain.n_states, ROUND_EDGES // (chain.n_edges + 1)))
+    n_sequences, cuts = len(offsets) - 1, [0]
+    while cuts[-1] < n_sequences:
+        filled = int(np.searchsorted(offsets, offsets[cuts[-1]] + size))
+        cuts.append(min(n_sequences, max(filled, cuts[-1] + SIDE_BY_SIDE)))
+    for a, b in pairwise(cuts):
+        steps = slice(int(offsets[a]), int(offsets[b]))
+        yield _Group(slice(a, b), steps, offsets[a : b + 1] - offsets[a], size)
+
+
+def _advance(state: SumPass | MaxPass, group: _Group, scores: Scores) -> None:
+    for pieces, steps in group.rounds():
+        block = scores(steps)
+        if isinstance(block, Lookup):
+            state.forward(pieces, block.table, np.ascontiguousarray(block.rows, dtype=np.intp))
+        else:
+            state.forward(pieces, Table(block), None)
+
+
+def _require_possible(log_totals: Floats, first: int = 0) -> None:
+    if np.isneginf(log_totals).any():
+        raise ImpossibleSequenceError(
+            f"Sequence {first + int(np.isneginf(log_totals).argmax())} is impossible under the "
+            "model: every path of states has probability zero. Give the probabilities that "
+            "rule it out a value above zero, for example with a prior."
+        )
+
+
+def log_totals(chain: Chain, scores: Scores, offsets: Indices, n_threads: int = 1) -> Floats:
+    """Return the log of the summed weight of each sequence's paths: -inf if it has none."""
+    result = np.empty(len(offsets) - 1)
+    for group in _groups(chain, offsets):
+        state = SumPass(chain, group.offsets, n_threads)
+        _advance(state, group, scores)
+        result[group.sequences] = state.log_totals()
+    return result
+
+
+def viterbi(
+    chain: Chain, scores: Scores, offsets: Indices, n_threads: int = 1
+) -> tuple[Floats, Indices]:
+    """Return the score of each sequence's best path, and those paths end to end."""
+    path_scores, path = np.zeros(len(offsets) - 1), np.empty(offsets[-1], dtype=np.intp)
+    for group in _groups(chain, offsets):
+        outputs = path[group.steps], path_scores[group.sequences]
+        _advance(MaxPass(chain, group.offsets, n_threads, *outputs), group, scores)
+    _require_possible(path_scores)
+    return path_scores, path
+
+
+def beliefs(
+    chain: Chain,
+    scores: Scores,
+    offsets: Indices,
+    n_threads: int = 1,
+    *,
+    starts: Floats | None = None,
+    log: bool = False,
+) -> Floats:
+    """Return the probability of each state at each step, given the steps up to it.
+
+    `starts` replaces the chain's start scores, with one row per sequence. With `log`, the
+    result is in logarithms, and right however small the probability.
+    """
+    result = np.empty((offsets[-1], chain.n_states))
+    for group in _groups(chain, offsets):
+        lattice = result[group.steps]
+        own = None if starts is None else np.ascontiguousarray(starts[group.sequences])
+        state = SumPass(chain, group.offsets, n_threads, lattice, own, log)
+        _advance(state, group, scores)
+        _require_possible(state.log_totals(), group.sequences.start)
+        for begin in range(0, len(lattice), group.round_size):
+            rows = slice(begin, begin + group.round_size)
+            _normalize(lattice[rows], state.in_logs[rows].view(np.bool_), log)
+    return result
+
+
+def _normalize(rows: Floats, in_logs: NDArray[np.bool_], log: bool) -> None:
+    with np.errstate(under="ignore"):
+        if log:  # such rows peak at zero
+            rows -= np.log(np.exp(rows).sum(axis=1, keepdims=True))
+        else:
+            rows[in_logs] = np.exp(rows[in_logs])
+            rows /= np.einsum("tj->t", rows)[:, None]
+
+
+def posteriors(
+    chain: Chain, scores: Scores, offsets: Indices, n_threads: int = 1
+) -> tuple[Floats, Floats]:
+    """Return each sequence's log total, and the probability of each state at each step."""
+    totals, result = np.empty(len(offsets) - 1), np.empty((offsets[-1], chain.n_states))
+    no_counts = np.empty((0, chain.n_states, chain.n_states))
+    for group in _groups(chain, offsets):
+        state = _forward(chain, group, scores, n_threads, result[group.steps])
+        totals[group.sequences] = state.log_totals()
+        for pieces in reversed([pieces for pieces, _ in group.rounds()]):
+            state.backward(pieces, np.ones(len(group.offsets) - 1), no_counts)
+    return totals, result
+
+
+def _forward(
+    chain: Chain, group: _Group, scores: Scores, n_threads: int, lattice: Floats
+) -> SumPass:
+    state = SumPass(chain, group.offsets, n_threads, lattice)
+    _advance(state, group, scores)
+    _require_possible(state.log_totals(), group.sequences.start)
+    return state
+
+
+def expect(
+    chain: Chain,
+    scores: Scores,
+    offsets: Indices,
+    weights: Floats,
+    collect: Callable[[slice, Floats], None],
+    n_threads: int = 1,
+) -> Counts:
+    """Run forward-backward, and return the expected starts and moves.
+
+    `collect` receives every step once, in blocks, with its posteriors times the weight of
+    its sequence. It must not keep that array.
+    """
+    k, groups = chain.n_states, list(_groups(chain, offsets))
+    unit = weights.max() or 1.0  # large weights could overflow the scaled sums
+    totals, starts = np.empty(len(offsets) - 1), np.zeros(k)
+    moves = np.zeros((max(2, min(SIDE_BY_SIDE, COUNT_CELLS // k**2)), k, k))
+    room = np.empty((max(group.offsets[-1] for group in groups), k))
+    for group in groups:
+        lattice = room[: group.offsets[-1]]
+        state = _forward(chain, group, scores, n_threads, lattice)
+        totals[group.sequences] = state.log_totals()
+        for pieces in reversed([pieces for pieces, _ in group.rounds()]):
+            state.backward(pieces, weights[group.sequences] / unit, moves)
+        if unit != 1:
+            lattice *= unit
+        starts += lattice[group.offsets[:-1][np.diff(group.offsets) > 0]].sum(axis=0)
+        for begin in range(0, len(lattice), 2 * group.round_size):
+            block, first = lattice[begin : begin + 2 * group.round_size], group.steps.start + begin
+            collect(slice(first, first + len(block)), block)
+    return Counts(totals, starts, moves.sum(axis=0) * unit)

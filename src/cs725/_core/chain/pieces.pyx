@@ -1,0 +1,240 @@
+"""The routines of `Chain` on pieces of many sequences at once, in threads.
+
+Row p of `pieces` is (sequence, first, position, size): the piece has `size` steps, which
+start at step `first` of the scores that come with it, and at row `position` of the arrays
+that hold the sequences end to end, sequence s from row `offsets[s]`. A call takes at most
+one piece of each sequence, and each sequence has its own row in the carried arrays.
+"""
+
+import numpy as np
+
+from cython.parallel cimport prange, threadid
+from libc.stdint cimport uint8_t
+
+from cs725._core.chain.chain cimport Belief, Chain, Steps, skip
+
+cdef enum:
+    SEQUENCE, FIRST, POSITION, SIZE
+
+
+cdef class Table:
+    """Rows of scores, one column per state, that many steps look up."""
+
+    cdef readonly object scores
+    cdef const double[:, ::1] view
+    cdef double[:, ::1] factors
+    cdef double[::1] peaks
+    cdef bint has_factors
+
+    def __init__(self, scores):
+        self.view = self.scores = np.ascontiguousarray(scores, dtype=np.float64)
+
+    cdef Steps steps(
+        self, Chain chain, const Py_ssize_t[::1] rows, Py_ssize_t n_steps, bint for_sums
+    ) except *:
+        """Check that the table and `rows` score `n_steps` steps of the chain."""
+        cdef Py_ssize_t n_rows = self.view.shape[0], t
+        cdef size_t outside = 0
+        cdef Steps steps = Steps(&self.view[0, 0], NULL, NULL, NULL)
+        if self.view.shape[1] != chain.n_states:
+            raise ValueError("The scores must have one column per state.")
+        if n_steps != (n_rows if rows is None else rows.shape[0]):
+            raise ValueError("The scores must have one row per step.")
+        if rows is None:
+            return steps
+        for t in range(n_steps):  # the top bit is set in the one term or the other
+            outside |= <size_t> rows[t] | (<size_t> n_rows - 1 - <size_t> rows[t])
+        if <Py_ssize_t> outside < 0:
+            raise ValueError("A step names a row that the table of scores does not have.")
+        steps.rows = &rows[0]
+        if for_sums:
+            if not self.has_factors:
+                self.factors, self.peaks = np.empty_like(self.scores), np.empty(n_rows)
+                chain.to_factors(steps.scores, n_rows, &self.factors[0, 0], &self.peaks[0])
+                self.has_factors = True
+            steps.factors, steps.peaks = &self.factors[0, 0], &self.peaks[0]
+        return steps
+
+
+cdef class Pass:
+    """Sequences end to end, and what each carries from one piece to the next."""
+
+    cdef Chain chain
+    cdef const Py_ssize_t[::1] offsets
+    cdef Py_ssize_t n_sequences, n_rows
+    cdef double[:, ::1] carried, work
+
+    def __init__(self, Chain chain not None, offsets, int n_threads):
+        self.chain, self.offsets = chain, offsets
+        self.n_sequences = self.offsets.shape[0] - 1
+        if self.n_sequences < 1 or offsets[0] != 0 or np.diff(offsets).min() < 0:
+            raise ValueError("The offsets must rise from 0.")
+        self.n_rows = self.offsets[self.n_sequences]
+        self.carried = np.zeros((self.n_sequences, chain.belief_size))
+        # The extra line keeps threads off each other's cache lines.
+        self.work = np.empty((max(1, n_threads), chain.work_size + 8))
+
+    cdef Py_ssize_t check(self, const Py_ssize_t[:, ::1] pieces) except -1:
+        """Return the number of steps in the pieces."""
+        cdef Py_ssize_t p, s, n_steps = 0
+        for p in range(pieces.shape[0]):
+            s = pieces[p, SEQUENCE]
+            if not (
+                pieces.shape[1] == 4
+                and (pieces[p - 1, SEQUENCE] if p else -1) < s < self.n_sequences
+                and pieces[p, FIRST] == n_steps
+                and self.offsets[s] <= pieces[p, POSITION]
+                and 0 < pieces[p, SIZE] <= self.offsets[s + 1] - pieces[p, POSITION]
+            ):
+                raise ValueError("The pieces do not fit the sequences.")
+            n_steps += pieces[p, SIZE]
+        return n_steps
+
+    cdef int team(self, Py_ssize_t n_tasks, Py_ssize_t n_steps) noexcept:
+        """How many threads the work is worth."""
+        if n_steps * (self.chain.n_edges + 64) < 200_000:
+            return 1
+        return max(1, min(self.work.shape[0], n_tasks))
+
+    cdef inline bint begins(self, const Py_ssize_t* piece) noexcept nogil:
+        return piece[POSITION] == self.offsets[piece[SEQUENCE]]
+
+    cdef inline bint ends(self, const Py_ssize_t* piece) noexcept nogil:
+        return piece[POSITION] + piece[SIZE] == self.offsets[piece[SEQUENCE] + 1]
+
+
+cdef class SumPass(Pass):
+    """The forward pass and, if it was given a `lattice` to fill, the backward pass.
+
+    `starts` has one row of start scores per sequence, in place of the chain's. With
+    `exact`, every row of the lattice is in logarithms.
+    """
+
+    cdef double[:, ::1] lattice
+    cdef uint8_t[::1] flags
+    cdef bint exact, keeps
+    cdef readonly object in_logs
+
+    def __init__(self, Chain chain, offsets, int n_threads, lattice=None, starts=None, exact=False):
+        super().__init__(chain, offsets, n_threads)
+        cdef const double[:, ::1] own = starts
+        cdef Py_ssize_t s
+        self.keeps, self.exact = lattice is not None, exact
+        if self.keeps:
+            if lattice.shape != (self.n_rows, chain.n_states):
+                raise ValueError("The lattice must have one row per step, one column per state.")
+            self.lattice = lattice
+            self.flags = self.in_logs = np.zeros(self.n_rows, dtype=np.uint8)
+        if own is not None and starts.shape != (self.n_sequences, chain.n_states):
+            raise ValueError("There must be one row of start scores per sequence.")
+        for s in range(self.n_sequences):
+            chain.begin(self.belief(s), &chain.start[0] if own is None else &own[s, 0])
+
+    cdef inline Belief* belief(self, Py_ssize_t sequence) noexcept nogil:
+        return <Belief*> &self.carried[sequence, 0]
+
+    def log_totals(self):
+        """The log of the summed weight of all paths of each sequence, so far."""
+        return np.array(self.carried[:, 0])
+
+    def forward(self, const Py_ssize_t[:, ::1] pieces, Table table not None, rows):
+        """Advance each sequence by its piece."""
+        cdef const Py_ssize_t[::1] row_view = rows
+        cdef Py_ssize_t n_steps = self.check(pieces), p
+        cdef Steps steps = table.steps(self.chain, row_view, n_steps, True)
+        cdef int _team = self.team(pieces.shape[0], n_steps)
+        for p in prange(pieces.shape[0], nogil=True, num_threads=_team, schedule="guided"):
+            self.chain.forward(
+                self.belief(pieces[p, SEQUENCE]),
+                skip(steps, pieces[p, FIRST], self.chain.n_states),
+                pieces[p, SIZE],
+                &self.lattice[pieces[p, POSITION], 0] if self.keeps else NULL,
+                &self.flags[pieces[p, POSITION]] if self.keeps else NULL,
+                self.exact,
+                &self.work[threadid(), 0],
+            )
+
+    def backward(
+        self, const Py_ssize_t[:, ::1] pieces, const double[::1] weights, double[:, :, ::1] counts
+    ):
+        """Turn the pieces' rows of the lattice into weighted posteriors.
+
+        Pieces come in the reverse order of `forward`. The expected moves are added to the
+        matrices in `counts`, if any: the pieces are dealt to them in runs, so the order of
+        the sums does not depend on the threads.
+        """
+        cdef Py_ssize_t n_steps = self.check(pieces), n = pieces.shape[0], k = self.chain.n_states
+        cdef bint counting = counts.shape[0] > 0
+        cdef Py_ssize_t n_runs = min(n, counts.shape[0]) if counting else n, run, p
+        cdef int _team = self.team(n_runs, n_steps)
+        if not self.keeps or weights.shape[0] != self.n_sequences:
+            raise ValueError("The backward pass needs a lattice and one weight per sequence.")
+        if counts.shape[1] != k or counts.shape[2] != k:
+            raise ValueError("The counts must be square matrices with one row per state.")
+        for run in prange(n_runs, nogil=True, num_threads=_team, schedule="guided"):
+            for p in range(run * n // n_runs, (run + 1) * n // n_runs):
+                self.chain.backward(
+                    self.belief(pieces[p, SEQUENCE]).ahead,
+                    self.ends(&pieces[p, 0]),
+                    weights[pieces[p, SEQUENCE]],
+                    &self.lattice[pieces[p, POSITION], 0],
+                    &self.flags[pieces[p, POSITION]],
+                    pieces[p, SIZE],
+                    &counts[run, 0, 0] if counting else NULL,
+                    &self.work[threadid(), 0],
+                )
+
+
+cdef class MaxPass(Pass):
+    """Viterbi. The best paths go to `path` and their scores to `path_scores`."""
+
+    cdef uint8_t[:, ::1] pointers
+    cdef Py_ssize_t[::1] path
+    cdef double[::1] path_scores
+
+    def __init__(self, Chain chain, offsets, int n_threads, path, path_scores):
+        super().__init__(chain, offsets, n_threads)
+        self.path, self.path_scores = path, path_scores
+        if self.path.shape[0] != self.n_rows or self.path_scores.shape[0] != self.n_sequences:
+            raise ValueError("There must be one state per step and one score per sequence.")
+        self.pointers = np.zeros((self.n_rows, chain.n_states * chain.pointer_size), np.uint8)
+
+    def forward(self, const Py_ssize_t[:, ::1] pieces, Table table not None, rows):
+        """Advance each sequence by its piece, and trace those that end."""
+        cdef const Py_ssize_t[::1] row_view = rows
+        cdef Py_ssize_t n_steps = self.check(pieces), p, s
+        cdef Steps steps = table.steps(self.chain, row_view, n_steps, False)
+        cdef int _team = self.team(pieces.shape[0], n_steps)
+        for p in prange(pieces.shape[0], nogil=True, num_threads=_team, schedule="guided"):
+            s = pieces[p, SEQUENCE]
+            self.chain.maximize(
+                &self.carried[s, 0],
+                self.begins(&pieces[p, 0]),
+                skip(steps, pieces[p, FIRST], self.chain.n_states),
+                pieces[p, SIZE],
+                &self.pointers[pieces[p, POSITION], 0],
+                &self.work[threadid(), 0],
+            )
+            if self.ends(&pieces[p, 0]):
+                self.path_scores[s] = self.chain.finish(
+                    &self.carried[s, 0],
+                    &self.pointers[self.offsets[s], 0],
+                    self.offsets[s + 1] - self.offsets[s],
+                    &self.path[self.offsets[s]],
+                )
+
+
+def add_by_row(double[:, ::1] sums, const Py_ssize_t[::1] rows, const double[:, ::1] values):
+    """Add `values[t]` to `sums[rows[t]]`: the posteriors of the steps that share a row."""
+    cdef Py_ssize_t k = sums.shape[1], t = 0, j
+    cdef double* target
+    if values.shape[0] != rows.shape[0] or values.shape[1] != k:
+        raise ValueError("There must be one row of values per step, as wide as the sums.")
+    with nogil:
+        while t < rows.shape[0] and 0 <= rows[t] < sums.shape[0]:
+            target = &sums[rows[t], 0]
+            for j in range(k):
+                target[j] += values[t, j]
+            t += 1
+    if t < rows.shape[0]:
+        raise ValueError("A step names a row that the sums do not have.")
