@@ -1,0 +1,23 @@
+"""Gaussian blocks: log densities, posteriors and weighted moments, compiled and threaded.
+
+X is always a finite, C-ordered float64 array. A `kind` of covariance is "full", "tied", "diag" or
+"spherical", and the covariances of k components in d columns then have the shape (k, d, d),
+(d, d), (k, d) or (k,).
+"""
+
+from cs725._core.gaussian._densities import (
+    Gaussians,
+    SingularCovarianceError,
+    covariance_shape,
+    precision_factors,
+)
+from cs725._core.gaussian._moments import Moments, moments
+
+__all__ = [
+    "Gaussians",
+    "Moments",
+    "SingularCovarianceError",
+    "covariance_shape",
+    "moments",
+    "precision_factors",
+]

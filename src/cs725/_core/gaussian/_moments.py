@@ -1,0 +1,123 @@
+"""Counts, means and centred sums of squares of groups of rows."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TypeAlias, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cs725._core.gaussian._sums import Summation, first_members
+
+Floats: TypeAlias = NDArray[np.float64]
+Result = TypeVar("Result")
+
+# Sums about a shift are taken again, about the means, if centring them cancels more than this.
+_MOST_CANCELLATION = 1e4
+_MOST_PASSES = 4
+
+
+@dataclass(frozen=True, eq=False)
+class Moments:
+    """The sufficient statistics of k Gaussians. They add. An empty group has zeros throughout.
+
+    `scatter` is centred on `means`. Its shape is (k, d, d) for "full", (d, d), summed over the
+    groups, for "tied", and (k, d) for both "diag" and "spherical".
+    """
+
+    counts: Floats
+    means: Floats
+    scatter: Floats
+    kind: str
+
+    def __add__(self, other: "Moments") -> "Moments":
+        counts = self.counts + other.counts
+        share = other.counts / np.where(counts > 0, counts, 1)
+        step = other.means - self.means
+        # Moving from the heavier side keeps the mean of a side that has all the weight exact.
+        means = np.where(
+            share[:, None] > 0.5,
+            other.means - (self.counts / np.where(counts > 0, counts, 1))[:, None] * step,
+            self.means + share[:, None] * step,
+        )
+        step *= np.sqrt(self.counts * share)[:, None]
+        subscripts = {"full": "ki,kj->kij", "tied": "ki,kj->ij"}.get(self.kind, "ki,ki->ki")
+        between = np.einsum(subscripts, step, step)
+        return Moments(counts, means, self.scatter + other.scatter + between, self.kind)
+
+    def covariances(self) -> Floats:
+        """The maximum-likelihood covariances, in the shape of their kind."""
+        if self.kind == "tied":
+            return self.scatter / (self.counts.sum() or 1.0)
+        counts = np.where(self.counts > 0, self.counts, 1)
+        if self.kind == "spherical":
+            return self.scatter.mean(axis=1) / counts
+        return self.scatter / counts.reshape(-1, *[1] * (self.scatter.ndim - 1))
+
+
+def summed(
+    X: Floats,
+    weights: Floats | None,
+    kind: str,
+    shifts: Floats,
+    over: Callable[[Summation], Result],
+    floor: float,
+    n_threads: int,
+) -> tuple[Result, Moments]:
+    """Run ``over(summation)`` until the shifts are near enough the means for accurate moments.
+
+    `floor` is a variance that the caller will add, below which accuracy does not matter.
+    """
+    for _ in range(_MOST_PASSES):
+        summation = Summation(
+            X, weights, shifts, kind in ("full", "tied"), kind == "tied", n_threads
+        )
+        result = over(summation)
+        counts, means, scatter, cancellation = summation.centred(floor)
+        if cancellation == np.inf:
+            raise ValueError("The squares of the data overflow. Rescale X or its weights.")
+        if cancellation <= _MOST_CANCELLATION:
+            break
+        shifts = means
+    return result, Moments(counts, means, scatter[0] if kind == "tied" else scatter, kind)
+
+
+def moments(
+    X: Floats,
+    kind: str,
+    sample_weight: Floats | None = None,
+    *,
+    labels: NDArray[np.integer] | None = None,
+    n_groups: int = 1,
+    responsibilities: Floats | None = None,
+    near: Floats | None = None,
+    n_threads: int = 1,
+) -> Moments:
+    """The moments of all rows, of rows grouped by `labels`, or of rows shared among the groups.
+
+    A negative label leaves its row out. `responsibilities` has a column for each group. `near`,
+    a guess at the means, saves looking for a row of each group.
+    """
+    if responsibilities is not None:
+        shares = np.ascontiguousarray(responsibilities)
+        n_groups = shares.shape[1]
+    else:
+        codes = (
+            np.zeros(len(X), np.intp) if labels is None else np.ascontiguousarray(labels, np.intp)
+        )
+
+    def over(summation: Summation) -> None:
+        if responsibilities is None:
+            summation.over_labels(codes)
+        else:
+            summation.over_responsibilities(shares)
+
+    if not len(X):
+        near = np.zeros((n_groups, X.shape[1]))
+    elif near is None and responsibilities is None:
+        near = X[first_members(codes, sample_weight, n_groups)]
+    elif near is None:
+        # A poor guess costs only a second pass, so a sample of the rows will do.
+        every = 1 + len(X) // 2048
+        near = X[::every][shares[::every].argmax(axis=0)]
+    return summed(X, sample_weight, kind, near, over, 0.0, n_threads)[1]

@@ -1,0 +1,392 @@
+"""Weighted moments of groups of rows, in one threaded pass.
+
+The rows are cut into chunks by the size of the problem alone. Each chunk has sums of its own, and
+these are added in order, so the threads have no effect on the result. Within a chunk, each group
+queues the rows that have weight in it, and its sums are updated a whole batch at a time.
+"""
+
+cimport cython
+from libc.math cimport INFINITY, isfinite
+from libc.string cimport memcpy, memset
+
+from cs725._core.gaussian._blocks cimport (
+    BLOCK,
+    Densities,
+    aligned_rows,
+    density_ops,
+    density_table,
+)
+from cs725._core.runtime cimport Monitor, run_tasks, simd_level
+
+import numpy as np
+
+
+cdef extern from "gaussian/moment_ops.h" nogil:
+    enum:
+        BATCH
+        WIDTH_STEP
+        NARROW
+
+    ctypedef struct moment_ops:
+        double squares(
+            const double** rows, const double* weights, Py_ssize_t n, Py_ssize_t d,
+            const double* shift, double* first, double* second,
+        ) nogil
+        double products(
+            const double** rows, const double* weights, Py_ssize_t n, Py_ssize_t d,
+            const double* shift, double* first, double* second, double* work,
+        ) nogil
+        double narrow(
+            const double* columns, const double* weights, Py_ssize_t n, Py_ssize_t d,
+            int outer, const double* shift, double* first, double* second,
+        ) nogil
+
+    const moment_ops* moment_ops_for(int level)
+
+cdef enum:
+    MOST_CHUNKS = 128
+    WAVE_VALUES = 1 << 20  # chunks run in waves, whose sums take about this much room
+
+# A chunk must outweigh both waking a thread and clearing and adding its sums.
+cdef double CHUNK_COST = 1e6
+cdef double CHUNK_COST_PER_SUM = 400
+
+
+cdef struct Queue:
+    const double* rows[BATCH]
+    double weights[BATCH]
+    Py_ssize_t size
+
+
+cdef struct Chunk:
+    Queue* queues
+    double* counts
+    double* first
+    double* second
+    double* log_likelihood
+    double* packed  # scratch for a batch
+    double* block  # scratch for a block
+
+
+@cython.final
+@cython.auto_pickle(False)
+cdef class Summation:
+    """Sums about `shifts`, one row for each group, which should lie near the groups' means.
+
+    Call one of the three ``over_`` methods, and then `centred`.
+    """
+
+    cdef const moment_ops* ops
+    cdef const density_ops* block_ops
+    cdef Monitor monitor
+    cdef int n_threads
+    cdef bint outer, pooled
+    cdef Py_ssize_t n, d, k, width, first_at, second_at, second_step, size
+    cdef Py_ssize_t n_chunks, wave_start, packed_size, block_size, tail_start
+    cdef const double[:, ::1] X
+    cdef const double[::1] weights
+    cdef double[:, ::1] shifts, tail, scratch, partial
+    cdef double[::1] total
+
+    # What gives the rows their groups: exactly one of the first three.
+    cdef Densities densities
+    cdef const Py_ssize_t[::1] labels
+    cdef const double[:, ::1] responsibilities
+    cdef const double[::1] cutoffs
+
+    def __init__(self, X, weights, shifts, bint outer, bint pooled, int n_threads):
+        self.X, self.weights, self.labels, self.responsibilities = X, weights, None, None
+        self.n, self.d = X.shape
+        self.k = len(shifts)
+        if shifts.shape != (self.k, self.d) or self.k < 1 or self.d < 1:
+            raise ValueError("There must be a shift for each group and each column of X.")
+        if weights is not None and weights.shape != (self.n,):
+            raise ValueError("There must be a weight for each row of X.")
+        self.ops, self.block_ops = moment_ops_for(simd_level()), density_table()
+        self.monitor, self.n_threads = Monitor(), max(1, n_threads)
+        self.outer, self.pooled = outer, pooled
+        self.width = (self.d + WIDTH_STEP - 1) // WIDTH_STEP * WIDTH_STEP
+        self.shifts = self.widened(shifts)
+        # Kernels read past the end of a row, which the last rows can afford only in a copy.
+        self.tail_start = max(0, self.n - WIDTH_STEP)
+        self.tail = self.widened(X[self.tail_start:])
+
+        cdef Py_ssize_t second_size = self.width * self.width if outer else self.width
+        self.first_at = (self.k + WIDTH_STEP) // WIDTH_STEP * WIDTH_STEP
+        self.second_at = self.first_at + self.k * self.width
+        self.second_step = 0 if pooled else second_size
+        self.size = self.second_at + second_size + (self.k - 1) * self.second_step
+        self.packed_size = (BATCH + 1) * self.width if outer else 0
+
+    cdef widened(self, rows):
+        result = np.zeros((len(rows), self.width))
+        result[:, :self.d] = rows
+        return result
+
+    def over_labels(self, const Py_ssize_t[::1] labels not None):
+        """Each row is in one group, or in none if its label is negative."""
+        if labels.shape[0] != self.n or np.max(labels, initial=0) >= self.k:
+            raise ValueError("There must be a label below the number of groups for each row.")
+        self.labels = labels
+        self.run(self.update_cost() + 8 * self.d, 0)
+
+    def over_responsibilities(self, const double[:, ::1] responsibilities not None):
+        """Each row has a given share in each group."""
+        if responsibilities.shape[0] != self.n or responsibilities.shape[1] != self.k:
+            raise ValueError("There must be a responsibility for each row and each group.")
+        self.responsibilities, self.cutoffs = responsibilities, np.zeros(self.k)
+        self.run(self.k * self.update_cost(), BLOCK * (self.d + self.k))
+
+    def over_posteriors(self, Densities densities not None, const double[::1] cutoffs not None):
+        """The shares are posteriors. Weighted shares up to a group's cutoff may be left out.
+
+        Returns the weighted log likelihood.
+        """
+        if (densities.n_components, densities.n_features, len(cutoffs)) != (self.k, self.d, self.k):
+            raise ValueError("The Gaussians must match the groups and the columns of X.")
+        self.densities, self.cutoffs = densities, cutoffs
+        self.run(densities.row_cost + self.update_cost(), densities.work_size)
+        return self.total[self.k]
+
+    cdef double update_cost(self) noexcept:
+        return 10 + self.d * (4 + self.outer * 0.5 * self.d)
+
+    cdef run(self, double row_cost, Py_ssize_t block_size):
+        cdef double least = max(CHUNK_COST, CHUNK_COST_PER_SUM * self.size)
+        self.n_chunks = 1
+        while (
+            self.n_chunks < MOST_CHUNKS
+            and 2 * self.n_chunks <= min(self.n * row_cost / least, <double>self.n / BLOCK)
+        ):
+            self.n_chunks *= 2
+        cdef int n_threads = self.n_threads if self.n_chunks > 1 else 1
+        cdef Py_ssize_t wave = n_threads * max(1, WAVE_VALUES // self.size // n_threads)
+        cdef Py_ssize_t queue_size = self.k * sizeof(Queue) // sizeof(double) + 1, c, count
+        wave = min(wave, self.n_chunks)
+        self.block_size = block_size
+        self.scratch = aligned_rows(n_threads, self.packed_size + block_size + queue_size)
+        # The first chunk's sums become the total, so later waves need a row more.
+        self.partial = aligned_rows(wave + (wave < self.n_chunks), self.size)
+        self.total = self.partial[0]
+        self.wave_start = 0
+        with nogil:
+            while self.wave_start < self.n_chunks and not self.monitor.stopped():
+                count = min(wave, self.n_chunks - self.wave_start)
+                run_tasks(sum_task, <void*>self, count, n_threads, self.monitor)
+                for c in range(self.wave_start == 0, count):
+                    add(self.slot(c), self.size, &self.total[0])
+                self.wave_start += count
+        self.monitor.check()
+
+    cdef inline double* slot(self, Py_ssize_t task) noexcept nogil:
+        return &self.partial[task + (self.wave_start > 0), 0]
+
+    cdef void sum_chunk(self, Py_ssize_t task, int thread) noexcept nogil:
+        cdef Py_ssize_t n_blocks = (self.n + BLOCK - 1) // BLOCK, index = self.wave_start + task
+        cdef Py_ssize_t b, c, n, start
+        cdef Chunk chunk
+        chunk.counts = self.slot(task)
+        chunk.log_likelihood = chunk.counts + self.k
+        chunk.first = chunk.counts + self.first_at
+        chunk.second = chunk.counts + self.second_at
+        chunk.packed = &self.scratch[thread, 0]
+        chunk.block = chunk.packed + self.packed_size
+        chunk.queues = <Queue*>(chunk.block + self.block_size)
+        memset(chunk.counts, 0, self.size * sizeof(double))
+        for c in range(self.k):
+            chunk.queues[c].size = 0
+        for b in range(n_blocks * index // self.n_chunks, n_blocks * (index + 1) // self.n_chunks):
+            if (self.d > 32 or b % 16 == 15) and self.monitor.stopped():
+                return
+            start = b * BLOCK
+            n = min(<Py_ssize_t>BLOCK, self.n - start)
+            if self.labels is not None:
+                self.add_labelled(&chunk, start, n)
+            elif self.responsibilities is not None:
+                self.add_shares(&chunk, start, n, self.given_shares(&chunk, start, n))
+            else:
+                self.add_shares(&chunk, start, n, self.posterior_shares(&chunk, start, n))
+        for c in range(self.k):
+            if chunk.queues[c].size:
+                self.flush(&chunk, c)
+
+    cdef inline const double* row(self, Py_ssize_t i) noexcept nogil:
+        return &self.X[i, 0] if i < self.tail_start else &self.tail[i - self.tail_start, 0]
+
+    cdef inline double weight(self, Py_ssize_t i) noexcept nogil:
+        return 1 if self.weights is None else self.weights[i]
+
+    cdef void flush(self, Chunk* chunk, Py_ssize_t c) noexcept nogil:
+        cdef Queue* queue = chunk.queues + c
+        cdef double* first = chunk.first + c * self.width
+        cdef double* second = chunk.second + c * self.second_step
+        if self.outer:
+            chunk.counts[c] += self.ops.products(
+                queue.rows, queue.weights, queue.size, self.d, &self.shifts[c, 0], first, second,
+                chunk.packed,
+            )
+        else:
+            chunk.counts[c] += self.ops.squares(
+                queue.rows, queue.weights, queue.size, self.d, &self.shifts[c, 0], first, second
+            )
+        queue.size = 0
+
+    cdef void add_labelled(self, Chunk* chunk, Py_ssize_t start, Py_ssize_t n) noexcept nogil:
+        cdef Py_ssize_t i
+        cdef Queue* queue
+        for i in range(start, start + n):
+            if self.labels[i] >= 0 and self.weight(i) > 0:
+                queue = chunk.queues + self.labels[i]
+                queue.rows[queue.size], queue.weights[queue.size] = self.row(i), self.weight(i)
+                queue.size += 1
+                if queue.size == BATCH:
+                    self.flush(chunk, self.labels[i])
+
+    cdef double* given_shares(self, Chunk* chunk, Py_ssize_t start, Py_ssize_t n) noexcept nogil:
+        cdef double* shares = chunk.block + BLOCK * self.d
+        cdef Py_ssize_t i, c
+        if self.d <= NARROW:
+            self.block_ops.transpose(&self.X[start, 0], n, self.d, chunk.block)
+        self.block_ops.transpose(&self.responsibilities[start, 0], n, self.k, shares)
+        if self.weights is not None:
+            for c in range(self.k):
+                for i in range(n):
+                    shares[c * BLOCK + i] *= self.weights[start + i]
+        return shares
+
+    cdef double* posterior_shares(
+        self, Chunk* chunk, Py_ssize_t start, Py_ssize_t n
+    ) noexcept nogil:
+        cdef double* shares = self.densities.block(&self.X[start, 0], n, chunk.block)
+        cdef double[BLOCK] weights, log_totals
+        cdef double log_likelihood = 0
+        cdef Py_ssize_t i
+        for i in range(BLOCK):
+            weights[i] = self.weight(start + i) if i < n else 0
+        self.block_ops.softmax(shares, n, self.k, weights, log_totals)
+        for i in range(n):
+            if weights[i] > 0:
+                log_likelihood += weights[i] * log_totals[i]
+        chunk.log_likelihood[0] += log_likelihood
+        return shares
+
+    cdef void add_shares(
+        self, Chunk* chunk, Py_ssize_t start, Py_ssize_t n, const double* shares
+    ) noexcept nogil:
+        cdef const double* rows[BLOCK]
+        cdef Py_ssize_t i, c
+        if self.d <= NARROW:
+            # Sums this short cost less than choosing the rows would.
+            for c in range(self.k):
+                chunk.counts[c] += self.ops.narrow(
+                    chunk.block, shares + c * BLOCK, n, self.d, self.outer, &self.shifts[c, 0],
+                    chunk.first + c * self.width, chunk.second + c * self.second_step,
+                )
+            return
+        for i in range(n):
+            rows[i] = self.row(start + i)
+        for c in range(self.k):
+            i = 0
+            while i < n:
+                i += enqueue(
+                    chunk.queues + c, rows + i, shares + c * BLOCK + i, n - i, self.cutoffs[c]
+                )
+                if chunk.queues[c].size == BATCH:
+                    self.flush(chunk, c)
+
+    def centred(self, double floor):
+        """Return the counts, means and scatter, and how much the centring cancelled.
+
+        The last is the largest ratio of a sum of squares about the shift to that about the mean,
+        after `floor` is added to the variance. It is infinite if a sum overflowed.
+        """
+        cdef Py_ssize_t c, a, b, d = self.d, n_matrices = 1 if self.pooled else self.k
+        counts = np.array(self.total[:self.k])
+        means = np.zeros((self.k, d))
+        scatter = np.empty((n_matrices, d, d if self.outer else 1))
+        cdef double[:, ::1] mean = means
+        cdef double[:, :, ::1] out = scatter
+        cdef double[:, ::1] raw = np.empty((n_matrices, d))
+        cdef double[::1] step = np.empty(d)
+        cdef Py_ssize_t diagonal = self.width + 1 if self.outer else 1
+        cdef double* first
+        cdef double* second
+        cdef double count, square, loss = 1, pooled_count = counts.sum()
+        with nogil:
+            for c in range(n_matrices):
+                for a in range(d):
+                    raw[c, a] = self.total[self.second_at + c * self.second_step + a * diagonal]
+            for c in range(self.k):
+                first = &self.total[self.first_at + c * self.width]
+                second = &self.total[self.second_at + c * self.second_step]
+                if not self.total[c] > 0:
+                    continue
+                for a in range(d):
+                    step[a] = first[a] / self.total[c]
+                    mean[c, a] = self.shifts[c, a] + step[a]
+                    if self.outer:
+                        for b in range(a + 1):
+                            second[a * self.width + b] -= first[a] * step[b]
+                    else:
+                        second[a] -= first[a] * step[a]
+            for c in range(n_matrices):
+                second = &self.total[self.second_at + c * self.second_step]
+                count = pooled_count if self.pooled else self.total[c]
+                for a in range(d):
+                    square = second[a * diagonal] = max(second[a * diagonal], 0.0)
+                    if not isfinite(raw[c, a]):
+                        loss = INFINITY
+                    elif raw[c, a] > loss * (square + floor * count):
+                        loss = min(raw[c, a] / (square + floor * count), 1e300)
+                if self.outer:
+                    mirror(second, self.width, d, &out[c, 0, 0])
+                else:
+                    memcpy(&out[c, 0, 0], second, d * sizeof(double))
+        return counts, means, scatter if self.outer else scatter[:, :, 0], loss
+
+
+cdef void sum_task(void* summation, Py_ssize_t task, int thread) noexcept nogil:
+    (<Summation>summation).sum_chunk(task, thread)
+
+
+cdef inline Py_ssize_t enqueue(
+    Queue* queue, const double** rows, const double* shares, Py_ssize_t n, double cutoff
+) noexcept nogil:
+    """Queue the rows above the cutoff, without a branch. Returns how many rows it looked at."""
+    cdef Py_ssize_t i = 0, size = queue.size
+    cdef double share
+    while i < n and size < BATCH:
+        share = shares[i]
+        queue.rows[size], queue.weights[size] = rows[i], share
+        size += share > cutoff
+        i += 1
+    queue.size = size
+    return i
+
+
+cdef void add(const double* values, Py_ssize_t n, double* total) noexcept nogil:
+    cdef Py_ssize_t i
+    for i in range(n):
+        total[i] += values[i]
+
+
+cdef void mirror(const double* lower, Py_ssize_t stride, Py_ssize_t d, double* out) noexcept nogil:
+    """Make a symmetric matrix of a lower triangle, eight rows at a time to use whole lines."""
+    cdef Py_ssize_t band, a, b
+    for band in range((d + 7) // 8):
+        for b in range(min(d, 8 * band + 8)):
+            for a in range(max(b, 8 * band), min(d, 8 * band + 8)):
+                out[a * d + b] = out[b * d + a] = lower[a * stride + b]
+
+
+def first_members(const Py_ssize_t[::1] labels, const double[::1] weights, Py_ssize_t n_groups):
+    """The first row of each group that has weight, or row 0 for an empty group."""
+    if weights is not None and weights.shape[0] != labels.shape[0]:
+        raise ValueError("There must be a weight for each label.")
+    rows = np.zeros(n_groups, np.intp)
+    cdef Py_ssize_t[::1] first = rows
+    cdef Py_ssize_t i
+    for i in range(labels.shape[0] - 1, -1, -1):
+        if 0 <= labels[i] < n_groups and (weights is None or weights[i] > 0):
+            first[labels[i]] = i
+    return rows

@@ -1,0 +1,43 @@
+/* Log densities of a block of rows, vectorised across the rows. Each row keeps a lane to itself,
+ * so its result does not depend on its neighbours. */
+#ifndef CS725_DENSITY_OPS_H
+#define CS725_DENSITY_OPS_H
+
+#include <stddef.h>
+
+#include "simd/levels.h"
+
+/* A block holds lines of BLOCK values, one line for each column or component and one value for
+ * each row. Only the first n values matter; kernels also touch those up to a multiple of
+ * BLOCK_STEP. A factor is an upper triangular U in panels of PANEL columns, padded with zeros:
+ * panel p is the first (p + 1) * PANEL rows of its columns, in row order. */
+#define BLOCK 96
+#define BLOCK_STEP 24
+#define PANEL 4
+
+typedef struct {
+    /* Fills `columns` from n <= BLOCK rows of d values, padding with zeros. */
+    void (*transpose)(const double *rows, ptrdiff_t n, ptrdiff_t d, double *columns);
+
+    /* out = constant - |(x - mean) U|^2 / 2. `work` holds d * BLOCK_STEP values. */
+    void (*full)(const double *columns, ptrdiff_t n, ptrdiff_t d, const double *mean,
+                 const double *factor, double constant, double *work, double *out);
+
+    /* Replaces x by (x - mean) U. */
+    void (*whiten)(double *columns, ptrdiff_t n, ptrdiff_t d, const double *mean,
+                   const double *factor, double *work);
+
+    /* Line c of out = constants[c] - |(x - means[c]) * scales[c]|^2 / 2. No scales means ones. */
+    void (*diagonal)(const double *columns, ptrdiff_t n, ptrdiff_t d, ptrdiff_t k,
+                     const double *means, const double *scales, const double *constants,
+                     double *out);
+
+    /* Replaces k lines of log scores by their softmax times `weights`, and fills `log_total` with
+     * their logsumexp. A row whose scores are all -inf gets zeros and -inf. */
+    void (*softmax)(double *scores, ptrdiff_t n, ptrdiff_t k, const double *weights,
+                    double *log_total);
+} density_ops;
+
+SIMD_DECLARE(density_ops)
+
+#endif

@@ -1,0 +1,5 @@
+modules += [
+  {'pyx': files('_blocks.pyx'), 'simd': files('density_ops.c')},
+  {'pyx': files('_sums.pyx'), 'simd': files('moment_ops.c')},
+  {'pyx': files('_cholesky.pyx')},
+]
