@@ -1,6 +1,5 @@
 """Helpers that the tests of every family share."""
 
-import importlib
 import inspect
 import os
 import runpy
@@ -42,10 +41,11 @@ def public_objects():
     return [(m.__name__, name, getattr(m, name)) for m in public_modules() for name in m.__all__]
 
 
+@cache
 def contract(module):
     """The contents of tests/contracts/<family>.py, if there is such a file."""
-    name = "tests.contracts." + module.rpartition(".")[2]
-    return vars(importlib.import_module(name)) if importlib.util.find_spec(name) else {}
+    path = Path(__file__).with_name("contracts") / f"{module.rpartition('.')[2]}.py"
+    return runpy.run_path(str(path)) if path.exists() else {}
 
 
 def assert_same_signature(ours, peer, added=()):
