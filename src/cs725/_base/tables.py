@@ -1,0 +1,322 @@
+"""Tables with categorical columns and missing values, read into one float array.
+
+String, object, category and bool columns are categorical and numeric ones are
+continuous. An object array has no dtype per column, so there a column is continuous
+if all its values are numbers. None, NaN, NaT and ``pandas.NA`` are missing.
+"""
+
+import numbers
+import sys
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from cs725._base.arrays import _check_shape, _refuse_dtype, require_finite
+from cs725._base.sparse import is_sparse
+from cs725._base.types import Array, Data, Floats, Indices
+
+Categories = Sequence[Array | None]
+
+
+class Table(NamedTuple):
+    """A table as numbers.
+
+    Attributes
+    ----------
+    values : ndarray of shape (n_samples, n_features)
+        A fresh float64 array in Fortran order. A categorical column holds positions
+        in its ``categories``. NaN marks a missing value.
+    categories : list of length n_features
+        The sorted values that occur in each categorical column, and None for each
+        continuous one.
+    """
+
+    values: Floats
+    categories: list[Array | None]
+
+    @property
+    def is_categorical(self) -> Array:
+        """Whether each column is categorical."""
+        return np.array([found is not None for found in self.categories], dtype=bool)
+
+
+def read_table(
+    X: Data, categorical: Any = "from_dtype", *, argument: str = "categorical_features"
+) -> Table:
+    """Read a training table and find the categories of its categorical columns.
+
+    ``categorical`` is ``"from_dtype"``, ``"all"``, None, or positions, names or a
+    mask of columns. ``argument`` is what the user calls it, for error messages.
+    """
+    columns = split_columns(X)
+    is_categorical = _categorical_mask(columns, column_names(X), categorical, argument)
+    values = np.empty((len(columns[0]), len(columns)), order="F")
+    categories: list[Array | None] = []
+    for j, (column, label) in enumerate(zip(columns, _labels(X, columns), strict=True)):
+        if is_categorical[j]:
+            codes, distinct = _factorize(column, label)
+            categories.append(sorted_categories(distinct))
+            values[:, j] = _recode(codes, distinct, categories[-1], np.nan)
+        else:
+            categories.append(None)
+            values[:, j] = _as_numbers(column, label, f" List it in {argument}.")
+    return Table(values, categories)
+
+
+def encode_table(X: Data, categories: Categories, *, unseen: float = np.nan) -> Floats:
+    """Read a table as ``read_table`` did when it found ``categories``.
+
+    A value that is not among its column's categories becomes ``unseen``.
+    """
+    columns = split_columns(X)
+    if len(columns) != len(categories):
+        raise ValueError(
+            f"X has {len(columns)} features, but the model is expecting "
+            f"{len(categories)} features as input."
+        )
+    values = np.empty((len(columns[0]), len(columns)), order="F")
+    for j, (column, label) in enumerate(zip(columns, _labels(X, columns), strict=True)):
+        if categories[j] is None:
+            values[:, j] = _as_numbers(column, label, " It was numeric in fit.")
+        else:
+            values[:, j] = _recode(*_factorize(column, label), categories[j], unseen)
+    return values
+
+
+def decode_table(values: Floats, categories: Categories) -> Array:
+    """Turn the codes of a complete table back into categories.
+
+    The result has object dtype unless every category is a number.
+    """
+    columns = [
+        column if found is None else found[column.astype(np.intp)]
+        for column, found in zip(values.T, categories, strict=True)
+    ]
+    return stack_columns(columns)
+
+
+def stack_columns(columns: Sequence[Array]) -> Array:
+    """Put 1-D arrays side by side, as objects unless they are all numeric."""
+    if all(column.dtype.kind in "iuf" for column in columns):
+        return np.column_stack(columns)
+    table = np.empty((len(columns[0]), len(columns)), dtype=object)
+    for j, column in enumerate(columns):
+        table[:, j] = column
+    return table
+
+
+def is_frame(X: Data) -> bool:
+    """Whether X is a pandas or polars data frame."""
+    return _is_instance(X, "pandas", "DataFrame") or _is_instance(X, "polars", "DataFrame")
+
+
+def column_names(X: Data) -> list[Any] | None:
+    """The labels of a data frame's columns, or None for any other table."""
+    return list(X.columns) if is_frame(X) else None
+
+
+def as_table(X: Data) -> Any:
+    """X itself if it is a data frame, else an array that keeps each value's type."""
+    if is_frame(X):
+        return X
+    if is_sparse(X):
+        raise TypeError(
+            "X is sparse, but a table with categories or missing values must be "
+            "dense. Convert it with X.toarray()."
+        )
+    if _is_instance(X, "numpy.ma", "MaskedArray"):
+        return np.where(np.ma.getmaskarray(X), None, X.data.astype(object))
+    try:
+        array = np.asarray(X)
+    except ValueError as error:
+        raise ValueError("X is not rectangular: give every row the same length.") from error
+    if array.dtype.kind in "US" and isinstance(X, list | tuple):
+        # NumPy turned the numbers and NaN among the strings into strings too.
+        return np.array(X, dtype=object)
+    return array
+
+
+def split_columns(X: Data) -> list[Any]:
+    """The columns of a non-empty table, as series or 1-D arrays."""
+    X = as_table(X)
+    _check_shape(tuple(X.shape), "X", 1, 1)
+    if _is_instance(X, "pandas", "DataFrame"):
+        return [column for _, column in X.items()]
+    return X.get_columns() if is_frame(X) else list(X.T)
+
+
+def categorical_by_dtype(X: Data) -> Array:
+    """Whether each column of X is categorical, going by its dtype."""
+    return np.array([_is_categorical(column) for column in split_columns(X)])
+
+
+def column_positions(
+    selection: Any, names: Sequence[Any] | None, n_features: int, argument: str
+) -> Indices:
+    """The positions of the columns chosen by position, name, slice or mask."""
+    if isinstance(selection, slice):
+        return np.arange(n_features)[selection]
+    chosen = np.asarray(selection, dtype=object)
+    if chosen.ndim > 1:
+        raise ValueError(f"{argument} must be a flat list of columns.")
+    keys = list(chosen.ravel())
+    if keys and all(isinstance(key, bool | np.bool_) for key in keys):
+        if len(keys) != n_features:
+            raise ValueError(
+                f"{argument} is a mask of length {len(keys)}, but X has {n_features} features."
+            )
+        return np.flatnonzero(keys)
+    positions = [_position(key, names, n_features, argument) for key in keys]
+    return np.array(positions, dtype=np.intp)
+
+
+def sorted_categories(distinct: Any) -> Array:
+    """Distinct values in order, as a numeric or bool array where they allow it."""
+    if isinstance(distinct, np.ndarray) and distinct.dtype.kind in "biuf":
+        return np.sort(distinct)
+    values = [v.item() if isinstance(v, np.generic) else v for v in distinct]
+    try:
+        values.sort()
+    except TypeError:
+        values.sort(key=lambda value: (type(value).__name__, repr(value)))
+    if all(isinstance(value, int | float) for value in values):
+        numeric = np.array(values)
+        if numeric.tolist() == values:  # False if a float rounded a large integer
+            return numeric
+    return np.fromiter(values, dtype=object, count=len(values))
+
+
+def is_missing(value: Any) -> bool:
+    """Whether one value is None, NaN, NaT or ``pandas.NA``."""
+    if value is None or value is getattr(sys.modules.get("pandas"), "NA", None):
+        return True
+    return bool(value != value)
+
+
+def _is_instance(value: Any, module: str, name: str) -> bool:
+    """``isinstance`` without an import: whoever made the value loaded its module."""
+    return isinstance(value, getattr(sys.modules.get(module), name, ()))
+
+
+def _labels(X: Data, columns: list[Any]) -> list[str]:
+    return [
+        f"X[{key!r}]" if is_frame(X) else f"X[:, {key}]"
+        for key in column_names(X) or range(len(columns))
+    ]
+
+
+def _position(key: Any, names: Sequence[Any] | None, n_features: int, argument: str) -> int:
+    if isinstance(key, str):
+        if names is None:
+            raise ValueError(
+                f"{argument} names the column {key!r}, but X has no column names. "
+                "Pass a data frame, or give positions."
+            )
+        count = list(names).count(key)
+        if count != 1:
+            raise ValueError(
+                f"{argument} names the column {key!r}, but X has {count} columns of that name."
+            )
+        return list(names).index(key)
+    if not isinstance(key, numbers.Integral) or isinstance(key, bool):
+        raise TypeError(f"{argument} must hold column positions or names; got {key!r}.")
+    if not -n_features <= int(key) < n_features:
+        raise ValueError(f"{argument} holds the position {key}, but X has {n_features} features.")
+    return int(key) % n_features
+
+
+def _categorical_mask(
+    columns: list[Any], names: list[Any] | None, categorical: Any, argument: str
+) -> Array:
+    mask = np.zeros(len(columns), dtype=bool)
+    if isinstance(categorical, str):
+        if categorical == "from_dtype":
+            return np.array([_is_categorical(column) for column in columns])
+        if categorical == "all":
+            return ~mask
+        raise ValueError(
+            f"{argument} must be 'from_dtype', None, or a list of column positions, "
+            f"names or booleans; got {categorical!r}."
+        )
+    if categorical is not None:
+        mask[column_positions(categorical, names, len(columns), argument)] = True
+    return mask
+
+
+def _kind(column: Any) -> str:
+    """NumPy's letter for the kind of a column's dtype."""
+    if not _is_instance(column, "polars", "Series"):
+        return str(column.dtype.kind)
+    if column.dtype.is_temporal():
+        return "M"
+    if column.dtype.is_numeric():
+        return "i" if column.dtype.is_integer() else "f"
+    return "O"
+
+
+def _is_categorical(column: Any) -> bool:
+    if isinstance(column, np.ndarray) and column.dtype == object:
+        return any(isinstance(value, str | bytes | bool | np.bool_) for value in column)
+    return _kind(column) in "bOSUT"
+
+
+def _as_numbers(column: Any, label: str, remedy: str) -> Floats:
+    kind = _kind(column)
+    _refuse_dtype(kind, label)
+    if kind not in "biuf":
+        present = [np.nan if is_missing(v) else v for v in _as_list(column)]
+        try:
+            values = np.fromiter(present, dtype=object).astype(np.float64)
+        except (ValueError, OverflowError) as error:
+            raise ValueError(f"{label} is not numeric: {error}.{remedy}") from None
+    elif _is_instance(column, "pandas", "Series"):
+        values = column.to_numpy(dtype=np.float64, na_value=np.nan)
+    elif _is_instance(column, "polars", "Series"):
+        values = column.cast(float).to_numpy()
+    else:
+        values = column.astype(np.float64)
+    require_finite(values, label, allow_nan=True)
+    return values
+
+
+def _as_list(column: Any) -> list[Any]:
+    return column.tolist() if isinstance(column, np.ndarray) else column.to_list()
+
+
+def _factorize(column: Any, label: str) -> tuple[Indices, Any]:
+    """Each row's position among the column's distinct values, or -1 if missing."""
+    if _kind(column) == "c":
+        _refuse_dtype("c", label)
+    if isinstance(column, np.ndarray) and column.dtype.kind in "biuf":
+        require_finite(column.astype(np.float64), label, allow_nan=True)
+        distinct, codes = np.unique(column, return_inverse=True)
+        if np.isnan(distinct[-1]):  # sorted last, and counted once
+            codes[codes == len(distinct) - 1] = -1
+            distinct = distinct[:-1]
+        return codes, distinct
+    try:
+        if _is_instance(column, "pandas", "Series"):
+            codes, index = column.factorize()
+            return codes, index.tolist()
+        return _factorize_objects(_as_list(column))
+    except TypeError as error:
+        raise TypeError(
+            f"{label} holds a value that cannot be a category ({error}): the "
+            "argument must be a string or a number."
+        ) from None
+
+
+def _factorize_objects(values: list[Any]) -> tuple[Indices, list[Any]]:
+    code_of = dict.fromkeys(values, -1)
+    distinct = [value for value in code_of if not is_missing(value)]
+    code_of.update(zip(distinct, range(len(distinct)), strict=True))
+    return np.fromiter(map(code_of.get, values), np.intp, len(values)), distinct
+
+
+def _recode(codes: Indices, distinct: Any, categories: Any, unseen: float) -> Floats:
+    position = {value: i for i, value in enumerate(categories.tolist())}
+    values = distinct.tolist() if isinstance(distinct, np.ndarray) else distinct
+    # The last entry serves the code -1.
+    lookup = [position.get(value, unseen) for value in values] + [np.nan]
+    return np.array(lookup, dtype=np.float64)[codes]
