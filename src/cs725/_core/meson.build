@@ -1,6 +1,7 @@
 # A module is {'pyx': its source, 'simd': the C files to build once per instruction set}.
 modules = [{'pyx': files('runtime.pyx')}, {'pyx': files('matrix.pyx')}]
 subdir('gaussian')
+subdir('margin')
 subdir('tiles')
 subdir('chain')
 

@@ -1,0 +1,16 @@
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+class Design:
+    X: Any
+    bias: float
+    sparse: bool
+    n_rows: int
+    width: int
+    n_values: int
+    block: int
+    def __init__(self, X: Any, bias: float) -> None: ...
+    def transposed(self) -> Design: ...
+    def squared_norms(self) -> NDArray[np.float64]: ...

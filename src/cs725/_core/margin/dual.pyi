@@ -1,0 +1,10 @@
+import numpy as np
+from numpy.typing import NDArray
+
+from cs725._core.margin.objective import Objective
+from cs725._core.margin.record import Solution
+
+class DualDescent:
+    duals: NDArray[np.float64]
+    def __init__(self, objective: Objective, norms: NDArray[np.float64], seed: int) -> None: ...
+    def minimise(self, solution: Solution, unit: float, tol: float, max_iter: int) -> None: ...

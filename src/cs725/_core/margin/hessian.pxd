@@ -1,0 +1,22 @@
+from cs725._core.margin.design cimport Design, margin_ops
+from cs725._core.margin.objective cimport Objective
+from cs725._core.runtime cimport Monitor
+
+
+cdef class Hessian:
+    cdef Objective objective
+    cdef Design design
+    cdef bint coupled
+    cdef readonly object matrix
+    cdef double[:, :, ::1] sums
+    cdef double[:, ::1] scratch
+    cdef Py_ssize_t n_chunks
+
+    cdef void form(self) noexcept nogil
+    cdef void form_part(self, Py_ssize_t task, int thread) noexcept nogil
+
+
+cdef bint factorise(const margin_ops* ops, double* M, Py_ssize_t m, Monitor monitor) noexcept nogil
+cdef void solve_factored(
+    const margin_ops* ops, const double* L, Py_ssize_t m, double* x
+) noexcept nogil

@@ -1,0 +1,11 @@
+import numpy as np
+from numpy.typing import NDArray
+
+from cs725._core.margin.design import Design
+from cs725._core.margin.objective import Objective
+
+class Hessian:
+    matrix: NDArray[np.float64]
+    def __init__(self, objective: Objective, design: Design, coupled: bool) -> None: ...
+
+def loss_hessian(objective: Objective) -> NDArray[np.float64]: ...

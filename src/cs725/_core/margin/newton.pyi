@@ -1,0 +1,20 @@
+import numpy as np
+from numpy.typing import NDArray
+
+from cs725._core.margin.objective import Objective
+from cs725._core.margin.record import Solution
+
+class Newton:
+    direct: bool
+    def __init__(self, objective: Objective, weights: NDArray[np.float64]) -> None: ...
+    def minimise(
+        self, solution: Solution, relative_gap: float, max_residual: float, max_iter: int
+    ) -> None: ...
+    def minimise_kinked(
+        self,
+        solution: Solution,
+        duals: NDArray[np.float64],
+        unit: float,
+        relative_gap: float,
+        max_iter: int,
+    ) -> None: ...

@@ -1,0 +1,328 @@
+"""Newton's method for smooth losses, and the method of multipliers that extends it to kinked ones.
+
+A small Hessian is factorised at every step. Otherwise the step comes from conjugate gradients,
+whose preconditioner is replaced by a dearer one once the iterations spent would have paid for it.
+"""
+
+cimport cython
+from libc.math cimport INFINITY, fabs, sqrt
+from libc.string cimport memcpy, memset
+
+from cs725._core.margin.design cimport Design, margin_ops
+from cs725._core.margin.losses cimport KinkedLoss
+from cs725._core.margin.objective cimport HESSIAN, Objective, Sums, address
+from cs725._core.margin.preconditioners cimport Cholesky, Diagonal, Preconditioner, Subspace
+
+import numpy as np
+
+from cs725._core.margin.record import ROUNDING, require_no_overflow
+
+
+cdef enum:
+    MAX_FACTOR_SIZE = 5000
+    MAX_CG_STEPS = 2000
+    MAX_LINE_STEPS = 60
+    SUBSPACE_WIDTH = 100  # with fewer features, the exact factor is cheap enough
+
+cdef double NOISE = ROUNDING
+cdef double LONGEST_STEP = 8
+cdef double DIRECT_PASSES = 12  # a factor that costs fewer passes than this is made at every step
+
+
+cdef double largest(const double* x, Py_ssize_t n) noexcept nogil:
+    cdef Py_ssize_t j
+    cdef double most = 0
+    for j in range(n):
+        most = max(fabs(x[j]), most)
+    return most
+
+
+cdef void remove_shift(double* W, Py_ssize_t k, Py_ssize_t width) noexcept nogil:
+    """Centre each feature's weights over several outputs. No loss changes, and no L2 norm grows."""
+    cdef Py_ssize_t c, j
+    cdef double mean
+    if k > 1:
+        for j in range(width):
+            mean = 0
+            for c in range(k):
+                mean += W[c * width + j]
+            for c in range(k):
+                W[c * width + j] -= mean / k
+
+
+@cython.final
+@cython.auto_pickle(False)
+cdef class Newton:
+    """Minimises an objective that has no L1 penalty, from the given weights."""
+
+    cdef Objective objective
+    cdef const margin_ops* ops
+    cdef Preconditioner preconditioner
+    cdef readonly bint direct
+    cdef object weights, vectors
+    cdef Py_ssize_t size, n_steps, last_cg_steps
+    cdef double* W
+    cdef double* gradient
+    cdef double* previous
+    cdef double* step
+    cdef double* residual
+    cdef double* direction
+    cdef double* product
+    cdef double value, decrement, gradient_norm
+    cdef bint stalled, trusted
+
+    # Estimates, in dense multiply-adds.
+    cdef double pass_cost, gram_cost, factor_cost, spent
+
+    def __init__(self, Objective objective not None, weights):
+        if objective.l1 != 0:
+            raise ValueError("Newton's method needs a smooth penalty.")
+        self.objective, self.ops, self.size = objective, objective.design.ops, objective.size
+        self.weights = objective.checked(weights)
+        self.W = address(self.weights)
+        remove_shift(self.W, objective.k, objective.design.width)
+        self.vectors = np.empty((6, self.size))
+        self.gradient = address(self.vectors)
+        self.previous, self.step = self.gradient + self.size, self.gradient + 2 * self.size
+        self.residual = self.gradient + 3 * self.size
+        self.direction, self.product = self.residual + self.size, self.residual + 2 * self.size
+
+        cdef Design design = objective.design
+        cdef double k = objective.k, m = self.size, values = design.n_values + 4 * design.n_rows
+        cdef double slowness = 8 if design.sparse else 1
+        self.pass_cost = values * (2 * k + 3) * (slowness + 1) / 2
+        self.gram_cost = k * (k + 1) / 4 * values * (values / design.n_rows + 8) * slowness
+        self.factor_cost = m * m * (m / 4 + 20)
+        if m > MAX_FACTOR_SIZE or m * m > max(design.n_values, 2**18 if design.sparse else 2**22):
+            self.factor_cost = INFINITY
+        self.direct = self.gram_cost + self.factor_cost <= max(DIRECT_PASSES * self.pass_cost, 3e6)
+        self.preconditioner = Cholesky(objective) if self.direct else Diagonal(objective)
+
+    cdef bint choose_preconditioner(self) except -1:
+        """Move to a better preconditioner if that pays. Returns whether to refresh it."""
+        if self.direct:
+            return True
+        if self.spent >= self.price_of_factor():
+            if type(self.preconditioner) is not Cholesky:
+                self.preconditioner = Cholesky(self.objective)
+            self.spent = 0
+            return True
+        if type(self.preconditioner) is not Diagonal:
+            return type(self.preconditioner) is Subspace
+        cdef Design design = self.objective.design
+        if not design.sparse and design.width > SUBSPACE_WIDTH and self.last_cg_steps >= 3:
+            self.preconditioner = Subspace(self.preconditioner)
+            return True
+        return self.n_steps & (self.n_steps + 1) == 0
+
+    cdef double active_share(self) noexcept nogil:
+        """The share of rows with any curvature: the others add nothing to the Hessian."""
+        cdef Py_ssize_t i, n = self.objective.design.n_rows * self.objective.k, active = 1
+        for i in range(n):
+            active += self.objective.curvatures[i] > 0
+        return active / (n + 1.0)
+
+    cdef double price_of_factor(self) noexcept nogil:
+        return self.gram_cost * self.active_share() + self.factor_cost
+
+    cdef void precondition(self, double* out) noexcept nogil:
+        self.preconditioner.apply(self.residual, out)
+        remove_shift(out, self.objective.k, self.objective.design.width)
+
+    cdef void find_step(self, bint refresh, double wanted_norm, double wanted_max) noexcept nogil:
+        """Solve Hessian * step = -gradient, no further than a gradient as small as is wanted."""
+        cdef Py_ssize_t j, m = self.size, n_steps = 0
+        cdef double* r = self.residual
+        cdef double* p = self.direction
+        cdef double* q = self.product
+        for j in range(m):
+            r[j] = -self.gradient[j]
+        remove_shift(r, self.objective.k, self.objective.design.width)
+        if refresh:
+            self.preconditioner.refresh()
+        self.trusted = refresh and self.preconditioner.exact
+        if self.trusted:
+            self.precondition(self.step)
+            return
+
+        cdef double cost = self.pass_cost + 30 * m
+        if self.objective.k == 1:
+            cost = self.pass_cost * self.active_share() + 30 * m + 10 * self.objective.design.n_rows
+        cdef double allowance = INFINITY if self.direct else self.price_of_factor()
+        memset(self.step, 0, m * sizeof(double))
+        self.precondition(p)
+        cdef double energy = self.ops.dot(r, p, m), curvature, before
+        cdef double enough = energy * min(0.09, max(sqrt(energy / self.value), 0.01))
+        while n_steps < min(2 * m + 10, <Py_ssize_t>MAX_CG_STEPS):
+            self.objective.sweep(HESSIAN, p, q)
+            self.objective.add_ridge(p, q)
+            curvature = self.ops.dot(p, q, m)
+            if not curvature > 0:
+                if n_steps == 0:
+                    memcpy(self.step, p, m * sizeof(double))
+                break
+            self.ops.add(energy / curvature, p, self.step, m)
+            self.ops.add(-energy / curvature, q, r, m)
+            n_steps += 1
+            self.spent += cost
+            self.precondition(q)
+            before, energy = energy, self.ops.dot(r, q, m)
+            self.trusted = energy <= enough or (
+                self.ops.dot(r, r, m) <= 0.5 * wanted_norm and largest(r, m) <= 0.7 * wanted_max
+            )
+            if self.trusted or self.spent >= allowance or self.objective.monitor.stopped():
+                break
+            for j in range(m):
+                p[j] = q[j] + energy / before * p[j]
+        self.last_cg_steps = n_steps
+
+    cdef void move_to(self, double t) noexcept nogil:
+        memcpy(self.W, self.previous, self.size * sizeof(double))
+        self.ops.add(t, self.step, self.W, self.size)
+        self.evaluate()
+
+    cdef void evaluate(self) noexcept nogil:
+        self.value = self.objective.evaluate(self.W, self.gradient)
+        self.gradient_norm = self.ops.dot(self.gradient, self.gradient, self.size)
+
+    cdef void search_line(self) noexcept nogil:
+        """Move near to the minimum along the step, by bracketed Newton on the slope.
+
+        Slopes still show the way when changes of the objective are lost in its rounding.
+        """
+        cdef Py_ssize_t m = self.size
+        cdef double ceiling = self.value + NOISE * fabs(self.value)
+        memcpy(self.previous, self.W, m * sizeof(double))
+        self.objective.start_line()
+        self.move_to(1)
+        cdef double slope = self.ops.dot(self.gradient, self.step, m)
+        if fabs(slope) <= 0.1 * self.decrement and self.value <= ceiling:
+            return
+
+        memset(self.product, 0, m * sizeof(double))
+        self.objective.add_ridge(self.step, self.product)
+        cdef double constant = self.objective.penalty(self.previous)
+        cdef double linear = self.ops.dot(self.product, self.previous, m)
+        cdef double quadratic = self.ops.dot(self.product, self.step, m)
+        cdef double low = 0, high = INFINITY, t = 1, guess, value
+        cdef double curvature = slope + self.decrement
+        cdef Sums sums
+        for _ in range(MAX_LINE_STEPS):
+            if slope < 0:
+                low = t
+            else:
+                high = t
+            guess = min(t - slope / curvature, LONGEST_STEP)
+            if not low < guess < high:
+                if low >= LONGEST_STEP:
+                    break
+                guess = 2 * low if high == INFINITY else sqrt(low * high) if low else high / 8
+            t = guess
+            sums = self.objective.along(t)
+            slope, curvature = sums.slope + linear + t * quadratic, sums.curvature + quadratic
+            value = sums.value + constant + t * (linear + t * quadratic / 2)
+            if fabs(slope) <= 0.02 * self.decrement and (slope <= 0 or value <= ceiling):
+                low = t
+                break
+            if high - low <= 1e-9 * low or self.objective.monitor.stopped():
+                break
+        self.move_to(low)
+
+    cdef int advance(self, double wanted_norm, double wanted_max) except -1:
+        """Take one step. Sets `stalled` if rounding has put an end to progress."""
+        cdef bint refresh = self.choose_preconditioner()
+        cdef double before = self.gradient_norm
+        with nogil:
+            self.find_step(refresh, wanted_norm, wanted_max)
+            self.decrement = -self.ops.dot(self.gradient, self.step, self.size)
+            if self.decrement > 0:
+                self.search_line()
+        require_no_overflow(self.value + self.gradient_norm + self.decrement)
+        self.n_steps += 1
+        self.stalled = (
+            self.decrement <= NOISE * fabs(self.value) and not self.gradient_norm < 0.5 * before
+        )
+
+    def minimise(self, solution, double relative_gap, double max_residual, Py_ssize_t max_iter):
+        """Step until both the duality gap and the largest entry of the gradient are small.
+
+        With no penalty there is no gap, and the decrease promised by the last step stands for it.
+        """
+        cdef Objective objective = self.objective
+        cdef double l2 = objective.l2, goal, bound
+        cdef bint small, last
+        with nogil:
+            self.evaluate()
+        require_no_overflow(self.value + self.gradient_norm)
+        # Separable classes have no minimiser: the objective just falls toward 0.
+        cdef double floor = 0 if l2 else self.value * max(relative_gap, NOISE)
+        self.decrement, self.stalled = INFINITY, False
+        while not objective.monitor.stopped():
+            goal = max(relative_gap, NOISE) * max(self.value, floor)
+            solution.objective, solution.residual = self.value, largest(self.gradient, self.size)
+            last = self.stalled or solution.n_iter >= max_iter
+            small = solution.residual <= max_residual
+            if l2 == 0:
+                solution.finished = small and self.decrement <= goal
+            elif last or (small and self.gradient_norm <= 2 * l2 * goal):
+                with nogil:
+                    bound = objective.lower_bound()
+                solution.raise_bound(bound)
+                solution.finished = small and self.value - solution.bound <= goal
+            if self.stalled and self.trusted:
+                solution.finished = True
+            if last or (solution.finished and solution.n_iter):
+                break
+            self.advance(2 * l2 * goal if self.gradient_norm > 2 * l2 * goal else 0, max_residual)
+            solution.history.append(self.value)
+            objective.monitor.record(solution.n_iter, self.value)
+        solution.weights = self.weights
+
+    def minimise_kinked(self, solution, duals, double unit, double relative_gap, max_iter):
+        """The method of multipliers: minimise the loss smoothed about some duals, move the duals to
+        those of the minimiser, smooth less, and repeat.
+
+        That is the proximal point method on the dual, so it converges at any smoothing. `unit` is
+        the typical size of a score. The intercept must be penalised.
+        """
+        cdef Objective objective = self.objective
+        cdef KinkedLoss loss = <KinkedLoss?>objective.loss
+        cdef double smoothing = unit, wanted, bound, value, unexplained
+        cdef Py_ssize_t n_inner
+        relative_gap = max(relative_gap, 10 * NOISE)
+        while solution.n_iter < max_iter and not (solution.finished or objective.monitor.stopped()):
+            loss.smooth(smoothing, duals)
+            with nogil:
+                self.evaluate()
+            wanted = 0.02 * objective.l2 * min(solution.gap or INFINITY, fabs(self.value))
+            self.stalled, n_inner = False, 0
+            while solution.n_iter < max_iter and not objective.monitor.stopped():
+                self.advance(wanted, INFINITY)
+                solution.history.append(solution.objective)
+                n_inner += 1
+                if self.gradient_norm <= wanted or self.stalled:
+                    break
+
+            centre, duals = duals, objective.current_duals()
+            unexplained = self.gradient_norm / (2 * objective.l2)
+            with nogil:
+                bound = objective.lower_bound()
+            loss.smooth(0)
+            with nogil:
+                value = objective.evaluate(self.W, self.product)
+            solution.raise_bound(bound)
+            if value <= solution.objective:
+                solution.weights, solution.objective = self.weights.copy(), value
+                moves = np.abs(duals - centre).max(axis=1) / np.maximum(loss.costs, 1e-300)
+                solution.residual = smoothing / unit * float(moves.max())
+            solution.history[solution.n_iter - 1] = solution.objective
+            objective.monitor.record(solution.n_iter, solution.objective)
+
+            # Huge features magnify the rounding in X' duals, and with it the gap, although the
+            # Newton step shows that nothing is left to gain from that part.
+            if self.stalled and self.trusted:
+                bound += unexplained
+            solution.finished = (
+                solution.objective - max(bound, solution.bound) <= relative_gap * solution.objective
+            )
+            smoothing = max(smoothing / (10 if n_inner <= 2 else 4), 1e-9 * unit)
