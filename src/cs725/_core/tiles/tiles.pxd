@@ -26,8 +26,8 @@ cdef extern from "tiles/tile_ops.h" nogil:
             const double** rows, Py_ssize_t n_rows, const double* matrix, Py_ssize_t stride,
             Py_ssize_t n_columns, Py_ssize_t depth, double** out,
         )
-        void exp(double* values, Py_ssize_t n)
-        void log(double* values, Py_ssize_t n)
+        void exp(double* values, Py_ssize_t n) noexcept nogil
+        void log(double* values, Py_ssize_t n) noexcept nogil
 
 
 cdef const tile_ops* tile_table() noexcept nogil
