@@ -1,5 +1,6 @@
 # A module is {'pyx': its source, 'simd': the C files to build once per instruction set}.
 modules = [{'pyx': files('runtime.pyx')}, {'pyx': files('matrix.pyx')}]
+subdir('centres')
 subdir('gaussian')
 subdir('margin')
 subdir('tiles')

@@ -1,0 +1,1 @@
+"""Distances from rows to a few centres, for k-means."""

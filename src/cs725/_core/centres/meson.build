@@ -1,0 +1,1 @@
+modules += {'pyx': files('nearest.pyx'), 'simd': files('nearest_ops.c')}

@@ -1,0 +1,210 @@
+"""The k-means estimator."""
+
+from collections.abc import Callable
+from typing import Any, Self
+
+import numpy as np
+
+from cs725._base.arrays import check_shaped, is_float32
+from cs725._base.config import thread_count
+from cs725._base.convergence import warn_unless_converged
+from cs725._base.errors import ConvergenceWarning, warn
+from cs725._base.machine import require_memory
+from cs725._base.progress import monitored
+from cs725._base.scalars import check_bool, check_choice, check_int, check_random_state, check_real
+from cs725._base.sparse import is_sparse
+from cs725._base.targets import check_weights
+from cs725._base.transformer import Transformer
+from cs725._base.types import Array, Checked, Data, Floats, Indices
+from cs725._core.centres.nearest import Search
+from cs725.cluster._lloyd import Clustering, cluster_means, lloyd, nearest_centres
+from cs725.cluster._seeding import check_cluster_count, dense_rows, require_no_overflow, spread_rows
+
+
+def _same_partition(labels: Indices, others: Indices, k: int) -> bool:
+    renaming = np.zeros(k, np.intp)
+    renaming[labels] = others
+    return np.array_equal(renaming[labels], others)
+
+
+def _improves(new: Clustering, best: Clustering) -> bool:
+    """A renamed copy of the best clustering does not count, however its inertia rounds."""
+    return new.convergence.objective < best.convergence.objective and not _same_partition(
+        new.labels, best.labels, len(best.centres)
+    )
+
+
+class KMeans(Transformer):
+    """k-means clustering: minimise the inertia ``sum_i w_i min_c |x_i - centre_c|^2``.
+
+    Lloyd's algorithm finds a local minimum. Bounds from the triangle inequality skip the rows
+    whose label cannot have changed.
+
+    Parameters
+    ----------
+    n_clusters : int, default=8
+        The number of centres.
+    init : {"k-means++", "random"}, array-like or callable, default="k-means++"
+        The starting centres: rows chosen by `kmeans_plusplus` or at random, an array of shape
+        (n_clusters, n_features), or ``init(X, n_clusters, random_state=...)``.
+    n_init : int or "auto", default="auto"
+        Runs from different starts, of which the best is kept. "auto" is 10 for "random" and for a
+        callable, and otherwise 1.
+    max_iter : int, default=300
+        The most iterations in a run.
+    tol : float, default=1e-4
+        A run stops once the squared moves of the centres sum to at most this share of the mean
+        variance of the columns.
+    verbose : int, default=0
+        Whether to show progress.
+    random_state : int or RandomState, optional
+        Seeds the starts.
+    copy_x : bool, default=True
+        Has no effect: X is never changed.
+    algorithm : {"lloyd", "elkan"}, default="lloyd"
+        Both name the same steps, and run the same code.
+
+    Attributes
+    ----------
+    cluster_centers_ : ndarray of shape (n_clusters, n_features)
+        The centres.
+    labels_ : ndarray of shape (n_samples,)
+        The nearest centre of each training row.
+    inertia_ : float
+        The objective.
+    n_iter_ : int
+        The iterations of the best run.
+    convergence_ : Convergence
+        Its inertia after each iteration. The residual is the last sum of squared moves.
+
+    Examples
+    --------
+    >>> from cs725.cluster import KMeans
+    >>> model = KMeans(2, random_state=0).fit([[0], [2], [10], [12]])
+    >>> model.cluster_centers_.ravel(), model.inertia_
+    (array([11.,  1.]), 4.0)
+    """
+
+    def __init__(
+        self,
+        n_clusters: int = 8,
+        *,
+        init: Any = "k-means++",
+        n_init: int | str = "auto",
+        max_iter: int = 300,
+        tol: float = 1e-4,
+        verbose: int = 0,
+        random_state: Any = None,
+        copy_x: bool = True,
+        algorithm: str = "lloyd",
+    ) -> None:
+        self.n_clusters = n_clusters
+        self.init = init
+        self.n_init = n_init
+        self.max_iter = max_iter
+        self.tol = tol
+        self.verbose = verbose
+        self.random_state = random_state
+        self.copy_x = copy_x
+        self.algorithm = algorithm
+
+    def _traits(self) -> dict[str, Any]:
+        return super()._traits() | {
+            "estimator_type": "clusterer",
+            "sparse": True,
+            "preserves_dtype": ["float64", "float32"],
+        }
+
+    def _n_features_out(self) -> int:
+        return len(self.cluster_centers_)
+
+    def _starts(self, X: Checked, k: int, weights: Floats) -> tuple[Callable[[], Floats], int]:
+        """A function that gives starting centres, and the number of runs."""
+        rng, (n, d) = check_random_state(self.random_state), X.shape
+        automatic = isinstance(self.n_init, str) and check_choice(self.n_init, "n_init", ["auto"])
+        n_init = 0 if automatic else check_int(self.n_init, "n_init", at_least=1)
+
+        def checked(centres: Any) -> Floats:
+            return check_shaped(centres.toarray() if is_sparse(centres) else centres, "init", (k, d))
+
+        if callable(self.init):
+            return lambda: checked(self.init(X.copy(), k, random_state=rng)), n_init or 10
+        if not isinstance(self.init, str) and self.init is not None:
+            if n_init > 1:
+                message = f"Explicit initial centers give one run, instead of n_init={n_init}."
+                warn(message, RuntimeWarning)
+            return lambda: checked(self.init), 1
+        if check_choice(self.init, "init", ("k-means++", "random")) == "k-means++":
+            return lambda: dense_rows(X, spread_rows(X, k, weights, rng)), n_init or 1
+        chances, too_few = weights / weights.sum(), np.count_nonzero(weights) < k
+        return lambda: dense_rows(X, rng.choice(n, k, replace=too_few, p=chances)), n_init or 10
+
+    def fit(self, X: Data, y: Data = None, sample_weight: Data = None) -> Self:
+        """Cluster the rows of `X`, which may be sparse. `y` is ignored."""
+        max_iter = check_int(self.max_iter, "max_iter", at_least=1)
+        tol = check_real(self.tol, "tol", at_least=0)
+        check_bool(self.copy_x, "copy_x")
+        check_choice(self.algorithm, "algorithm", ("lloyd", "elkan"))
+        dtype = np.float32 if is_float32(X) else np.float64
+        X = self._check_fit_matrix(X, sparse="csr")
+        n, d = X.shape
+        k = check_cluster_count(self.n_clusters, n)
+        require_memory(8 * (6 * k + 24) * d, "Holding the centres", "Use fewer clusters or columns.")
+        weights = check_weights(sample_weight, n)
+        start, n_init = self._starts(X, k, weights)
+        if tol:
+            count, _, inertia = cluster_means(X, weights, np.zeros(n, np.intp), 1)
+            tol *= inertia / count[0] / d
+
+        def run() -> Clustering:
+            with monitored(self.verbose, "KMeans", "inertia") as monitor:
+                return lloyd(
+                    X, weights, start(), max_iter=max_iter, tol=tol, dtype=dtype, monitor=monitor
+                )
+
+        best = run()
+        for _ in range(1, n_init):
+            new = run()
+            best = new if _improves(new, best) else best
+        self.cluster_centers_, self.labels_ = best.centres, best.labels.astype(np.int32)
+        self.convergence_ = best.convergence
+        self.inertia_, self.n_iter_ = best.convergence.objective, best.convergence.n_iter
+        warn_unless_converged(best.convergence, self, "Increase max_iter or tol.")
+        found = np.count_nonzero(np.bincount(best.labels))
+        if found < k:
+            warn(
+                f"Number of distinct clusters ({found}) found smaller than n_clusters ({k}). X may "
+                "have too few distinct rows: use fewer clusters.",
+                ConvergenceWarning,
+            )
+        return self
+
+    def _rows_and_centres(self, X: Data) -> tuple[Checked, Floats]:
+        X = self._check_new_matrix(X, sparse="csr")
+        return X, check_shaped(self.cluster_centers_, "cluster_centers_", (None, X.shape[1]))
+
+    def fit_predict(self, X: Data, y: Data = None, sample_weight: Data = None) -> Array:
+        """Cluster `X`, and return its labels."""
+        return self.fit(X, sample_weight=sample_weight).labels_
+
+    def fit_transform(self, X: Data, y: Data = None, sample_weight: Data = None) -> Any:  # type: ignore[override]
+        """Cluster `X`, and return its distances to the centres."""
+        return self.fit(X, sample_weight=sample_weight).transform(X)
+
+    def predict(self, X: Data) -> Array:
+        """Return the nearest centre of each row, the first if several tie."""
+        return nearest_centres(*self._rows_and_centres(X))[0].astype(np.int32)
+
+    def transform(self, X: Data) -> Any:
+        """Return the distance from each row to each centre."""
+        rows, centres = self._rows_and_centres(X)
+        squares = Search(rows, thread_count()).squared_distances(centres)
+        require_no_overflow(squares.max())
+        single = is_float32(X) and is_float32(self.cluster_centers_)
+        distances = np.sqrt(squares, out=squares).T
+        return self._as_output(np.ascontiguousarray(distances, "f4" if single else "f8"), X)
+
+    def score(self, X: Data, y: Data = None, sample_weight: Data = None) -> float:
+        """Return the inertia of `X`, negated."""
+        distances = nearest_centres(*self._rows_and_centres(X))[1]
+        return -float(np.einsum("i,i->", check_weights(sample_weight, len(distances)), distances))

@@ -1,0 +1,105 @@
+"""Starting centres for k-means."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from cs725._base.arrays import check_matrix, check_shaped, is_float32
+from cs725._base.config import thread_count
+from cs725._base.scalars import check_int, check_random_state
+from cs725._base.sparse import is_sparse
+from cs725._base.targets import check_weights
+from cs725._base.types import Array, Checked, Data, Floats, Indices
+from cs725._core.centres.nearest import Search
+
+
+def dense_rows(X: Checked, indices: Indices) -> Floats:
+    return X[indices].toarray() if is_sparse(X) else X[indices]
+
+
+def check_cluster_count(n_clusters: Any, n_rows: int) -> int:
+    k = check_int(n_clusters, "n_clusters", at_least=1)
+    if n_rows < k:
+        raise ValueError(f"n_samples={n_rows} should be >= n_clusters={k}. Use fewer clusters.")
+    return k
+
+
+def require_no_overflow(total: float) -> float:
+    if not math.isfinite(total):
+        raise ValueError("The squared distances overflow. Rescale X or its weights.")
+    return float(total)
+
+
+def spread_rows(
+    X: Checked, k: int, weights: Floats, rng: np.random.RandomState, n_trials: int | None = None
+) -> Indices:
+    """Greedy k-means++: of a few rows drawn by their squared distance, keep the most useful."""
+    search = Search(X, thread_count())
+    chosen = np.empty(k, np.intp)
+    candidates = np.array([rng.choice(len(weights), p=weights / weights.sum())])
+    nearest = np.full(len(weights), np.inf)
+    for c in range(k):
+        distances = search.squared_distances(dense_rows(X, candidates))
+        np.minimum(distances, nearest, out=distances)
+        inertias = np.einsum("ci,i->c", distances, weights)
+        best = inertias.argmin()
+        chosen[c], nearest = candidates[best], distances[best]
+        if c + 1 < k:
+            draws = rng.uniform(size=n_trials or 2 + int(math.log(k)))
+            draws *= require_no_overflow(inertias[best])
+            candidates = np.searchsorted(np.cumsum(weights * nearest), draws)
+            candidates = np.minimum(candidates, len(weights) - 1)
+    return chosen
+
+
+def kmeans_plusplus(
+    X: Data,
+    n_clusters: int,
+    *,
+    sample_weight: Data = None,
+    x_squared_norms: Data = None,
+    random_state: Any = None,
+    n_local_trials: int | None = None,
+) -> tuple[Array, Indices]:
+    """Choose well-spread rows as starting centres, by greedy k-means++.
+
+    Parameters
+    ----------
+    X : array-like or sparse matrix of shape (n_samples, n_features)
+        The rows to choose from.
+    n_clusters : int
+        How many to choose.
+    sample_weight : array-like of shape (n_samples,), optional
+        Multiplies each row's chance of being drawn, and its part in the inertia.
+    x_squared_norms : array-like of shape (n_samples,), optional
+        Checked, and otherwise without effect: distances are not computed from given norms.
+    random_state : int or RandomState, optional
+        Seeds the draws.
+    n_local_trials : int, optional
+        Rows drawn for each centre, of which the one that lowers the inertia most is kept.
+        By default ``2 + int(log(n_clusters))``.
+
+    Returns
+    -------
+    centers : ndarray of shape (n_clusters, n_features)
+        The chosen rows.
+    indices : ndarray of shape (n_clusters,)
+        Their positions in `X`.
+
+    Examples
+    --------
+    >>> from cs725.cluster import kmeans_plusplus
+    >>> kmeans_plusplus([[0], [1], [50], [51]], 2, random_state=0)[1]
+    array([2, 1])
+    """
+    rows = check_matrix(X, sparse="csr")
+    n_rows = rows.shape[0]
+    k = check_cluster_count(n_clusters, n_rows)
+    if x_squared_norms is not None:
+        check_shaped(x_squared_norms, "x_squared_norms", (n_rows,))
+    if n_local_trials is not None:
+        n_local_trials = check_int(n_local_trials, "n_local_trials", at_least=1)
+    weights = check_weights(sample_weight, n_rows)
+    indices = spread_rows(rows, k, weights, check_random_state(random_state), n_local_trials)
+    return dense_rows(rows, indices).astype(np.float32 if is_float32(X) else np.float64), indices
