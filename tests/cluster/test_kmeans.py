@@ -40,7 +40,7 @@ def test_interface_is_the_peers(rng):
         {"n_init": 3, "algorithm": "elkan"},
         {"tol": 0, "copy_x": False},
         {"tol": 0.1},
-        {"init": np.r_[np.eye(6), np.full((1, 6), 99)]},
+        {"init": np.r_[np.cos(np.arange(36)).reshape(6, 6), np.full((1, 6), 99)]},
     ],
 )
 def test_same_result_as_the_peer_for_a_seed(rng, layout, weighted, options):
@@ -77,6 +77,7 @@ def test_restarts_reach_the_best_of_all_partitions(rng):
     assert_allclose(KMeans(2, n_init=30, random_state=0).fit(X).inertia_, best)
 
 
+@pytest.mark.simd
 @given(st.integers(0, 2**31), st.integers(1, 30), st.integers(1, 30), st.booleans())
 def test_the_result_is_a_fixed_point_and_inertia_falls(seed, k, d, as_sparse):
     rng = np.random.default_rng(seed)

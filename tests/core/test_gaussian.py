@@ -8,6 +8,8 @@ from scipy.stats import multivariate_normal
 
 from cs725._core.gaussian import Gaussians, SingularCovarianceError, moments
 
+pytestmark = pytest.mark.simd
+
 KINDS = ["full", "tied", "diag", "spherical"]
 WIDTHS = [1, 2, 3, 4, 5, 7, 8, 13, 26, 37, 131]
 

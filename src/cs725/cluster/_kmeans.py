@@ -125,7 +125,9 @@ class KMeans(Transformer):
         n_init = 0 if automatic else check_int(self.n_init, "n_init", at_least=1)
 
         def checked(centres: Any) -> Floats:
-            return check_shaped(centres.toarray() if is_sparse(centres) else centres, "init", (k, d))
+            return check_shaped(
+                centres.toarray() if is_sparse(centres) else centres, "init", (k, d)
+            )
 
         if callable(self.init):
             return lambda: checked(self.init(X.copy(), k, random_state=rng)), n_init or 10
@@ -149,12 +151,14 @@ class KMeans(Transformer):
         X = self._check_fit_matrix(X, sparse="csr")
         n, d = X.shape
         k = check_cluster_count(self.n_clusters, n)
-        require_memory(8 * (6 * k + 24) * d, "Holding the centres", "Use fewer clusters or columns.")
+        require_memory(
+            8 * (6 * k + 24) * d, "Holding the centres", "Use fewer clusters or columns."
+        )
         weights = check_weights(sample_weight, n)
         start, n_init = self._starts(X, k, weights)
         if tol:
             count, _, inertia = cluster_means(X, weights, np.zeros(n, np.intp), 1)
-            tol *= inertia / count[0] / d
+            tol *= inertia[0] / count[0] / d
 
         def run() -> Clustering:
             with monitored(self.verbose, "KMeans", "inertia") as monitor:

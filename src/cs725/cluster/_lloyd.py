@@ -8,7 +8,8 @@ from cs725._base.config import thread_count
 from cs725._base.convergence import Convergence
 from cs725._base.sparse import is_sparse
 from cs725._base.types import Array, Checked, Floats, Indices
-from cs725._core.centres.nearest import Search, sparse_moments
+from cs725._core.centres.nearest import Search
+from cs725._core.centres.tally import Tally, sparse_moments
 from cs725._core.gaussian import moments
 from cs725._core.runtime import Monitor
 from cs725.cluster._seeding import require_no_overflow
@@ -31,27 +32,41 @@ def nearest_centres(X: Checked, centres: Array) -> tuple[Indices, Floats]:
 
 def cluster_means(
     X: Checked, weights: Floats, labels: Indices, k: int
-) -> tuple[Floats, Floats, float]:
-    """The weight and the mean of each cluster, and the inertia about those means."""
+) -> tuple[Floats, Floats, Floats]:
+    """The weight, the mean and the inertia of each cluster."""
     if is_sparse(X):
         return sparse_moments(X, weights, labels, k)
     found = moments(X, "diag", weights, labels=labels, n_groups=k, n_threads=thread_count())
-    return found.counts, found.means, found.scatter.sum()
+    return found.counts, found.means, found.scatter.sum(axis=1)
 
 
-def _update(X: Checked, weights: Floats, labels: Indices, centres: Floats) -> tuple[Floats, float]:
-    """The new centres and their inertia. An empty cluster takes the row farthest from its centre."""
-    counts, means, inertia = cluster_means(X, weights, labels, len(centres))
-    empty = np.flatnonzero(counts == 0)
-    if len(empty):
-        distances = nearest_centres(X, centres)[1] * (weights > 0)
+class _Update:
+    """From labels to new centres and their inertia."""
+
+    def __init__(self, X: Checked, weights: Floats) -> None:
+        self.X, self.weights = X, weights
+        self.tally: Tally | None = None
+
+    def __call__(self, labels: Indices, centres: Floats) -> tuple[Floats, float]:
+        if self.tally is not None and (followed := self.tally.follow(labels)):
+            return followed
+        counts, means, scatter = cluster_means(self.X, self.weights, labels, len(centres))
+        if not counts.all():
+            labels = self.refilled(labels, centres, np.flatnonzero(counts == 0))
+            counts, means, scatter = cluster_means(self.X, self.weights, labels, len(centres))
+            means[counts == 0] = means[counts.argmax()]
+        follow = counts.all() and not is_sparse(self.X)
+        self.tally = Tally(self.X, self.weights, labels, counts, means, scatter) if follow else None
+        return means, scatter.sum()
+
+    def refilled(self, labels: Indices, centres: Floats, empty: Indices) -> Indices:
+        """Give each empty cluster one of the rows farthest from their centres."""
+        distances = nearest_centres(self.X, centres)[1] * (self.weights > 0)
         farthest = np.argpartition(distances, -len(empty))[: -len(empty) - 1 : -1]
         movable = distances[farthest] > 0
         labels = labels.copy()
         labels[farthest[movable]] = empty[movable]
-        counts, means, inertia = cluster_means(X, weights, labels, len(centres))
-        means[counts == 0] = means[counts.argmax()]
-    return means, inertia
+        return labels
 
 
 def lloyd(
@@ -65,12 +80,12 @@ def lloyd(
     monitor: Monitor,
 ) -> Clustering:
     """Alternate labels and means until the centres' squared moves sum to at most `tol`."""
-    search = Search(X, thread_count())
+    search, update = Search(X, thread_count()), _Update(X, weights)
     history: list[float] = []
     movement = np.inf
     while len(history) < max_iter and movement > tol:
         search.assign(centres)
-        means, inertia = _update(X, weights, search.labels, centres)
+        means, inertia = update(search.labels, centres)
         movement, centres = float(((means - centres) ** 2).sum()), means
         history.append(inertia)
         monitor.report(len(history), inertia)

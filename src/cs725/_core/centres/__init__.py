@@ -1,1 +1,1 @@
-"""Distances from rows to a few centres, for k-means."""
+"""The two steps of k-means: the nearest centre of each row, and the mean of each cluster."""

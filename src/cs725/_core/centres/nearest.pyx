@@ -10,7 +10,7 @@ from libc.math cimport INFINITY
 from libc.string cimport memcpy
 
 from cs725._core.matrix cimport Matrix, Row, row_at
-from cs725._core.runtime cimport Monitor, atomic_add, run_tasks, simd_level
+from cs725._core.runtime cimport Monitor, run_tasks, simd_level
 from cs725._core.tiles.tiles cimport SQUARED_DISTANCE, padded, tile_ops, tile_table
 
 import numpy as np
@@ -57,7 +57,7 @@ cdef class Search:
     cdef Monitor monitor
     cdef int n_threads
     cdef bint sparse
-    cdef Py_ssize_t n, d, k, row_size, task_rows, n_changed
+    cdef Py_ssize_t n, d, k, row_size, task_rows
     cdef const double[:, ::1] centres
     cdef const double[::1] norms, own_move, other_move
     cdef double[::1] panel, upper, lower
@@ -79,24 +79,20 @@ cdef class Search:
         self.centres = None
         return table
 
-    def assign(self, centres, bint afresh=False):
-        """Set `labels` to the nearest centres, and return how many of them changed.
-
-        With `afresh`, and at the first call, `upper_bounds` are the distances themselves.
-        """
-        if afresh or self.centres is None or len(centres) != self.k:
+    def assign(self, centres):
+        """Set `labels` to the nearest centres. The first call's `upper_bounds` are exact."""
+        if self.centres is None or len(centres) != self.k:
             self.label = self.labels = np.full(self.n, -1, np.intp)
             self.upper = self.upper_bounds = np.empty(self.n)
             self.lower = np.empty(self.n)
         else:
             step = centres - np.asarray(self.centres)
-            self.own_move = moves = np.sqrt(np.einsum("ij,ij->i", step, step)) * (1 + SLACK)
-            others = np.full(self.k, moves.max())
-            others[moves.argmax()] = np.sort(moves)[max(0, self.k - 2)]
-            self.other_move = others
-        self.table, self.n_changed = None, 0
+            self.own_move = moves = np.sqrt((step * step).sum(axis=1)) * (1 + SLACK)
+            order = moves.argsort()
+            self.other_move = others = np.full(self.k, moves[order[self.k - 1]])
+            others[order[self.k - 1]] = moves[order[max(0, self.k - 2)]]
+        self.table = None
         self.run(centres)
-        return self.n_changed
 
     cdef run(self, centres):
         if centres.ndim != 2 or not len(centres) or centres.shape[1] != self.d:
@@ -115,13 +111,15 @@ cdef class Search:
         if self.sparse:
             self.norms = np.einsum("ij,ij->i", self.centres, self.centres)
             self.panel = np.empty(padded(self.k) * self.d)
-            self.tiles.pack(<const double**>&self.pointers[0, self.k], self.k, self.d, &self.panel[0])
+            self.tiles.pack(
+                <const double**>&self.pointers[0, self.k], self.k, self.d, &self.panel[0]
+            )
         self.monitor = Monitor()
         with nogil:
             run_tasks(search_task, <void*>self, n_tasks, n_threads, self.monitor)
         self.monitor.check()
 
-    cdef double** measure(self, const Py_ssize_t* batch, Py_ssize_t size, int thread) noexcept nogil:
+    cdef double** measure(self, Py_ssize_t* batch, Py_ssize_t size, int thread) noexcept nogil:
         """Return a line of squared distances for each centre, to the rows in `batch`."""
         cdef double** lines = <double**>&self.pointers[thread, 0]
         cdef double* work = &self.scratch[thread, BATCH * self.k]
@@ -151,33 +149,34 @@ cdef class Search:
                     lines[c][i] = direct_distance(row, &self.centres[c, 0], self.d)
         return lines
 
-    cdef void settle(self, const Py_ssize_t* batch, Py_ssize_t size, int thread) noexcept nogil:
+    cdef void settle(self, Py_ssize_t* batch, Py_ssize_t size, int thread) noexcept nogil:
         cdef double** lines = self.measure(batch, size, thread)
         cdef double[BATCH] index, least, second
-        cdef Py_ssize_t i, c, n_changed = 0
+        cdef Py_ssize_t i, c
         if self.table is not None:
             for c in range(self.k):
                 memcpy(&self.table[c, batch[0]], lines[c], size * sizeof(double))
             return
         nearest_ops_for(simd_level()).two_least(lines, self.k, size, index, least, second)
         for i in range(size):
-            n_changed += self.label[batch[i]] != <Py_ssize_t>index[i]
             self.label[batch[i]] = <Py_ssize_t>index[i]
             self.upper[batch[i]] = least[i]
             self.lower[batch[i]] = second[i] * (1 - SLACK) if second[i] < INFINITY else 0
-        atomic_add(&self.n_changed, n_changed)
 
     cdef void task(self, Py_ssize_t task, int thread) noexcept nogil:
         cdef Py_ssize_t[BATCH] batch
         cdef Py_ssize_t i, size = 0
+        cdef bint bounded = self.table is None and self.label[task * self.task_rows] >= 0
+        cdef double upper, lower
         for i in range(task * self.task_rows, min((task + 1) * self.task_rows, self.n)):
             batch[size] = i
-            if self.table is not None or self.label[i] < 0:
-                size += 1
+            if bounded:
+                upper = self.upper[i] + self.own_move[self.label[i]]
+                lower = self.lower[i] - self.other_move[self.label[i]]
+                self.upper[i], self.lower[i] = upper, lower
+                size += not upper < lower
             else:
-                self.upper[i] += self.own_move[self.label[i]]
-                self.lower[i] -= self.other_move[self.label[i]]
-                size += not self.upper[i] < self.lower[i]
+                size += 1
             if size == BATCH:
                 self.settle(batch, size, thread)
                 size = 0
@@ -187,30 +186,3 @@ cdef class Search:
 
 cdef void search_task(void* search, Py_ssize_t task, int thread) noexcept nogil:
     (<Search>search).task(task, thread)
-
-
-def sparse_moments(X, const double[::1] weights, const Py_ssize_t[::1] labels, Py_ssize_t k):
-    """Return the weight and mean of each cluster of CSR rows, and the inertia about those means."""
-    cdef Matrix matrix = Matrix(X)
-    cdef Py_ssize_t i, j, n = X.shape[0]
-    if len(weights) != n or len(labels) != n or np.min(labels) < 0 or np.max(labels) >= k:
-        raise ValueError("There must be a weight and a label below k for each row.")
-    counts = np.bincount(labels, weights, k)
-    means, stored = np.zeros((2, k, X.shape[1]))
-    cdef double[:, ::1] mean = means, stored_weight = stored
-    cdef double[::1] count = counts
-    cdef double difference, share, inertia = 0
-    cdef Row row
-    with nogil:
-        for i in range(n):
-            row = row_at(&matrix.rows, i)
-            share = weights[i] / count[labels[i]] if weights[i] > 0 else 0
-            for j in range(row.size):
-                mean[labels[i], row.columns[j]] += share * row.values[j]
-        for i in range(n):
-            row = row_at(&matrix.rows, i)
-            for j in range(row.size):
-                difference = row.values[j] - mean[labels[i], row.columns[j]]
-                inertia += weights[i] * difference * difference
-                stored_weight[labels[i], row.columns[j]] += weights[i]
-    return counts, means, inertia + np.einsum("ij,ij,ij->", counts[:, None] - stored, means, means)

@@ -1,0 +1,22 @@
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+_Floats: TypeAlias = NDArray[np.float64]
+
+class Tally:
+    def __init__(
+        self,
+        X: _Floats,
+        weights: _Floats,
+        labels: NDArray[np.intp],
+        counts: _Floats,
+        means: _Floats,
+        scatter: _Floats,
+    ) -> None: ...
+    def follow(self, labels: NDArray[np.intp]) -> tuple[_Floats, float] | None: ...
+
+def sparse_moments(
+    X: Any, weights: _Floats, labels: NDArray[np.intp], k: int
+) -> tuple[_Floats, _Floats, _Floats]: ...
