@@ -13,19 +13,19 @@ cdef extern from "tiles/tile_ops.h" nogil:
 
     ctypedef struct tile_ops:
         Py_ssize_t strip
-        void pack(const double** points, Py_ssize_t n, Py_ssize_t depth, double* panel)
+        void pack(const double** points, Py_ssize_t n, Py_ssize_t depth, double* panel) nogil
         void tile(
             Measure measure, const double** rows, Py_ssize_t n_rows,
             const double* panel, Py_ssize_t n_points, Py_ssize_t depth, double** out,
-        )
+        ) nogil
         void sparse_dots(
             const double* values, const int32_t* columns, Py_ssize_t n_values,
             const double* panel, Py_ssize_t n_points, Py_ssize_t depth, double* out,
-        )
+        ) nogil
         void add_product(
             const double** rows, Py_ssize_t n_rows, const double* matrix, Py_ssize_t stride,
             Py_ssize_t n_columns, Py_ssize_t depth, double** out,
-        )
+        ) nogil
         void exp(double* values, Py_ssize_t n) noexcept nogil
         void log(double* values, Py_ssize_t n) noexcept nogil
 
