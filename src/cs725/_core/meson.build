@@ -3,6 +3,7 @@ modules = [{'pyx': files('runtime.pyx')}, {'pyx': files('matrix.pyx')}]
 subdir('centres')
 subdir('gaussian')
 subdir('margin')
+subdir('neighbors')
 subdir('tiles')
 subdir('chain')
 

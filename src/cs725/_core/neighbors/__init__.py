@@ -1,0 +1,1 @@
+"""Exact neighbour search and kernel sums: a kd-tree, and brute force."""

@@ -1,0 +1,44 @@
+from libc.stdint cimport uint32_t, uint64_t
+
+
+cdef extern from "neighbors/distance_ops.h" nogil:
+    enum:
+        RUN
+        SCREEN_ROWS
+        SCREEN_RUN
+
+    ctypedef enum Term:
+        SQUARE
+        ABSOLUTE
+        LARGEST
+        POWER
+        UNEQUAL
+
+    ctypedef struct Terms:
+        Term term
+        double power
+        const double* weights
+        Py_ssize_t n_features
+
+    ctypedef struct distance_ops:
+        uint64_t (*to_points)(const Terms*, const double* query, const double* block,
+                              Py_ssize_t stride, Py_ssize_t m, double limit,
+                              double* out) noexcept nogil
+        uint64_t (*to_boxes)(const Terms*, const double* query, const double* boxes, Py_ssize_t m,
+                             double limit, double* out) noexcept nogil
+        uint64_t (*across_boxes)(const Terms*, const double* query, const double* boxes,
+                                 Py_ssize_t m, double limit, double* out) noexcept nogil
+        void (*to_rows)(const Terms*, const double* query, const double* matrix,
+                        const Py_ssize_t* rows, Py_ssize_t m, double* out) noexcept nogil
+        void (*add_exponentials)(double* values, const double* log_weights, Py_ssize_t m,
+                                 double rate, double* total, double* shift) noexcept nogil
+        double (*narrow)(const double* x, const double* center, const double* scale, Py_ssize_t d,
+                         float* out) noexcept nogil
+        Py_ssize_t panel_width
+        void (*screen)(const float* queries, const float* panels, const float* offsets,
+                       Py_ssize_t n_panels, Py_ssize_t d, const float* limits, float* values,
+                       uint32_t* flags) noexcept nogil
+
+    const distance_ops* distance_ops_for(int level)
+    double add_term(const Terms* terms, double total, double gap, Py_ssize_t j)
+    int lowest_bit(uint64_t bits)

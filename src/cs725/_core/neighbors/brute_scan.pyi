@@ -1,0 +1,18 @@
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cs725._core.neighbors.searching import Search
+
+class DenseScan(Search):
+    def __init__(
+        self, points: NDArray[np.float64], queries: NDArray[np.float64], norm: Any, n_threads: int
+    ) -> None: ...
+
+class GivenScan(Search):
+    def __init__(self, reduced: NDArray[np.float64], norm: Any, n_threads: int) -> None: ...
+
+def project(
+    X: NDArray[np.float64], center: NDArray[np.float64], matrix: NDArray[np.float64]
+) -> NDArray[np.float64]: ...

@@ -1,0 +1,18 @@
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cs725._core.neighbors.searching import Search
+
+class Screen(Search): ...
+
+class DenseScreen(Screen):
+    def __init__(
+        self, points: NDArray[np.float64], queries: NDArray[np.float64], norm: Any, n_threads: int
+    ) -> None: ...
+
+class SparseScreen(Screen):
+    def __init__(
+        self, points: Any, transposed: Any, queries: Any, norm: Any, n_threads: int
+    ) -> None: ...

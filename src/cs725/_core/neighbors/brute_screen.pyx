@@ -1,0 +1,342 @@
+"""Brute force that screens pairs by their dot products, and measures only the close ones.
+
+|q|^2 + |x|^2 - 2 q.x is within ``slack * (|q|^2 + |x|^2)`` of the squared distance. A point is
+dropped only if its lower bound exceeds the k-th least upper bound (or the radius), so the answer
+is that of measuring every pair. A bound that overflows becomes NaN, and drops nothing.
+"""
+
+cimport cython
+from libc.math cimport NAN, fabs
+from libc.stdint cimport uint32_t
+
+from cs725._core.matrix cimport Matrix, Row, row_at
+from cs725._core.neighbors._hits cimport (
+    NEAREST,
+    Hits,
+    offer,
+    reduced_limit,
+    replace_worst,
+    to_distance,
+    want_nearest,
+)
+from cs725._core.neighbors._ops cimport (
+    LARGEST,
+    SCREEN_ROWS,
+    SCREEN_RUN,
+    SQUARE,
+    Terms,
+    add_term,
+    lowest_bit,
+)
+from cs725._core.neighbors.searching cimport Search
+
+import numpy as np
+
+cdef enum:
+    MAX_BATCH = 1008
+    PANEL_BYTES = 200_000  # the points being screened stay in the second-level cache
+    BATCH_BYTES = 4_000_000
+
+cdef double LONGEST = 1e30  # squared lengths up to here cannot overflow a float32 dot product
+cdef double UNDERFLOW = 1e-30  # more than all that float32 loses to underflow
+
+
+cdef struct Shortlist:
+    # The points that one query has not been able to drop, and has not measured yet.
+    Py_ssize_t query
+    Hits hits
+    Hits ceilings  # the k least upper bounds
+    double limit  # no wanted point has a greater reduced distance
+    double length  # the query's, squared
+    double* floors
+    Py_ssize_t* rows
+    Py_ssize_t size
+
+
+@cython.auto_pickle(False)
+cdef class Screen(Search):
+    """Keeps the shortlists. A subclass supplies the bounds, and the exact distances."""
+
+    cdef Py_ssize_t capacity
+    cdef double[:, :, ::1] reals
+    cdef Py_ssize_t[:, :, ::1] integers
+
+    cdef int allocate_lists(self, Py_ssize_t n_lists) except -1:
+        self.capacity = 2 * self.k + 32
+        shape = (self.n_threads, n_lists, self.capacity + self.k)
+        self.reals, self.integers = np.empty(shape), np.empty(shape, dtype=np.intp)
+        return 0
+
+    cdef void measure(self, Py_ssize_t query, const Py_ssize_t* rows, Py_ssize_t m,
+                      double* out) noexcept nogil:
+        """Write the reduced distances from a query to m points."""
+
+    @cython.final
+    cdef void open_list(self, Shortlist* listed, Py_ssize_t query, int thread,
+                        Py_ssize_t slot) noexcept nogil:
+        self.open(query, &listed.hits)
+        listed.query, listed.limit, listed.size = query, listed.hits.limit, 0
+        listed.floors, listed.rows = &self.reals[thread, slot, 0], &self.integers[thread, slot, 0]
+        want_nearest(&listed.ceilings, listed.floors + self.capacity, listed.rows + self.capacity, self.k)
+
+    @cython.final
+    cdef inline void consider(self, Shortlist* listed, Py_ssize_t row, double floor,
+                              double ceiling) noexcept nogil:
+        if floor > listed.limit:
+            return
+        if self.mode == NEAREST and ceiling < listed.ceilings.worst:
+            replace_worst(&listed.ceilings, ceiling, row)
+            listed.limit = min(
+                listed.limit,
+                reduced_limit(&self.metric, to_distance(&self.metric, listed.ceilings.worst)),
+            )
+        listed.floors[listed.size], listed.rows[listed.size] = floor, row
+        listed.size += 1
+        if listed.size == self.capacity:
+            self.settle(listed, self.capacity * 3 // 4)
+
+    @cython.final
+    cdef void settle(self, Shortlist* listed, Py_ssize_t room) noexcept nogil:
+        """Drop the points that are now too far. If more than ``room`` are left, measure them."""
+        cdef Py_ssize_t i, kept = 0
+        for i in range(listed.size):
+            listed.floors[kept], listed.rows[kept] = listed.floors[i], listed.rows[i]
+            kept += not listed.floors[i] > listed.limit
+        listed.size = kept
+        if kept > room:
+            self.measure(listed.query, listed.rows, kept, listed.floors)
+            for i in range(kept):
+                offer(&listed.hits, &self.metric, listed.floors[i], listed.rows[i])
+            listed.size, listed.limit = 0, min(listed.limit, listed.hits.limit)
+
+    @cython.final
+    cdef void close_list(self, Shortlist* listed) noexcept nogil:
+        self.settle(listed, 0)
+        self.close(listed.query, &listed.hits)
+
+
+cdef struct Panels:
+    # Up to SCREEN_RUN consecutive points, in float32.
+    Py_ssize_t first
+    Py_ssize_t size
+    float* values
+    float offsets[SCREEN_RUN]  # (1 - slack) * the squared length
+
+
+@cython.final
+@cython.auto_pickle(False)
+cdef class DenseScreen(Screen):
+    """Screens in float32, after moving the points to the origin and scaling them to about 1."""
+
+    cdef const double[:, ::1] points, queries
+    cdef const double[::1] center, scale
+    cdef double unit  # the reduced distance of a scaled squared distance of 1
+    cdef double slack
+    cdef Py_ssize_t run_length
+    cdef float[:, ::1] narrow_queries, narrow_points
+
+    def __init__(self, points, queries, norm, int n_threads):
+        self.points, self.queries = points, queries
+        self.prepare(norm, points.shape, queries.shape, n_threads)
+        cdef Py_ssize_t d = self.points.shape[1]
+        if self.metric.terms.term != SQUARE or d > 1 << 20:
+            raise ValueError("Only sums of up to 2**20 squares can be screened.")
+        sample = points[:: len(points) // 64 + 1]
+        self.center = center = np.sort(sample, axis=0)[len(sample) // 2]
+        roots = np.ones(d) if norm.weights is None else np.sqrt(norm.weights)
+        exponent = np.clip(np.frexp(np.abs((sample - center) * roots).max())[1], -400, 400)
+        self.scale, self.unit = np.ldexp(roots, -exponent), np.ldexp(1.0, 2 * exponent)
+        # Narrowing rounds each factor once, and the sum d + 1 times, each time by 2**-24 of at
+        # most 2 (|q|^2 + |x|^2). The rest covers the offsets, the limits and float64's rounding.
+        self.slack = 1.1 * (2 * d + 16) * 2.0 ** -24
+        self.run_length = max(32, min(<Py_ssize_t>SCREEN_RUN, PANEL_BYTES // (4 * d) // 32 * 32))
+
+    cdef int allocate(self) except -1:
+        cdef Py_ssize_t d = self.points.shape[1]
+        self.share_out(max(1, min(<Py_ssize_t>MAX_BATCH, BATCH_BYTES // (4 * d + 48 * self.k))))
+        self.narrow_queries = np.zeros(
+            (self.n_threads, (self.batch_size + SCREEN_ROWS) * d), dtype=np.float32
+        )
+        self.narrow_points = np.zeros(
+            (self.n_threads, (self.run_length + 1) * d + 16), dtype=np.float32
+        )
+        return self.allocate_lists(self.batch_size)
+
+    cdef void measure(self, Py_ssize_t query, const Py_ssize_t* rows, Py_ssize_t m,
+                      double* out) noexcept nogil:
+        self.ops.to_rows(
+            &self.metric.terms, &self.queries[query, 0], &self.points[0, 0], rows, m, out
+        )
+
+    cdef void answer(self, Py_ssize_t start, Py_ssize_t stop, int thread) noexcept nogil:
+        cdef Shortlist lists[MAX_BATCH]
+        cdef Py_ssize_t q, d = self.points.shape[1], n_lists = stop - start
+        cdef float* queries = &self.narrow_queries[thread, 0]
+        cdef float* row = &self.narrow_points[thread, 0]
+        cdef Panels panels
+        panels.first, panels.values = 0, <float*>((<size_t>(row + d) + 63) // 64 * 64)
+        for q in range(n_lists):
+            self.open_list(&lists[q], start + q, thread, q)
+            lists[q].length = self.pack(
+                &self.queries[start + q, 0], -2, row, queries, q, SCREEN_ROWS
+            )
+        while panels.first < self.n_points:
+            if self.monitor.stopped():
+                return
+            panels.size = min(self.run_length, self.n_points - panels.first)
+            for q in range(panels.size):
+                panels.offsets[q] = (1 - self.slack) * self.pack(
+                    &self.points[panels.first + q, 0], 1, row, panels.values, q,
+                    self.ops.panel_width
+                )
+            q = 0
+            while q < n_lists:
+                self.screen(
+                    &panels, queries + q * d, lists + q, min(n_lists - q, <Py_ssize_t>SCREEN_ROWS)
+                )
+                q += SCREEN_ROWS
+            panels.first += panels.size
+        for q in range(n_lists):
+            self.close_list(&lists[q])
+
+    cdef inline double pack(self, const double* x, float factor, float* row, float* blocks,
+                            Py_ssize_t i, Py_ssize_t width) noexcept nogil:
+        """Make x item i of (d, width) blocks, and return its squared length."""
+        cdef Py_ssize_t j, d = self.points.shape[1]
+        cdef double length = self.ops.narrow(x, &self.center[0], &self.scale[0], d, row)
+        blocks += i // width * width * d + i % width
+        for j in range(d):
+            blocks[j * width] = factor * row[j]
+        return length if length < LONGEST else NAN
+
+    cdef void screen(self, const Panels* panels, const float* queries, Shortlist* lists,
+                     Py_ssize_t n_lists) noexcept nogil:
+        cdef float values[SCREEN_ROWS * SCREEN_RUN]
+        cdef uint32_t flags[SCREEN_ROWS * 32]
+        cdef float limits[SCREEN_ROWS]
+        cdef Py_ssize_t r, lane, i, width = self.ops.panel_width
+        cdef double limit, floor, spread, shrink = 1 - self.slack
+        cdef uint32_t flagged
+        for r in range(SCREEN_ROWS):
+            i = min(r, n_lists - 1)
+            limit = lists[i].limit / self.unit + UNDERFLOW - shrink * lists[i].length
+            limits[r] = limit + 2e-7 * fabs(limit)
+        self.ops.screen(
+            queries, panels.values, panels.offsets, (panels.size + width - 1) // width,
+            self.points.shape[1], limits, values, flags
+        )
+        for r in range(n_lists):
+            for lane in range(width):
+                flagged = flags[r * width + lane]
+                while flagged:
+                    i, flagged = lowest_bit(flagged) * width + lane, flagged & (flagged - 1)
+                    if i < panels.size:
+                        floor = values[r * SCREEN_RUN + i] + shrink * lists[r].length - UNDERFLOW
+                        spread = self.slack * (lists[r].length + panels.offsets[i] / shrink)
+                        self.consider(
+                            lists + r, panels.first + i, floor * self.unit - 1e-300,
+                            (floor + 2 * (spread + UNDERFLOW)) * self.unit + 1e-300
+                        )
+
+
+cdef double between_sparse(const Terms* terms, Row x, Row z) noexcept nogil:
+    """The features that both rows lack add exactly 0, so this equals the dense distance."""
+    cdef Py_ssize_t j, a = 0, b = 0
+    cdef bint in_x, in_z
+    cdef double total = 0
+    while a < x.size and b < z.size:
+        j = min(x.columns[a], z.columns[b])
+        in_x, in_z = x.columns[a] == j, z.columns[b] == j
+        total = add_term(terms, total, in_x * x.values[a] - in_z * z.values[b], j)
+        a, b = a + in_x, b + in_z
+    if a == x.size:
+        x, a = z, b
+    for j in range(a, x.size):
+        total = add_term(terms, total, x.values[j], x.columns[j])
+    return total
+
+
+cdef inline double length_of(const Terms* terms, Row x) noexcept nogil:
+    return between_sparse(terms, x, Row(NULL, NULL, 0))
+
+
+@cython.final
+@cython.auto_pickle(False)
+cdef class SparseScreen(Screen):
+    """Screens checked CSR rows through the points' transpose, which is also CSR.
+
+    A sum over the features is the sum for x alone, plus that for z alone, plus a correction for
+    each feature that both have. A maximum is not, so then every pair is measured.
+    """
+
+    cdef Matrix points, by_feature, queries
+    cdef double[::1] lengths
+    cdef double[:, ::1] corrections
+    cdef double slack
+
+    def __init__(self, points, transposed, queries, norm, int n_threads):
+        self.prepare(norm, points.shape, queries.shape, n_threads)
+        if transposed.shape != points.shape[::-1]:
+            raise ValueError("The transpose does not have the shape of the points.")
+        self.points, self.by_feature = Matrix(points), Matrix(transposed)
+        self.queries = Matrix(queries)
+        self.lengths = np.empty(self.n_points)
+        cdef Py_ssize_t i
+        with nogil:
+            for i in range(self.n_points):
+                self.lengths[i] = length_of(&self.metric.terms, row_at(&self.points.rows, i))
+        # No term of a pair exceeds 2**power times the larger of its two terms alone.
+        self.slack = (points.shape[1] + 8) * 2.0 ** (min(max(norm.power, 2), 900) - 50)
+        if self.metric.terms.term == LARGEST:
+            self.slack = NAN
+
+    cdef int allocate(self) except -1:
+        self.share_out(8)
+        self.corrections = np.zeros((self.n_threads, self.n_points))
+        return self.allocate_lists(1)
+
+    cdef void measure(self, Py_ssize_t query, const Py_ssize_t* rows, Py_ssize_t m,
+                      double* out) noexcept nogil:
+        cdef Row x = row_at(&self.queries.rows, query)
+        cdef Py_ssize_t i
+        for i in range(m):
+            out[i] = between_sparse(&self.metric.terms, x, row_at(&self.points.rows, rows[i]))
+
+    cdef void answer(self, Py_ssize_t start, Py_ssize_t stop, int thread) noexcept nogil:
+        cdef double* corrections = &self.corrections[thread, 0]
+        cdef double both, estimate
+        cdef Py_ssize_t q, i
+        cdef Shortlist listed
+        for q in range(start, stop):
+            if self.monitor.stopped():
+                return
+            self.open_list(&listed, q, thread, 0)
+            listed.length = length_of(&self.metric.terms, row_at(&self.queries.rows, q))
+            if self.metric.terms.term != LARGEST:
+                self.correct(row_at(&self.queries.rows, q), corrections)
+            for i in range(self.n_points):
+                both = listed.length + self.lengths[i]
+                estimate, corrections[i] = both + corrections[i], 0
+                both = both * self.slack + 1e-300 if both < 1e290 else NAN
+                self.consider(&listed, i, estimate - both, estimate + both)
+            self.close_list(&listed)
+
+    cdef void correct(self, Row query, double* corrections) noexcept nogil:
+        cdef const Terms* terms = &self.metric.terms
+        cdef Py_ssize_t a, b, j
+        cdef double x, z, alone
+        cdef Row having
+        for a in range(query.size):
+            j, x = query.columns[a], query.values[a]
+            having = row_at(&self.by_feature.rows, j)
+            if terms.term == SQUARE:
+                x *= -2 if terms.weights == NULL else -2 * terms.weights[j]
+                for b in range(having.size):
+                    corrections[having.columns[b]] += x * having.values[b]
+            else:
+                alone = add_term(terms, 0, x, j)
+                for b in range(having.size):
+                    z = having.values[b]
+                    corrections[having.columns[b]] += (
+                        add_term(terms, 0, x - z, j) - add_term(terms, alone, z, j)
+                    )

@@ -1,0 +1,182 @@
+#include "neighbors/distance_ops.h"
+
+#include "simd/vector.h"
+
+typedef enum { TO_POINT, NEAR_CORNER, FAR_CORNER } Target;
+
+/* The arguments of `measure` that are constants wherever it is inlined. */
+typedef struct {
+    Target target;
+    Term term;
+    int weighted;
+} Form;
+
+INLINE vec add_terms(Form form, const Terms *terms, vec total, vec gap, ptrdiff_t j) {
+    vec term = form.term == SQUARE    ? gap * gap
+               : form.term == UNEQUAL ? vselect(gap != 0, vsplat(1), vsplat(0))
+                                      : vabs(gap);
+    if (form.term == POWER)
+        for (int i = 0; i < LANES; i++) term[i] = raised(term[i], terms->power);
+    if (form.weighted) term *= terms->weights[j];
+    return form.term == LARGEST ? vmax(term, total) : total + term;
+}
+
+/* Measures `width` vectors of items at once, so that their sums overlap in the pipeline. */
+INLINE uint64_t measure_strip(Form form, int width, const Terms *terms, const double *query,
+                              const double *block, ptrdiff_t stride, double limit, double *out) {
+    const ptrdiff_t d = terms->n_features;
+    vec total[4] = {{0}};
+    for (ptrdiff_t j = 0; j < d; j++, block += stride) {
+        vec q = vsplat(query[j]);
+        UNROLL for (int v = 0; v < width; v++) {
+            vec gap = vload(block + v * LANES) - q;
+            if (form.target != TO_POINT) {
+                vec beyond = q - vload(block + d * stride + v * LANES);
+                gap = form.target == NEAR_CORNER ? vmax(vmax(gap, beyond), vsplat(0))
+                                                 : vmin(gap, beyond);
+            }
+            total[v] = add_terms(form, terms, total[v], gap, j);
+        }
+    }
+    uint64_t within = 0;
+    UNROLL for (int v = 0; v < width; v++) {
+        vstore(out + v * LANES, total[v]);
+        within |= (uint64_t)vat_most_bits(total[v], vsplat(limit)) << (v * LANES);
+    }
+    return within;
+}
+
+INLINE uint64_t measure(Form form, const Terms *terms, const double *query, const double *block,
+                        ptrdiff_t stride, ptrdiff_t m, double limit, double *out) {
+    uint64_t within = 0;
+    ptrdiff_t i = 0;
+#define STRIP(width) \
+    within |= measure_strip(form, width, terms, query, block + i, stride, limit, out + i) << i
+    if (form.term != POWER) {
+        for (; m - i > 3 * LANES; i += 4 * LANES) STRIP(4);
+        if (m - i > 2 * LANES) STRIP(3), i = m;
+        if (m - i > LANES) STRIP(2), i = m;
+    }
+    for (; i < m; i += LANES) STRIP(1);
+#undef STRIP
+    return within & (~(uint64_t)0 >> (64 - m));
+}
+
+#define FOR_TERM(target, term, call)                  \
+    case term:                                        \
+        return terms->weights ? call(((Form){target, term, 1})) : call(((Form){target, term, 0}))
+
+#define DISPATCH(target, call)           \
+    switch (terms->term) {               \
+    default:                             \
+        FOR_TERM(target, SQUARE, call);  \
+        FOR_TERM(target, ABSOLUTE, call); \
+        FOR_TERM(target, LARGEST, call); \
+        FOR_TERM(target, POWER, call);   \
+        FOR_TERM(target, UNEQUAL, call); \
+    }
+
+#define MEASURE(form) measure(form, terms, query, block, stride, m, limit, out)
+
+static uint64_t to_points(const Terms *terms, const double *query, const double *block,
+                          ptrdiff_t stride, ptrdiff_t m, double limit, double *out) {
+    DISPATCH(TO_POINT, MEASURE)
+}
+
+static uint64_t to_boxes(const Terms *terms, const double *query, const double *block, ptrdiff_t m,
+                         double limit, double *out) {
+    const ptrdiff_t stride = m;
+    DISPATCH(NEAR_CORNER, MEASURE)
+}
+
+static uint64_t across_boxes(const Terms *terms, const double *query, const double *block,
+                             ptrdiff_t m, double limit, double *out) {
+    const ptrdiff_t stride = m;
+    DISPATCH(FAR_CORNER, MEASURE)
+}
+
+/* Rows are measured four at a time, in scalar sums that overlap in the pipeline. */
+INLINE void measure_rows(Form form, const Terms *terms, const double *query, const double *matrix,
+                         const ptrdiff_t *rows, ptrdiff_t m, double *out) {
+    const ptrdiff_t d = terms->n_features;
+    const Terms fixed = {form.term, terms->power, form.weighted ? terms->weights : NULL, d};
+    for (ptrdiff_t i = 0; i < m; i += 4) {
+        const double *x[4];
+        double total[4] = {0};
+        UNROLL for (int r = 0; r < 4; r++) x[r] = matrix + d * rows[i + r < m ? i + r : i];
+        for (ptrdiff_t j = 0; j < d; j++)
+            UNROLL for (int r = 0; r < 4; r++)
+                total[r] = add_term(&fixed, total[r], x[r][j] - query[j], j);
+        UNROLL for (int r = 0; r < 4; r++)
+            if (i + r < m) out[i + r] = total[r];
+    }
+}
+
+static void to_rows(const Terms *terms, const double *query, const double *matrix,
+                    const ptrdiff_t *rows, ptrdiff_t m, double *out) {
+#define MEASURE_ROWS(form) measure_rows(form, terms, query, matrix, rows, m, out)
+    DISPATCH(TO_POINT, MEASURE_ROWS)
+}
+
+static void add_exponentials(double *values, const double *log_weights, ptrdiff_t m, double rate,
+                             double *total, double *shift) {
+    vec largest = vsplat(*shift), sum = {0};
+    for (ptrdiff_t i = 0; i < m; i += LANES) {
+        vec exponent = vload(values + i) * -rate;
+        if (log_weights) exponent += vload(log_weights + i);
+        exponent = vselect(vramp() < (double)(m - i), exponent, vsplat(-INFINITY));
+        vstore(values + i, exponent);
+        largest = vmax(exponent, largest);
+    }
+    double top = lane_max(largest);
+    if (top == -INFINITY) return;
+    if (top > *shift) *total *= exp(*shift - top), *shift = top;
+    /* exp(-600) is beneath notice, and keeps products clear of slow subnormal numbers. */
+    for (ptrdiff_t i = 0; i < m; i += LANES)
+        sum += vexp(vmax(vload(values + i) - top, vsplat(-600)));
+    *total += lane_sum(sum);
+}
+
+static double narrow(const double *x, const double *center, const double *scale, ptrdiff_t d,
+                     float *out) {
+    double length = 0;
+#pragma omp simd reduction(+ : length)
+    for (ptrdiff_t j = 0; j < d; j++) {
+        double value = (x[j] - center[j]) * scale[j];
+        out[j] = (float)value;
+        length += value * value;
+    }
+    return length;
+}
+
+#define PANEL_WIDTH (2 * FLOAT_LANES)
+typedef uint32_t bitvec __attribute__((vector_size(8 * LANES)));
+
+static void screen(const float *queries, const float *panels, const float *offsets,
+                   ptrdiff_t n_panels, ptrdiff_t d, const float *limits, float *values,
+                   uint32_t *flags) {
+    bitvec found[SCREEN_ROWS][2] = {{{0}}};
+    for (ptrdiff_t p = 0; p < n_panels; p++, offsets += PANEL_WIDTH, values += PANEL_WIDTH) {
+        fvec sum[SCREEN_ROWS][2];
+        UNROLL for (int r = 0; r < SCREEN_ROWS; r++)
+            UNROLL for (int v = 0; v < 2; v++) sum[r][v] = fvload(offsets + v * FLOAT_LANES);
+        _Pragma("GCC unroll 2") for (ptrdiff_t j = 0; j < d; j++, panels += PANEL_WIDTH) {
+            fvec left = fvload(panels), right = fvload(panels + FLOAT_LANES);
+            UNROLL for (int r = 0; r < SCREEN_ROWS; r++) {
+                fvec q = fvsplat(queries[j * SCREEN_ROWS + r]);
+                sum[r][0] = fvfma(q, left, sum[r][0]);
+                sum[r][1] = fvfma(q, right, sum[r][1]);
+            }
+        }
+        UNROLL for (int r = 0; r < SCREEN_ROWS; r++)
+            UNROLL for (int v = 0; v < 2; v++) {
+                fvstore(values + r * SCREEN_RUN + v * FLOAT_LANES, sum[r][v]);
+                found[r][v] |= ~(bitvec)(sum[r][v] > limits[r]) & (1u << p);
+            }
+    }
+    memcpy(flags, found, sizeof found);
+}
+
+SIMD_TABLE(distance_ops) = {
+    to_points, to_boxes, across_boxes, to_rows, add_exponentials, narrow, PANEL_WIDTH, screen,
+};

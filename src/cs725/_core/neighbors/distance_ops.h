@@ -1,0 +1,82 @@
+/* A reduced distance combines one term for each feature, in order, with no fused multiply-add.
+ * It therefore has the same bits whichever function computes it, at every SIMD level. Rounding is
+ * monotonic, so the same sum over the gaps to a box bounds the points inside it exactly. */
+#ifndef CS725_DISTANCE_OPS_H
+#define CS725_DISTANCE_OPS_H
+
+#include <math.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "simd/levels.h"
+
+#define RUN 64         /* the most points that one call measures */
+#define SCREEN_ROWS 6  /* queries that are screened together */
+#define SCREEN_RUN 256 /* the most points that they are screened against; a multiple of 32 */
+
+typedef enum { SQUARE, ABSOLUTE, LARGEST, POWER, UNEQUAL } Term;
+
+typedef struct {
+    Term term;
+    double power;
+    const double *weights; /* one for each feature, or NULL */
+    ptrdiff_t n_features;
+} Terms;
+
+static inline double raised(double base, double power) {
+    if (power > 8 || power != (int)power) return pow(base, power);
+    double result = base;
+    for (int i = 1; i < (int)power; i++) result *= base;
+    return result;
+}
+
+/* Adds feature j's term, for a difference `gap`, to a reduced distance. */
+static inline double add_term(const Terms *terms, double total, double gap, ptrdiff_t j) {
+    double term = terms->term == SQUARE    ? gap * gap
+                  : terms->term == POWER   ? raised(fabs(gap), terms->power)
+                  : terms->term == UNEQUAL ? gap != 0
+                                           : fabs(gap);
+    if (terms->weights) term *= terms->weights[j];
+    return terms->term == LARGEST ? (term > total ? term : total) : total + term;
+}
+
+static inline int lowest_bit(uint64_t bits) { return __builtin_ctzll(bits); }
+
+/* Blocks are feature-major: coordinate j of item i is at j * stride + i. Functions read and write
+ * whole vectors, up to 7 values past the m that count. */
+typedef struct {
+    /* Reduced distances to m <= RUN points. Bit i of the result is set if out[i] <= limit. */
+    uint64_t (*to_points)(const Terms *terms, const double *query, const double *block,
+                          ptrdiff_t stride, ptrdiff_t m, double limit, double *out);
+
+    /* To the nearest and to the farthest corner of m <= RUN boxes, which have stride m. */
+    uint64_t (*to_boxes)(const Terms *terms, const double *query, const double *boxes, ptrdiff_t m,
+                         double limit, double *out);
+    uint64_t (*across_boxes)(const Terms *terms, const double *query, const double *boxes,
+                             ptrdiff_t m, double limit, double *out);
+
+    /* To m chosen rows of a row-major matrix. Writes m values only. */
+    void (*to_rows)(const Terms *terms, const double *query, const double *matrix,
+                    const ptrdiff_t *rows, ptrdiff_t m, double *out);
+
+    /* Adds exp(log_weights[i] - rate * values[i]) to a sum held as total * exp(shift), raising
+     * shift to the largest exponent. log_weights may be NULL. Overwrites values. */
+    void (*add_exponentials)(double *values, const double *log_weights, ptrdiff_t m, double rate,
+                             double *total, double *shift);
+
+    /* out = (x - center) * scale in float32. Returns its squared length, from float64. */
+    double (*narrow)(const double *x, const double *center, const double *scale, ptrdiff_t d,
+                     float *out);
+
+    /* values[r][c] = offsets[c] + queries[r] . point c, for a (d, SCREEN_ROWS) block of queries
+     * and n_panels (d, panel_width) blocks. Bit p of flags[r][i] is set unless the value for
+     * point i of panel p exceeds limits[r]. Rows are SCREEN_RUN and panel_width long. */
+    ptrdiff_t panel_width;
+    void (*screen)(const float *queries, const float *panels, const float *offsets,
+                   ptrdiff_t n_panels, ptrdiff_t d, const float *limits, float *values,
+                   uint32_t *flags);
+} distance_ops;
+
+SIMD_DECLARE(distance_ops)
+
+#endif

@@ -1,0 +1,16 @@
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+def build(
+    X: NDArray[np.float64],
+    importance: NDArray[np.float64],
+    min_leaf: int,
+    max_leaf: int,
+    n_threads: int,
+) -> tuple[NDArray[np.float64], NDArray[np.int32], NDArray[np.int32], NDArray[np.float64]]: ...
+def group(
+    X: NDArray[np.float64], importance: NDArray[np.float64], size: int, n_threads: int
+) -> tuple[NDArray[np.float64], NDArray[np.int32]]: ...
+def unpack(arrays: Any) -> NDArray[np.float64]: ...

@@ -1,0 +1,26 @@
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cs725._core.neighbors.searching import Job
+
+KERNELS: tuple[str, ...]
+
+def log_kernels(kernel: str, scaled_distances: NDArray[np.float64]) -> NDArray[np.float64]: ...
+def weigh(
+    arrays: Any, weights: NDArray[np.float64]
+) -> tuple[NDArray[np.float64], NDArray[np.float64], NDArray[np.float64]]: ...
+
+class KernelSums(Job):
+    def __init__(
+        self, arrays: Any, weights: Any, queries: NDArray[np.float64], norm: Any, n_threads: int
+    ) -> None: ...
+    def logarithms(
+        self,
+        kernel: str,
+        bandwidth: float,
+        log_atol: float,
+        rtol: float,
+        left_out: NDArray[np.intp] | None,
+    ) -> NDArray[np.float64]: ...

@@ -1,0 +1,167 @@
+"""What the neighbour engines share: the metric, the threads and the form of the answers."""
+
+cimport cython
+from libc.stdint cimport INTPTR_MAX
+
+from cs725._core.neighbors._hits cimport (
+    CHEBYSHEV,
+    COSINE,
+    COUNT,
+    EUCLIDEAN,
+    GATHER,
+    HAMMING,
+    HAVERSINE,
+    MANHATTAN,
+    MAX_SORTED,
+    MINKOWSKI,
+    NEAREST,
+    SQEUCLIDEAN,
+    reduced_limit,
+    sift_down,
+    want_nearest,
+)
+from cs725._core.neighbors._ops cimport (
+    ABSOLUTE,
+    LARGEST,
+    POWER,
+    SQUARE,
+    UNEQUAL,
+    distance_ops_for,
+)
+from cs725._core.runtime cimport run_tasks, simd_level
+
+import numpy as np
+
+cdef dict KINDS = {
+    "euclidean": (EUCLIDEAN, SQUARE),
+    "sqeuclidean": (SQEUCLIDEAN, SQUARE),
+    "cosine": (COSINE, SQUARE),
+    "haversine": (HAVERSINE, SQUARE),
+    "manhattan": (MANHATTAN, ABSOLUTE),
+    "chebyshev": (CHEBYSHEV, LARGEST),
+    "minkowski": (MINKOWSKI, POWER),
+    "hamming": (HAMMING, UNEQUAL),
+}
+
+
+cdef void answer_batch(void* job, Py_ssize_t batch, int thread) noexcept nogil:
+    cdef Py_ssize_t size = (<Job>job).batch_size
+    (<Job>job).answer(batch * size, min((batch + 1) * size, (<Job>job).n_queries), thread)
+
+
+@cython.auto_pickle(False)
+cdef class Job:
+    """Queries that are answered in independent batches, under one metric."""
+
+    cdef int prepare(self, norm, points_shape, queries_shape, int n_threads) except -1:
+        """``norm`` has a ``kind``, the Minkowski ``power``, and feature ``weights`` or None."""
+        cdef const double[::1] weights = norm.weights
+        cdef Py_ssize_t d
+        self.n_points, d = points_shape
+        self.n_queries = queries_shape[0]
+        if d < 1 or queries_shape[1] != d or (weights is not None and weights.shape[0] != d):
+            raise ValueError("The points, the queries and the metric differ in their features.")
+        self.ops = distance_ops_for(simd_level())
+        self.metric.kind, self.metric.terms.term = KINDS[norm.kind]
+        self.metric.terms.power, self.metric.terms.n_features = norm.power, d
+        self.metric.terms.weights, self.metric.total_weight = NULL, d
+        if weights is not None:
+            self.feature_weights = norm.weights
+            self.metric.terms.weights, self.metric.total_weight = &weights[0], norm.weights.sum()
+        self.n_threads = n_threads if <double>self.n_queries * self.n_points * d > 2e5 else 1
+        return 0
+
+    cdef void share_out(self, Py_ssize_t largest_batch) noexcept:
+        """Choose equal batches, as many for each thread. No answer depends on its batch."""
+        cdef Py_ssize_t last = max(self.n_queries - 1, 0)
+        cdef Py_ssize_t n_rounds = last // (largest_batch * self.n_threads) + 1
+        self.batch_size = last // (n_rounds * self.n_threads) + 1
+
+    cdef int run(self) except -1:
+        cdef Py_ssize_t n_batches = (self.n_queries + self.batch_size - 1) // self.batch_size
+        self.monitor = Monitor()
+        with nogil:
+            run_tasks(answer_batch, <void*>self, n_batches, self.n_threads, self.monitor)
+        self.monitor.check()
+        return 0
+
+    cdef void answer(self, Py_ssize_t start, Py_ssize_t stop, int thread) noexcept nogil:
+        """Answer the queries from start to stop."""
+
+
+cdef void sort_hits(Hits* hits) noexcept nogil:
+    cdef double* distances = hits.distances
+    cdef Py_ssize_t* indices = hits.indices
+    cdef Py_ssize_t i, index
+    cdef double distance
+    for i in range(hits.capacity // 2 - 1, -1, -1):
+        sift_down(distances, indices, hits.capacity, i, distances[i], indices[i])
+    for i in range(hits.capacity - 1, 0, -1):
+        distance, index = distances[i], indices[i]
+        distances[i], indices[i] = distances[0], indices[0]
+        sift_down(distances, indices, i, 0, distance, index)
+
+
+@cython.auto_pickle(False)
+cdef class Search(Job):
+    """A search of some points from some queries. A subclass offers each query its candidates."""
+
+    def nearest(self, Py_ssize_t k):
+        """Return the distances and indices of each query's k nearest points, nearest first."""
+        if not 1 <= k <= self.n_points:
+            raise ValueError(f"k must be from 1 to the number of points, {self.n_points}.")
+        shape = (self.n_queries, k)
+        distances, indices = np.empty(shape), np.empty(shape, dtype=np.intp)
+        self.mode, self.k = NEAREST, k
+        self.distances, self.indices = distances.ravel(), indices.ravel()
+        self.allocate()
+        self.run()
+        return distances, indices
+
+    def count(self, const double[::1] radii):
+        """Return the number of points within each query's radius."""
+        if radii.shape[0] != self.n_queries:
+            raise ValueError("There must be one radius for each query.")
+        counts = np.zeros(self.n_queries, dtype=np.intp)
+        self.mode, self.k, self.radii, self.counts = COUNT, 0, radii, counts
+        self.allocate()
+        self.run()
+        return counts
+
+    def gather(self, bint by_distance):
+        """Return the distances and indices of the points just counted, query after query."""
+        if self.mode != COUNT:
+            raise ValueError("gather must follow count.")
+        self.offsets = offsets = np.append(0, np.cumsum(self.counts))
+        distances = np.zeros(offsets[self.n_queries])
+        indices = np.zeros(len(distances), dtype=np.intp)
+        self.mode, self.by_distance = GATHER, by_distance
+        self.distances, self.indices = distances, indices
+        self.run()
+        return distances, indices
+
+    cdef int allocate(self) except -1:
+        """Choose the batch size and make scratch space, now that k is known."""
+        self.share_out(64)
+        return 0
+
+    cdef void open(self, Py_ssize_t query, Hits* hits) noexcept nogil:
+        cdef Py_ssize_t at = query * self.k
+        cdef double radius
+        if self.mode == NEAREST:
+            want_nearest(hits, &self.distances[at], &self.indices[at], self.k)
+            return
+        radius = self.radii[query]
+        hits[0] = Hits(
+            self.mode, radius, INTPTR_MAX, reduced_limit(&self.metric, radius), NULL, NULL, 0, 0
+        )
+        if self.mode == GATHER:
+            at = self.offsets[query]
+            hits.distances, hits.indices = &self.distances[at], &self.indices[at]
+            hits.capacity = self.offsets[query + 1] - at
+
+    cdef void close(self, Py_ssize_t query, Hits* hits) noexcept nogil:
+        if self.mode == COUNT:
+            self.counts[query] = hits.size
+        elif self.by_distance if self.mode == GATHER else self.k > MAX_SORTED:
+            sort_hits(hits)

@@ -1,0 +1,14 @@
+"""Exact nearest neighbours, and Parzen density estimates."""
+
+from cs725.neighbors._density import KernelDensity
+from cs725.neighbors._kd_tree import KDTree
+from cs725.neighbors._nearest import NearestNeighbors
+from cs725.neighbors._voting import KNeighborsClassifier, KNeighborsRegressor
+
+__all__ = [
+    "KDTree",
+    "KNeighborsClassifier",
+    "KNeighborsRegressor",
+    "KernelDensity",
+    "NearestNeighbors",
+]

@@ -1,0 +1,62 @@
+"""Points that are searched by compiled brute force."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from cs725._base.machine import require_memory
+from cs725._base.sparse import is_sparse
+from cs725._base.types import Checked, Floats
+from cs725._core.neighbors.brute_scan import DenseScan
+from cs725._core.neighbors.brute_screen import DenseScreen, SparseScreen
+from cs725._core.neighbors.searching import Search
+from cs725.neighbors._index import NormIndex, densify
+from cs725.neighbors._norms import SUMS_OF_SQUARES, Norm
+
+
+def can_screen(norm: Norm, n_points: int, n_features: int) -> bool:
+    """Whether float32 screening applies, and can repay its preparation."""
+    return norm.kind in SUMS_OF_SQUARES and n_points * n_features >= 8192 and n_features <= 1 << 20
+
+
+@dataclass(eq=False, repr=False)
+class DenseIndex(NormIndex):
+    norm: Norm
+    points: Floats
+    originals: Floats | None  # the rows as given, if the norm maps them
+
+    @classmethod
+    def build(cls, X: Floats, norm: Norm) -> "DenseIndex":
+        return cls(norm, norm.embed(X, are_queries=False), X if norm.maps_rows else None)
+
+    def rows(self) -> Floats:
+        return self.points if self.originals is None else self.originals
+
+    def search(self, queries: Checked, n_threads: int) -> Search:
+        queries = self.norm.embed(densify(queries), are_queries=True)
+        screened = len(queries) >= 8 and can_screen(self.norm, *self.points.shape)
+        return (DenseScreen if screened else DenseScan)(self.points, queries, self.norm, n_threads)
+
+
+@dataclass(eq=False, repr=False)
+class SparseIndex(NormIndex):
+    norm: Norm
+    points: Any
+    transposed: Any
+    originals: Any
+
+    @classmethod
+    def build(cls, X: Checked, norm: Norm) -> "SparseIndex":
+        require_memory(16 * X.shape[1], "An index of the columns of X", "Drop the empty columns.")
+        points = norm.embed(X, are_queries=False)
+        if points is X:
+            points = X.copy()  # the engine follows its indices, which the caller could change
+        return cls(norm, points, points.T.tocsr(), X.copy() if norm.maps_rows else None)
+
+    def rows(self) -> Checked:
+        return self.points if self.originals is None else self.originals
+
+    def search(self, queries: Checked, n_threads: int) -> Search:
+        if not is_sparse(queries):
+            queries = type(self.points)(queries)
+        queries = self.norm.embed(queries, are_queries=True)
+        return SparseScreen(self.points, self.transposed, queries, self.norm, n_threads)

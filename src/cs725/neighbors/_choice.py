@@ -1,0 +1,112 @@
+"""Which structure searches which data."""
+
+from typing import Any
+
+import numpy as np
+
+from cs725._base.errors import warn
+from cs725._base.scalars import invalid
+from cs725._base.sparse import is_sparse
+from cs725._base.types import Floats
+from cs725.neighbors._brute_index import DenseIndex, SparseIndex, can_screen
+from cs725.neighbors._index import Index, densify
+from cs725.neighbors._norms import COMPILED_METRICS, Norm, make_norm
+from cs725.neighbors._pairwise_index import SCIPY_METRICS, PairwiseIndex
+from cs725.neighbors._tree_index import TreeIndex
+
+METRICS = (*COMPILED_METRICS, *SCIPY_METRICS, "nan_euclidean", "precomputed", "pyfunc")
+
+_FEW_POINTS = 256
+_FEW_FEATURES = 4
+_PROBES = 32
+_TRIAL_POINTS = 1024
+
+
+def check_metric(metric: Any, names: tuple[str, ...] = METRICS) -> None:
+    if not (metric in names if isinstance(metric, str) else callable(metric)):
+        raise invalid(
+            "metric", "a function, a kernel or one of " + ", ".join(sorted(names)), metric
+        )
+
+
+def check_metric_params(params: Any) -> dict[str, Any]:
+    if params is not None and not isinstance(params, dict):
+        raise invalid("metric_params", "a dict or None", params)
+    return dict(params or {})
+
+
+def is_compiled(metric: Any) -> bool:
+    return isinstance(metric, str) and metric in COMPILED_METRICS
+
+
+def build_pairwise(X: Any, metric: Any, params: dict[str, Any], algorithm: str) -> PairwiseIndex:
+    if algorithm == "kd_tree":
+        raise ValueError(f"A kd_tree cannot search by the metric {metric!r}. Use algorithm='auto'.")
+    if isinstance(metric, str) and metric == "pyfunc":
+        params = dict(params)
+        metric = params.pop("func", None)
+        if not callable(metric):
+            raise ValueError("The metric 'pyfunc' needs a function as metric_params['func'].")
+    return PairwiseIndex.build(X, metric, params)
+
+
+def _relative_cost(tree: TreeIndex, X: Floats, k: int) -> float:
+    """The time of a query in the tree, as a share of that of brute force.
+
+    Work is counted, not timed, so the choice is repeatable. The constants are nanoseconds.
+    """
+    probes = np.ascontiguousarray(X[:: len(X) // _PROBES + 1])
+    search = tree.search(probes, 1)
+    search.nearest(min(k + 1, len(X)))
+    work, d = search.tally, tree.n_features
+    term = 2.0 if tree.norm.kind == "minkowski" else 0.09
+    visits = 25 * (work["leaves"] + work["branches"])
+    in_tree = (visits + term * 1.3 * d * (work["points"] + 2.5 * work["boxes"])) / len(probes)
+    screened = can_screen(tree.norm, len(X), d)
+    pair = 0.06 + 0.021 * d if screened else 0.2 + term * d
+    return float(in_tree / (len(X) * pair + (25 if screened else 8) * k * np.log(len(X) / k + 1)))
+
+
+def _tree_if_faster(
+    X: Floats, norm: Norm, k: int, leaf_size: int, n_threads: int
+) -> TreeIndex | None:
+    """Try the tree on the data: its speed follows the intrinsic dimension, not the width."""
+    n, d = X.shape
+    if n <= _FEW_POINTS:
+        return None
+    if d <= _FEW_FEATURES and 64 * k < n:
+        return TreeIndex.build(X, norm, leaf_size, n_threads)
+    if d > 32 and n >= 4 * _TRIAL_POINTS:
+        # A tree that cannot prune an eighth of the rows is not worth building on all of them.
+        sample = np.ascontiguousarray(X[::8])
+        trial = TreeIndex.build(sample, norm, leaf_size, n_threads)
+        if _relative_cost(trial, sample, k // 8 + 1) > 3:
+            return None
+    tree = TreeIndex.build(X, norm, leaf_size, n_threads)
+    return tree if _relative_cost(tree, X, k) < 1 else None
+
+
+def build_index(
+    X: Any,
+    metric: Any,
+    params: dict[str, Any],
+    *,
+    algorithm: str,
+    leaf_size: int,
+    k: int,
+    n_threads: int,
+) -> Index:
+    """The structure that `algorithm` names or, for "auto" and "ball_tree", the fastest for k."""
+    if not is_compiled(metric):
+        return build_pairwise(X, metric, params, algorithm)
+    if metric in ("mahalanobis", "haversine"):
+        X = densify(X)
+    norm = make_norm(metric, params, X)
+    if is_sparse(X):
+        if algorithm in ("kd_tree", "ball_tree"):
+            warn("cannot use tree with sparse input: using brute force")
+        return SparseIndex.build(X, norm)
+    if algorithm == "kd_tree":
+        return TreeIndex.build(X, norm, leaf_size, n_threads)
+    tree = None if algorithm == "brute" else _tree_if_faster(X, norm, k, leaf_size, n_threads)
+    return tree or DenseIndex.build(X, norm)

@@ -1,0 +1,227 @@
+"""Parzen density estimation."""
+
+from typing import Any, Self
+
+import numpy as np
+
+from cs725._base.arrays import as_floats, check_shaped
+from cs725._base.estimator import Estimator
+from cs725._base.machine import require_memory
+from cs725._base.scalars import (
+    check_bool,
+    check_choice,
+    check_int,
+    check_random_state,
+    check_real,
+    invalid,
+)
+from cs725._base.targets import check_weights
+from cs725._base.types import Data, Floats
+from cs725._core.neighbors.kd_sums import KERNELS
+from cs725.neighbors._choice import (
+    METRICS,
+    build_pairwise,
+    check_metric,
+    check_metric_params,
+    is_compiled,
+)
+from cs725.neighbors._kd_tree import KDTree
+from cs725.neighbors._norms import square_root
+from cs725.neighbors._parzen import Windows, best_bandwidth
+from cs725.neighbors._windows import draw_offsets
+
+_METRICS = tuple(name for name in METRICS if name not in ("precomputed", "nan_euclidean"))
+
+
+class KernelDensity(Estimator):
+    """Parzen's density estimate: the weighted mean of a kernel placed on each training row.
+
+    The density at x is ``sum_i w_i K(d(x, x_i) / h) / (V h^n_features sum_i w_i)``, where V makes
+    it integrate to 1 under the Euclidean metric. Sums are taken in logarithms, so they are right
+    far into the tails.
+
+    Parameters
+    ----------
+    bandwidth : float, array-like or {"scott", "silverman", "loo"}, default=1.0
+        The width h. "scott" and "silverman" are rules for data of unit variance. "loo" maximises
+        the leave-one-out likelihood, leaving out all copies of a row together. A vector gives
+        each feature its own width. A symmetric matrix H is in squared units, like a covariance:
+        d / h becomes ``sqrt((x - x_i)' inv(H) (x - x_i))``. Both need the Euclidean metric.
+    algorithm : {"auto", "kd_tree", "ball_tree"}, default="auto"
+        The compiled metrics use a kd-tree. The others sum over every row, and refuse "kd_tree".
+    kernel : str, default="gaussian"
+        K: "gaussian", "tophat", "epanechnikov", "exponential", "linear" or "cosine".
+    metric : str or callable, default="euclidean"
+        The distance d, as in `NearestNeighbors`.
+    atol, rtol : float, default=0
+        The density is guaranteed to be within ``atol + rtol * density`` of the exact one.
+    breadth_first : bool, default=True
+        Has no effect.
+    leaf_size : int, default=40
+        As in `KDTree`.
+    metric_params : dict, optional
+        The metric's own parameters.
+
+    Attributes
+    ----------
+    bandwidth_ : float or ndarray
+        The bandwidth in use.
+    tree_ : KDTree or None
+        The training rows, if the metric is a compiled one.
+    n_features_in_ : int
+    feature_names_in_ : ndarray of str
+
+    Examples
+    --------
+    >>> from cs725.neighbors import KernelDensity
+    >>> model = KernelDensity(bandwidth="loo").fit([[0.0], [0.0], [2.0]])
+    >>> round(model.bandwidth_, 3)
+    2.0
+    >>> model.score_samples([[1.0], [100.0]]).round(1).tolist()
+    [-1.7, -1203.2]
+    """
+
+    bandwidth_: Any
+    tree_: KDTree | None
+
+    def __init__(
+        self,
+        *,
+        bandwidth: Any = 1.0,
+        algorithm: str = "auto",
+        kernel: str = "gaussian",
+        metric: Any = "euclidean",
+        atol: float = 0,
+        rtol: float = 0,
+        breadth_first: bool = True,
+        leaf_size: int = 40,
+        metric_params: dict[str, Any] | None = None,
+    ) -> None:
+        self.bandwidth = bandwidth
+        self.algorithm = algorithm
+        self.kernel = kernel
+        self.metric = metric
+        self.atol = atol
+        self.rtol = rtol
+        self.breadth_first = breadth_first
+        self.leaf_size = leaf_size
+        self.metric_params = metric_params
+
+    def _traits(self) -> dict[str, Any]:
+        return {"estimator_type": "density_estimator"}
+
+    def fit(self, X: Data, y: Data = None, sample_weight: Data = None) -> Self:
+        """Place a kernel on each row of X, weighted by `sample_weight`. `y` is ignored."""
+        check_choice(self.algorithm, "algorithm", ("auto", "kd_tree", "ball_tree"))
+        check_choice(self.kernel, "kernel", KERNELS)
+        check_metric(self.metric, _METRICS)
+        check_real(self.atol, "atol", at_least=0)
+        check_real(self.rtol, "rtol", at_least=0)
+        check_bool(self.breadth_first, "breadth_first")
+        check_int(self.leaf_size, "leaf_size", at_least=1)
+        metric, params = self.metric, check_metric_params(self.metric_params)
+        X = self._check_fit_matrix(X)
+        weights = None if sample_weight is None else check_weights(sample_weight, len(X)).copy()
+        self._shape: Floats | None = None  # maps a draw of unit bandwidth to an offset
+        if isinstance(self.bandwidth, str):
+            self.bandwidth_ = self._estimate_bandwidth(X, weights, params)
+        elif np.ndim(self.bandwidth) == 0:
+            self.bandwidth_ = check_real(self.bandwidth, "bandwidth", above=0)
+        else:
+            self.bandwidth_, self._shape = self._check_shaped_bandwidth(X.shape[1])
+            is_matrix = self._shape.ndim == 2
+            metric = "mahalanobis" if is_matrix else "seuclidean"
+            params = {"V": self.bandwidth_ if is_matrix else self.bandwidth_**2}
+        self._sample_weight = weights
+        self.tree_, self._windows = self._place_windows(X, weights, metric, params)
+        return self
+
+    def _place_windows(
+        self, X: Floats, weights: Floats | None, metric: Any, params: dict[str, Any]
+    ) -> tuple[KDTree | None, Windows]:
+        if is_compiled(metric):
+            tree = KDTree(X, self.leaf_size, metric, weights, **params)
+            return tree, tree._windows
+        index = build_pairwise(X.copy(), metric, params, self.algorithm)
+        return None, Windows.over(index, len(X), weights)
+
+    def _estimate_bandwidth(self, X: Floats, weights: Floats | None, params: Any) -> float:
+        rule = check_choice(self.bandwidth, "bandwidth", ("scott", "silverman", "loo"))
+        n, d = X.shape
+        if rule != "loo":
+            return float((n if rule == "scott" else n * (d + 2) / 4) ** (-1 / (d + 4)))
+        # A copy left in would make the likelihood grow without end as the bandwidth shrinks.
+        distinct, copy_of = np.unique(X, axis=0, return_inverse=True)
+        totals = np.bincount(copy_of.ravel(), None if weights is None else weights / weights.max())
+        distinct, totals = distinct[totals > 0], totals[totals > 0].astype(np.float64)
+        if len(distinct) < 2:
+            raise ValueError(
+                "bandwidth='loo' needs 2 distinct rows, but X has 1 sample, or only copies of it. "
+                "Give the bandwidth as a number."
+            )
+        windows = self._place_windows(distinct, totals, self.metric, params)[1]
+        return best_bandwidth(windows, totals, self.kernel)
+
+    def _check_shaped_bandwidth(self, d: int) -> tuple[Floats, Floats]:
+        """A vector or matrix bandwidth, and the factor S for which S S' is in squared units."""
+        if self.metric not in ("euclidean", "l2") or self.metric_params:
+            raise ValueError("A vector or matrix bandwidth needs the plain Euclidean metric.")
+        widths = as_floats(self.bandwidth, "bandwidth")
+        widths = check_shaped(widths, "bandwidth", (d,) if widths.ndim == 1 else (d, d)).copy()
+        if widths.ndim == 1:
+            if not 1e-150 < widths.min() <= widths.max() < 1e150:
+                raise invalid("bandwidth", "made of numbers from 1e-150 to 1e150", self.bandwidth)
+            return widths, widths
+        spread = np.sqrt(np.abs(widths.diagonal()))
+        if (np.abs(widths - widths.T) > 1e-8 * np.outer(spread, spread)).any():
+            raise ValueError("A bandwidth matrix must be symmetric.")
+        square_root(widths, "A bandwidth matrix", inverse=True)
+        return widths, np.linalg.cholesky(widths)
+
+    def _log_density(self, X: Floats, leave_out: bool = False) -> Floats:
+        bandwidth, log_divisor = 1.0, self._windows.log_total
+        if self._shape is None:
+            bandwidth = check_real(self.bandwidth_, "bandwidth_", above=0)
+        else:
+            log_divisor += np.log(
+                self._shape if self._shape.ndim == 1 else self._shape.diagonal()
+            ).sum()
+        return self._windows.log_density(
+            X,
+            self.kernel,
+            bandwidth,
+            log_divisor,
+            atol=self.atol,
+            rtol=self.rtol,
+            left_out=np.arange(len(X)) if leave_out else None,
+        )
+
+    def _left_out_log_density(self) -> Floats:
+        """The log density at each training row without that row's term. The divisor keeps it."""
+        return self._log_density(self._windows.index.rows(), leave_out=True)
+
+    def score_samples(self, X: Data) -> Floats:
+        """Return the log of the density at each row of X."""
+        return self._log_density(self._check_new_matrix(X))
+
+    def score(self, X: Data, y: Data = None) -> float:
+        """Return the total log-likelihood of the rows of X. `y` is ignored."""
+        return float(self.score_samples(X).sum())
+
+    def sample(self, n_samples: int = 1, random_state: Any = None) -> Floats:
+        """Draw `n_samples` rows from the estimate, with kernels that are round in X's space."""
+        self._require_fitted()
+        n, d = check_int(n_samples, "n_samples"), self.n_features_in_
+        kernel = check_choice(self.kernel, "kernel", KERNELS)
+        require_memory(32 * n * d, f"Drawing {n} rows", "Draw fewer at a time.")
+        rng, X = check_random_state(random_state), self._windows.index.rows()
+        uniform = rng.uniform(size=n)
+        if self._sample_weight is None:
+            centers = X[(uniform * len(X)).astype(np.intp)]
+        else:
+            totals = np.cumsum(self._sample_weight / self._sample_weight.max())
+            centers = X[np.searchsorted(totals, uniform * totals[-1])]
+        offsets = draw_offsets(kernel, n, d, rng)
+        if self._shape is not None and self._shape.ndim == 2:
+            return centers + offsets @ self._shape.T
+        return centers + offsets * self.bandwidth_

@@ -1,0 +1,111 @@
+"""What a search structure answers, and the part that the compiled ones share."""
+
+from abc import ABC, abstractmethod
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from cs725._base.arrays import as_floats
+from cs725._base.machine import require_memory
+from cs725._base.scalars import invalid
+from cs725._base.sparse import is_sparse
+from cs725._base.types import Array, Checked, Floats, Indices
+from cs725._core.neighbors.searching import Search
+from cs725.neighbors._norms import Norm, require_in_range
+
+
+class Neighborhoods(NamedTuple):
+    """The points within a radius of each query, one query after another."""
+
+    distances: Floats
+    indices: Indices
+    counts: Indices
+
+    def split(self, values: Array) -> Array:
+        """An object array that holds each query's part of the distances or the indices."""
+        ends = self.counts.cumsum().tolist()
+        parts = (values[start:end] for start, end in zip([0, *ends], ends))
+        return np.fromiter(parts, dtype=object, count=len(ends))
+
+    def keep(self, wanted: Array) -> "Neighborhoods":
+        kept_before = np.append(0, wanted.cumsum())[np.append(0, self.counts.cumsum())]
+        return Neighborhoods(self.distances[wanted], self.indices[wanted], np.diff(kept_before))
+
+
+class Index(ABC):
+    """Points that can be searched. Equal distances go to the lower index."""
+
+    @abstractmethod
+    def rows(self) -> Any:
+        """The points, as they were given."""
+
+    @abstractmethod
+    def nearest(self, queries: Any, k: int, n_threads: int) -> tuple[Floats, Indices]:
+        """The distances and indices of each query's k nearest points, nearest first."""
+
+    @abstractmethod
+    def within(self, queries: Any, radii: Floats, sort: bool, n_threads: int) -> Neighborhoods:
+        """The points at most its radius from each query: nearest first if `sort`."""
+
+
+class NormIndex(Index):
+    """Points under a compiled metric."""
+
+    norm: Norm
+
+    @abstractmethod
+    def search(self, queries: Checked, n_threads: int) -> Search:
+        """The engine, ready to run on these queries."""
+
+    def nearest(self, queries: Checked, k: int, n_threads: int) -> tuple[Floats, Indices]:
+        return self.finish_nearest(self.search(queries, n_threads), queries.shape[0], k)
+
+    def within(self, queries: Checked, radii: Floats, sort: bool, n_threads: int) -> Neighborhoods:
+        return self.finish_within(self.search(queries, n_threads), radii, sort)
+
+    def finish_nearest(self, search: Search, n_queries: int, k: int) -> tuple[Floats, Indices]:
+        require_room(n_queries * k)
+        distances, indices = search.nearest(k)
+        distances = self.norm.rescale(distances, 1)
+        require_in_range(distances[:, -1])
+        return distances, indices
+
+    def finish_count(self, search: Search, radii: Floats) -> Indices:
+        return search.count(self.norm.rescale(radii, -1))
+
+    def finish_within(self, search: Search, radii: Floats, sort: bool) -> Neighborhoods:
+        counts = self.finish_count(search, radii)
+        require_room(int(counts.sum()))
+        distances, indices = search.gather(sort)
+        distances = self.norm.rescale(distances, 1)
+        require_in_range(distances)
+        return Neighborhoods(distances, indices, counts)
+
+
+def check_radii(radius: Any, name: str, shape: tuple[int, ...]) -> Floats:
+    """One radius for each query of an array of queries, flat."""
+    radii = as_floats(radius, name)
+    if not (radii >= 0).all():
+        raise invalid(name, "non-negative", radius)
+    if radii.size != 1 and radii.shape != shape:
+        raise ValueError(f"{name} must be one number, or one for each query: shape {shape}.")
+    return np.full(shape, radii.item() if radii.size == 1 else radii).ravel()
+
+
+def require_room(n_neighbors: int) -> None:
+    require_memory(
+        16 * n_neighbors,
+        f"A list of {n_neighbors} neighbours",
+        "Ask for fewer neighbours or a smaller radius, or query fewer rows at a time.",
+    )
+
+
+def densify(X: Checked) -> Floats:
+    if not is_sparse(X):
+        return X
+    require_memory(
+        8 * X.shape[0] * X.shape[1],
+        "A dense copy of X",
+        "Fit on sparse rows, with a metric that takes them, or pass fewer rows at a time.",
+    )
+    return X.toarray()

@@ -1,0 +1,198 @@
+"""The compiled metrics. Each is a norm of the difference of two rows, after some map of the rows."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from cs725._base.arrays import check_shaped
+from cs725._base.scalars import check_real
+from cs725._base.sparse import is_sparse
+from cs725._base.types import Checked, Floats
+from cs725._core.neighbors.brute_scan import project
+
+ALIASES = {
+    "l2": "euclidean",
+    "l1": "manhattan",
+    "cityblock": "manhattan",
+    "infinity": "chebyshev",
+    "p": "minkowski",
+}
+PARAMETERS = {
+    "euclidean": ("w",),
+    "sqeuclidean": ("w",),
+    "manhattan": ("w",),
+    "chebyshev": ("w",),
+    "minkowski": ("p", "w"),
+    "seuclidean": ("V",),
+    "mahalanobis": ("V", "VI"),
+    "cosine": (),
+    "haversine": (),
+    "hamming": ("w",),
+}
+COMPILED_METRICS = (*PARAMETERS, *ALIASES)
+NAMED_POWERS = {1.0: "manhattan", 2.0: "euclidean", math.inf: "chebyshev"}
+SUMS_OF_SQUARES = ("euclidean", "sqeuclidean", "cosine", "haversine")
+
+_SAMPLED_ROWS = 256
+
+
+@dataclass
+class Norm:
+    """A metric as the engines take it, with the map that brings rows to them."""
+
+    kind: str
+    power: float = 2.0
+    weights: Floats | None = None
+    center: Floats | None = None  # rows become (row - center) @ factor
+    factor: Floats | None = None
+    exponent: int = 0  # rows are divided by 2**exponent, so that their powers stay in range
+
+    @property
+    def maps_rows(self) -> bool:
+        return self.kind in ("cosine", "haversine") or self.factor is not None or self.exponent != 0
+
+    def embed(self, X: Checked, are_queries: bool) -> Checked:
+        """The rows that the engines measure."""
+        if self.kind == "cosine":
+            return _unit_rows(X, are_queries)
+        if self.kind == "haversine":
+            latitude, longitude = X.T
+            ring = np.cos(latitude)
+            return np.column_stack(
+                [ring * np.cos(longitude), ring * np.sin(longitude), np.sin(latitude)]
+            )
+        if self.center is not None and self.factor is not None:
+            X = project(X, self.center, self.factor)
+        elif not self.exponent:
+            return X
+        with np.errstate(over="ignore"):
+            X = X * 2.0**-self.exponent
+        require_in_range(X.data if is_sparse(X) else X)
+        return X
+
+    def rescale(self, distances: Any, direction: int) -> Any:
+        """Distances in the user's unit (direction 1) from the engines' unit, or back (-1)."""
+        if not self.exponent:
+            return distances
+        degree = 2 if self.kind == "sqeuclidean" else 1
+        with np.errstate(over="ignore"):
+            return np.ldexp(distances, direction * degree * self.exponent)
+
+
+def require_in_range(values: Floats) -> None:
+    if not np.isfinite(values).all():
+        raise ValueError(
+            "Distances overflow float64: some rows are too far from the others for this metric. "
+            "Rescale X, or drop or clip its extreme values."
+        )
+
+
+def _unit_rows(X: Checked, are_queries: bool) -> Checked:
+    """Rows of length 1, between which the cosine distance is half the squared distance.
+
+    Two more columns give zero points and zero queries a direction of their own each, so that a
+    zero row is at distance 1 from every row.
+    """
+    n, d = X.shape
+    if is_sparse(X):
+        from scipy.sparse import csr_array
+
+        row = np.repeat(np.arange(n), np.diff(X.indptr))
+        largest = np.zeros(n)
+        np.maximum.at(largest, row, np.abs(X.data))
+        is_zero = largest == 0
+        values = X.data / (largest + is_zero)[row]
+        values /= np.sqrt(np.bincount(row, values * values, n) + is_zero)[row]
+        ends = X.indptr[1:][is_zero]
+        columns = np.insert(X.indices, ends, d + are_queries)
+        starts = X.indptr + np.append(0, is_zero.cumsum())
+        return csr_array((np.insert(values, ends, 1.0), columns, starts), shape=(n, d + 2))
+    unit = np.zeros((n, d + 2))
+    largest = np.maximum(X.max(axis=1), -X.min(axis=1))
+    unit[:, d + are_queries] = is_zero = largest == 0
+    np.divide(X, (largest + is_zero)[:, None], out=unit[:, :d])
+    unit /= np.sqrt(np.einsum("ij,ij->i", unit, unit))[:, None]
+    return unit
+
+
+def square_root(matrix: Floats, name: str, inverse: bool) -> Floats:
+    """A factor F with F F' equal to a positive semi-definite matrix, or to its inverse."""
+    # A unit diagonal keeps the small eigenvalues accurate when the features' units differ.
+    spread = np.sqrt(np.abs(matrix.diagonal()))
+    spread[spread == 0] = 1
+    scaled = matrix / spread / spread[:, None]
+    values, vectors = np.linalg.eigh((scaled + scaled.T) / 2)
+    noise = len(matrix) * np.finfo(float).eps * values[-1]
+    if values[0] <= noise if inverse else values[0] < -1e-8 * values[-1]:
+        raise ValueError(f"{name} must be positive {'' if inverse else 'semi-'}definite.")
+    if inverse:
+        return vectors / np.sqrt(values) / spread[:, None]
+    return vectors * np.sqrt(np.maximum(values, 0)) * spread[:, None]
+
+
+def _feature_weights(name: str, params: dict[str, Any], n_features: int) -> Floats | None:
+    if name == "seuclidean":
+        if params.get("V") is None:
+            raise ValueError("The metric 'seuclidean' needs V, the variance of each feature.")
+        variances = check_shaped(params["V"], "V", (n_features,))
+        if variances.min() < np.finfo(float).tiny:
+            raise ValueError("Every variance in V must be positive. Drop the constant features.")
+        return 1 / variances
+    if params.get("w") is None:
+        return None
+    weights = check_shaped(params["w"], "w", (n_features,))
+    if weights.min() < 0 or not weights.any():
+        raise ValueError("The feature weights w must be non-negative, and not all zero.")
+    return weights.copy()
+
+
+def _mahalanobis_factor(params: dict[str, Any], n_features: int) -> Floats:
+    name = "V" if params.get("VI") is None else "VI"
+    if params.get(name) is None:
+        raise ValueError(
+            "The metric 'mahalanobis' needs V, a covariance matrix, or its inverse VI."
+        )
+    matrix = check_shaped(params[name], name, (n_features, n_features))
+    return np.ascontiguousarray(square_root(matrix, name, inverse=name == "V"))
+
+
+def _safe_exponent(sample: Floats, power: float) -> int:
+    """0, unless the powers of values like these come near the ends of float64's range."""
+    exponent = math.frexp(np.abs(sample).max(initial=0))[1]
+    return max(-1000, min(exponent, 1000)) if abs(exponent) * power > 200 else 0
+
+
+def make_norm(metric: str, params: dict[str, Any], X: Checked) -> Norm:
+    """The norm for one of COMPILED_METRICS, suited to the points X."""
+    name, n_features = ALIASES.get(metric, metric), X.shape[1]
+    for key in params:
+        if key not in PARAMETERS[name]:
+            raise TypeError(
+                f"The metric {metric!r} has no parameter {key!r}. It takes {PARAMETERS[name]}."
+            )
+    norm = Norm(name, weights=_feature_weights(name, params, n_features))
+    if name == "haversine" and n_features != 2:
+        raise ValueError("Haversine distance only valid in 2 dimensions: latitude and longitude.")
+    if name in ("cosine", "haversine", "hamming"):
+        return norm
+    sample = X.data if is_sparse(X) else X
+    sample = sample[:: len(sample) // _SAMPLED_ROWS + 1]
+    if name == "minkowski":
+        norm.power = check_real(params.get("p", 2), "p", above=0, at_most=math.inf)
+        norm.kind = NAMED_POWERS.get(norm.power, name)
+    elif name in ("seuclidean", "mahalanobis"):
+        norm.kind = "euclidean"
+    if name == "mahalanobis":
+        norm.factor = _mahalanobis_factor(params, n_features)
+        norm.center = np.sort(sample, axis=0)[len(sample) // 2].copy()
+        sample = project(np.ascontiguousarray(sample), norm.center, norm.factor)
+    if norm.kind in ("manhattan", "chebyshev"):
+        norm.power = 1.0
+    if norm.kind == "chebyshev" and norm.weights is not None:
+        norm.weights = np.sign(norm.weights)  # the limit of w**(1/p)
+    if norm.weights is not None and not is_sparse(X):
+        sample = sample * norm.weights ** (1 / max(norm.power, 1))
+    norm.exponent = _safe_exponent(sample, norm.power)
+    return norm

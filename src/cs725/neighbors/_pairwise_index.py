@@ -1,0 +1,189 @@
+"""Points whose distances come from outside the engines, a block of queries at a time."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from cs725._base.sparse import is_sparse
+from cs725._base.types import Array, Checked, Floats, Indices
+from cs725._core.neighbors.brute_scan import GivenScan
+from cs725._core.neighbors.kd_sums import log_kernels
+from cs725.neighbors._index import Index, Neighborhoods, densify, require_room
+from cs725.neighbors._norms import Norm
+
+BOOLEAN_METRICS = (
+    "dice",
+    "jaccard",
+    "rogerstanimoto",
+    "russellrao",
+    "sokalmichener",
+    "sokalsneath",
+    "yule",
+)
+SCIPY_METRICS = (*BOOLEAN_METRICS, "braycurtis", "canberra", "correlation", "jensenshannon")
+
+_BLOCK_DISTANCES = 1 << 21
+_BLOCK_OPERATIONS = 1 << 25  # Ctrl-C is heard only between two calls of SciPy
+_AS_GIVEN = Norm("manhattan")
+
+
+def is_kernel(metric: Any) -> bool:
+    return callable(metric) and hasattr(metric, "diag")
+
+
+def count_rows(X: Any) -> int:
+    return X.shape[0] if hasattr(X, "shape") else len(X)
+
+
+def _scipy_distances(name: str, queries: Floats, points: Floats, params: dict[str, Any]) -> Floats:
+    from scipy.spatial.distance import cdist
+
+    pair: tuple[Array, Array] = (
+        (queries != 0, points != 0) if name in BOOLEAN_METRICS else (queries, points)
+    )
+    same_as: Any = "rogerstanimoto" if name == "sokalmichener" else name
+    distances = cdist(*pair, same_as, **params)
+    if name in ("braycurtis", "dice", "sokalsneath"):  # these give two zero rows 0 / 0
+        distances[np.ix_(~queries.any(axis=1), ~points.any(axis=1))] = 0
+    return distances
+
+
+def _nan_euclidean(queries: Floats, points: Floats) -> Floats:
+    """Over the features that both rows have, scaled up to all. With none, it is infinite."""
+    distances = np.full((len(queries), len(points)), np.inf)
+    for query, out in zip(queries, distances):
+        squares = np.square(points - query)
+        n_shared = len(query) - np.isnan(squares).sum(axis=1)
+        np.divide(len(query) * np.nansum(squares, axis=1), n_shared, out=out, where=n_shared > 0)
+    return np.sqrt(distances)
+
+
+def _called(function: Callable[..., Any], queries: Any, points: Any, params: Any) -> Floats:
+    def each_row(X: Checked) -> list[Any]:
+        return [X[i : i + 1] for i in range(X.shape[0])] if is_sparse(X) else list(X)
+
+    rows = each_row(points)
+    distances = np.empty((queries.shape[0], len(rows)))
+    for query, out in zip(each_row(queries), distances):
+        out[:] = np.ravel([function(query, row, **params) for row in rows])
+    return distances
+
+
+@dataclass(eq=False, repr=False)
+class PairwiseIndex(Index):
+    """`metric` is "precomputed", "nan_euclidean", one of SCIPY_METRICS, a kernel or a function."""
+
+    metric: Any
+    params: dict[str, Any]
+    points: Any
+    diagonal: Floats | None  # a kernel's k(x, x)
+
+    @classmethod
+    def build(cls, X: Any, metric: Any, params: dict[str, Any]) -> "PairwiseIndex":
+        if params and (is_kernel(metric) or metric in ("precomputed", "nan_euclidean")):
+            raise TypeError(f"The metric {metric!r} takes no metric_params. Got {params!r}.")
+        if isinstance(metric, str) and metric != "precomputed":
+            X = densify(X)
+        return cls(metric, params, X, metric.diag(X) if is_kernel(metric) else None)
+
+    def rows(self) -> Any:
+        return self.points
+
+    def _distances(self, queries: Any) -> Floats:
+        if self.diagonal is not None:
+            squares = self.metric.diag(queries)[:, None] + self.diagonal
+            squares -= 2 * self.metric(queries, self.points)
+            return np.sqrt(np.maximum(squares, 0, out=squares), out=squares)
+        if callable(self.metric):
+            return _called(self.metric, queries, self.points, self.params)
+        if self.metric == "precomputed":
+            return queries
+        if self.metric == "nan_euclidean":
+            return _nan_euclidean(densify(queries), self.points)
+        return _scipy_distances(self.metric, densify(queries), self.points, self.params)
+
+    def _blocks(self, queries: Any) -> Iterator[tuple[slice, Floats]]:
+        n_points = count_rows(self.points)
+        step = _BLOCK_DISTANCES // n_points
+        if isinstance(self.metric, str) and self.metric in SCIPY_METRICS:
+            step = min(step, _BLOCK_OPERATIONS // self.points.size)
+        for start in range(0, count_rows(queries), max(step, 1)):
+            block = slice(start, start + max(step, 1))
+            distances = np.ascontiguousarray(self._distances(queries[block]), np.float64)
+            if np.isnan(distances).any():
+                query, point = np.argwhere(np.isnan(distances))[0]
+                raise ValueError(
+                    f"The metric {self.metric!r} gives NaN between row {start + query} of X and "
+                    f"training row {point}. Drop such rows or choose another metric."
+                )
+            yield block, distances
+
+    def _precomputed_graph(self, queries: Any) -> Neighborhoods | None:
+        """The stored entries of a sparse matrix of distances, each row's nearest first."""
+        if not (
+            is_sparse(queries) and isinstance(self.metric, str) and self.metric == "precomputed"
+        ):
+            return None
+        counts = np.diff(queries.indptr).astype(np.intp)
+        order = np.lexsort((queries.data, np.repeat(np.arange(len(counts)), counts)))
+        return Neighborhoods(queries.data[order], queries.indices[order].astype(np.intp), counts)
+
+    def nearest(self, queries: Any, k: int, n_threads: int) -> tuple[Floats, Indices]:
+        graph = self._precomputed_graph(queries)
+        if graph is not None:
+            if graph.counts.min() < k:
+                raise ValueError(
+                    f"{k} neighbors per samples are required, but some samples have only "
+                    f"{graph.counts.min()} neighbors in the precomputed graph. Ask for fewer, or "
+                    "compute the graph with more."
+                )
+            first_k = queries.indptr[:-1, None] + np.arange(k)
+            return graph.distances[first_k], graph.indices[first_k]
+        shape = (count_rows(queries), k)
+        require_room(shape[0] * k)
+        distances, indices = np.empty(shape), np.empty(shape, dtype=np.intp)
+        for block, given in self._blocks(queries):
+            distances[block], indices[block] = GivenScan(given, _AS_GIVEN, n_threads).nearest(k)
+        return distances, indices
+
+    def within(self, queries: Any, radii: Floats, sort: bool, n_threads: int) -> Neighborhoods:
+        graph = self._precomputed_graph(queries)
+        if graph is not None:
+            return graph.keep(graph.distances <= np.repeat(radii, graph.counts))
+        parts, total = [], 0
+        for block, given in self._blocks(queries):
+            scan = GivenScan(given, _AS_GIVEN, n_threads)
+            counts = scan.count(radii[block])
+            total += int(counts.sum())
+            require_room(2 * total)
+            parts.append((*scan.gather(sort), counts))
+        return Neighborhoods(*map(np.concatenate, zip(*parts)))
+
+    def weigh(self, weights: Floats) -> Floats:
+        with np.errstate(divide="ignore"):
+            return np.log(weights)
+
+    def log_sums(
+        self,
+        queries: Floats,
+        weights: Floats | None,
+        kernel: str,
+        bandwidth: float,
+        n_threads: int,
+        *,
+        log_atol: float = -np.inf,
+        rtol: float = 0.0,
+        left_out: Indices | None = None,
+    ) -> Floats:
+        """As `TreeIndex.log_sums`. The sums are exact, and so within any tolerance."""
+        from scipy.special import logsumexp
+
+        sums = np.empty(len(queries))
+        for block, distances in self._blocks(queries):
+            terms = log_kernels(kernel, distances.ravel() / bandwidth).reshape(distances.shape)
+            if left_out is not None:
+                terms[np.arange(len(terms)), left_out[block]] = -np.inf
+            sums[block] = logsumexp(terms if weights is None else terms + weights, axis=1)
+        return sums

@@ -1,0 +1,157 @@
+"""The base of the estimators that look up nearest neighbours."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from cs725._base.config import thread_count
+from cs725._base.errors import warn
+from cs725._base.estimator import Estimator
+from cs725._base.scalars import check_choice, check_int, check_real
+from cs725._base.types import Data, Floats, Indices
+from cs725.neighbors._choice import build_index, check_metric, check_metric_params
+from cs725.neighbors._index import Neighborhoods
+from cs725.neighbors._kd_tree import KDTree
+from cs725.neighbors._norms import NAMED_POWERS
+from cs725.neighbors._pairwise_index import count_rows
+
+_ALGORITHMS = ("auto", "ball_tree", "kd_tree", "brute")
+
+
+class Searcher(Estimator):
+    """Keeps the training rows in an index, and finds the nearest of them."""
+
+    n_neighbors: Any
+    algorithm: str
+    leaf_size: int
+    metric: Any
+    p: Any
+    metric_params: dict[str, Any] | None
+    n_jobs: int | None
+
+    effective_metric_: Any
+    effective_metric_params_: dict[str, Any]
+    n_samples_fit_: int
+
+    def _traits(self) -> dict[str, Any]:
+        name = self.metric if isinstance(self.metric, str) else None
+        return super()._traits() | {
+            "sparse": True,
+            "pairwise": name == "precomputed",
+            "positive_only": name == "precomputed",
+            "allow_nan": name == "nan_euclidean",
+        }
+
+    def _resolve_metric(self) -> tuple[Any, dict[str, Any]]:
+        check_metric(self.metric)
+        params = check_metric_params(self.metric_params)
+        if self.p is not None:
+            check_real(self.p, "p", above=0, at_most=math.inf)
+            if "p" in params:
+                warn("Parameter p is found in metric_params, and overrides p.", SyntaxWarning)
+        if self.metric not in ("minkowski", "p"):
+            return self.metric, params
+        power = check_real(params.pop("p", self.p), "p", above=0, at_most=math.inf)
+        weights = params.pop("w", None)
+        if weights is None and power in NAMED_POWERS:
+            return NAMED_POWERS[power], params
+        return "minkowski", params | {"p": power, "w": weights}
+
+    def _check_rows(self, X: Data, fitting: bool) -> Any:
+        metric = self.effective_metric_
+        check = self._check_fit_matrix if fitting else self._check_new_matrix
+        name = metric if isinstance(metric, str) else None
+        return check(
+            X, sparse="csr", allow_nan=name == "nan_euclidean", non_negative=name == "precomputed"
+        )
+
+    def _check_training_rows(self, X: Data) -> Any:
+        """Settle the metric, and return X in the form that it measures."""
+        self.effective_metric_, self.effective_metric_params_ = self._resolve_metric()
+        if isinstance(X, (KDTree, Searcher)):
+            if isinstance(X, Searcher):
+                X._require_fitted()
+            X = X._index.rows()
+        X = self._check_rows(X, fitting=True)
+        self.n_samples_fit_ = count_rows(X)
+        if self.effective_metric_ == "precomputed" and X.shape[0] != X.shape[1]:
+            raise ValueError(f"Precomputed matrix must be square, but X has shape {X.shape}.")
+        return X
+
+    def _build_index(self, X: Any) -> None:
+        k = 5 if self.n_neighbors is None else self.n_neighbors
+        self._index: Any = build_index(
+            X,
+            self.effective_metric_,
+            self.effective_metric_params_,
+            algorithm=check_choice(self.algorithm, "algorithm", _ALGORITHMS),
+            leaf_size=check_int(self.leaf_size, "leaf_size", at_least=1),
+            k=check_int(k, "n_neighbors", at_least=1),
+            n_threads=thread_count(self.n_jobs),
+        )
+
+    def _queries(self, X: Data) -> Any:
+        self._require_fitted()
+        return self._index.rows() if X is None else self._check_rows(X, fitting=False)
+
+    def _nearest(self, X: Data, n_neighbors: int | None = None) -> tuple[Floats, Indices]:
+        queries, n_points = self._queries(X), self.n_samples_fit_
+        k = self.n_neighbors if n_neighbors is None else n_neighbors
+        k, n_queries = check_int(k, "n_neighbors", at_least=1), count_rows(queries)
+        if k + (X is None) > n_points:
+            raise ValueError(
+                f"Expected n_neighbors {'<' if X is None else '<='} n_samples_fit, but "
+                f"n_neighbors = {k}, n_samples_fit = {n_points}, n_samples = {n_queries}."
+            )
+        distances, indices = self._index.nearest(
+            queries, k + (X is None), thread_count(self.n_jobs)
+        )
+        if X is not None:
+            return distances, indices
+        others = indices != np.arange(n_queries)[:, None]
+        others[others.all(axis=1), -1] = False  # earlier copies of a row can crowd it out
+        return distances[others].reshape(-1, k), indices[others].reshape(-1, k)
+
+    def _graph(self, found: Neighborhoods, mode: str) -> Any:
+        from scipy.sparse import csr_matrix
+
+        values = found.distances if mode == "distance" else np.ones(len(found.indices))
+        starts = np.append(0, found.counts.cumsum())
+        shape = (len(found.counts), self.n_samples_fit_)
+        return csr_matrix((values, found.indices, starts), shape=shape)
+
+    def kneighbors(
+        self, X: Data = None, n_neighbors: int | None = None, return_distance: bool = True
+    ) -> Any:
+        """Find the nearest training rows to each row of X, nearest first.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_queries, n_features), optional
+            By default the training rows, none of which is then its own neighbour.
+        n_neighbors : int, optional
+            By default the model's.
+        return_distance : bool, default=True
+
+        Returns
+        -------
+        distances : ndarray of shape (n_queries, n_neighbors)
+            Only with `return_distance`.
+        indices : ndarray of shape (n_queries, n_neighbors)
+            Equal distances go to the lower index.
+        """
+        found = self._nearest(X, n_neighbors)
+        return found if return_distance else found[1]
+
+    def kneighbors_graph(
+        self, X: Data = None, n_neighbors: int | None = None, mode: str = "connectivity"
+    ) -> Any:
+        """Return `kneighbors` as a CSR matrix of shape (n_queries, n_samples_fit).
+
+        Its entries are ones if `mode` is "connectivity", or distances if it is "distance".
+        """
+        check_choice(mode, "mode", ("connectivity", "distance"))
+        distances, indices = self._nearest(X, n_neighbors)
+        counts = np.full(len(indices), indices.shape[1])
+        return self._graph(Neighborhoods(distances.ravel(), indices.ravel(), counts), mode)

@@ -1,0 +1,91 @@
+"""Points in a kd-tree."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from cs725._base.arrays import check_indices
+from cs725._base.types import Array, Checked, Floats, Indices
+from cs725._core.neighbors import kd_build, kd_sums
+from cs725._core.neighbors.kd_query import TreeSearch
+from cs725.neighbors._index import NormIndex, densify
+from cs725.neighbors._norms import Norm
+
+# Queries are put in spatial order, so that successive ones meet the same leaves in the cache.
+_GROUPED_FROM = 2048
+_GROUP_SIZE = 128
+_THREADED_BUILD = 1 << 14
+
+
+def _importance(norm: Norm, n_features: int) -> Floats:
+    """What each feature's variance is worth to the metric."""
+    if norm.weights is None:
+        return np.ones(n_features)
+    return (norm.weights / norm.weights.max()) ** (2 / norm.power)
+
+
+@dataclass(eq=False, repr=False)
+class TreeIndex(NormIndex):
+    """The arrays of ``_core/neighbors/_layout.pxd``. They hold the only copy of plain rows."""
+
+    norm: Norm
+    n_features: int
+    points: Floats
+    order: Array
+    nodes: Array
+    boxes: Floats
+    originals: Floats | None  # the rows as given, if the norm maps them
+
+    @classmethod
+    def build(cls, X: Floats, norm: Norm, leaf_size: int, n_threads: int) -> "TreeIndex":
+        points = norm.embed(X, are_queries=False)
+        n, d = points.shape
+        leaf_size = min(leaf_size, n)
+        arrays = kd_build.build(
+            points,
+            _importance(norm, d),
+            max(leaf_size // 2, 1),
+            2 * leaf_size,
+            n_threads if points.size > _THREADED_BUILD else 1,
+        )
+        return cls(norm, d, *arrays, X.copy() if norm.maps_rows else None)
+
+    def rows(self) -> Floats:
+        return kd_build.unpack(self) if self.originals is None else self.originals
+
+    def search(self, queries: Checked, n_threads: int) -> TreeSearch:
+        queries, rows = self.norm.embed(densify(queries), are_queries=True), None
+        if min(len(queries), len(self.order)) >= _GROUPED_FROM:
+            importance = _importance(self.norm, self.n_features)
+            queries, rows = kd_build.group(queries, importance, _GROUP_SIZE, n_threads)
+        return TreeSearch(self, queries, rows, self.norm, n_threads)
+
+    def weigh(self, weights: Floats) -> Any:
+        """The points' weights, in the form that `log_sums` takes."""
+        return kd_sums.weigh(self, weights)
+
+    def log_sums(
+        self,
+        queries: Floats,
+        weights: Any,
+        kernel: str,
+        bandwidth: float,
+        n_threads: int,
+        *,
+        log_atol: float = -math.inf,
+        rtol: float = 0.0,
+        left_out: Indices | None = None,
+    ) -> Floats:
+        """log of the sum over the points of weight * kernel(distance / bandwidth), for each query.
+
+        Query i's sum omits the point ``left_out[i]``.
+        """
+        if left_out is not None:
+            positions = np.zeros(len(self.order), dtype=np.intp)
+            positions[check_indices(self.order, "order", len(positions))] = range(len(positions))
+            left_out = positions[left_out]
+        queries = self.norm.embed(queries, are_queries=True)
+        sums = kd_sums.KernelSums(self, weights, queries, self.norm, n_threads)
+        return sums.logarithms(kernel, self.norm.rescale(bandwidth, -1), log_atol, rtol, left_out)

@@ -1,0 +1,296 @@
+"""Prediction by a weighted vote of the nearest neighbours."""
+
+from collections.abc import Iterator
+from typing import Any, Self
+
+import numpy as np
+
+from cs725._base.arrays import as_floats, is_float32
+from cs725._base.machine import require_memory
+from cs725._base.scalars import invalid
+from cs725._base.supervised import Classifier, Regressor
+from cs725._base.targets import (
+    check_labels,
+    check_targets,
+    check_weights,
+    class_weights,
+    encode_labels,
+)
+from cs725._base.types import Array, Data, Floats, Indices
+from cs725.neighbors._searcher import Searcher
+
+_BLOCK_VOTES = 1 << 20
+
+
+def _inverse_distances(distances: Floats, has_vote: Array | None) -> Floats:
+    """In proportion to 1 / distance. If some neighbours are at distance 0, they alone vote."""
+    if distances.min() < 0:
+        raise ValueError("weights='distance' needs a metric that is never negative.")
+    if has_vote is not None:
+        distances = np.where(has_vote, distances, np.inf)
+    nearest = distances.min(axis=1, keepdims=True)
+    weights = (distances == 0).astype(np.float64)
+    return np.divide(nearest, distances, out=weights, where=(distances > 0) & (distances < np.inf))
+
+
+class Voter(Searcher):
+    """Gives each neighbour a vote: a function of its distance, times its own weight."""
+
+    weights: Any
+
+    def _check_weights_rule(self) -> None:
+        rule = self.weights
+        if not (
+            rule in ("uniform", "distance")
+            if isinstance(rule, str)
+            else rule is None or callable(rule)
+        ):
+            raise invalid("weights", "'uniform', 'distance', a function or None", rule)
+
+    def _check_vote_weight(self, vote_weight: Data) -> Floats | None:
+        self._check_weights_rule()
+        if vote_weight is None:
+            return None
+        weights = check_weights(vote_weight, self.n_samples_fit_, "vote_weight")
+        return weights / weights.max()
+
+    def _votes(self, distances: Floats, indices: Indices, own: Floats | None) -> Floats | None:
+        """The weight of each neighbour's vote, or None if they are all equal."""
+        self._check_weights_rule()
+        votes = None if own is None else own[indices]
+        if callable(self.weights):
+            by_distance = as_floats(self.weights(distances), "The result of weights")
+            if by_distance.shape != indices.shape or not np.isfinite(by_distance).all():
+                raise ValueError(
+                    "The weights function must give a finite number for each distance."
+                )
+        elif self.weights == "distance":
+            by_distance = _inverse_distances(distances, None if votes is None else votes > 0)
+        else:
+            by_distance = None
+        if by_distance is not None:
+            votes = by_distance if votes is None else votes * by_distance
+        if votes is not None and not votes.sum(axis=1).all():
+            raise ValueError(
+                "All neighbors of some sample are getting zero weights. Raise n_neighbors, or "
+                "change weights, vote_weight or class_weight."
+            )
+        return votes
+
+
+class KNeighborsClassifier(Voter, Classifier):
+    """Predict the class with the greatest vote among the k nearest training rows.
+
+    A neighbour's vote is the product of `weights`, its ``vote_weight`` and its `class_weight`.
+    Equal distances go to the lower index, and equal votes to the first class.
+
+    Parameters
+    ----------
+    n_neighbors : int, default=5
+        k.
+    weights : {"uniform", "distance"} or callable, default="uniform"
+        Equal votes, votes of 1 / distance, or a function from an array of distances to votes.
+    algorithm, leaf_size, p, metric, metric_params, n_jobs
+        As in `NearestNeighbors`.
+    class_weight : dict or "balanced", optional
+        Multiplies the votes for each class. "balanced" gives every class the same total weight
+        over the training rows. With several outputs, it may be a list with an entry for each.
+
+    Attributes
+    ----------
+    classes_ : ndarray, or a list of them for several outputs
+    outputs_2d_ : bool
+        Whether there are several outputs.
+    effective_metric_, effective_metric_params_, n_samples_fit_, n_features_in_, feature_names_in_
+        As in `NearestNeighbors`.
+
+    Examples
+    --------
+    >>> from cs725.neighbors import KNeighborsClassifier
+    >>> X, y = [[0], [1], [2], [9]], ["a", "a", "b", "b"]
+    >>> KNeighborsClassifier(3).fit(X, y).predict([[1.2]])
+    array(['a'], dtype='<U1')
+    >>> KNeighborsClassifier(3).fit(X, y, vote_weight=[1, 1, 6, 1]).predict_proba([[1.2]])
+    array([[0.25, 0.75]])
+    """
+
+    classes_: Any
+
+    def __init__(
+        self,
+        n_neighbors: int = 5,
+        *,
+        weights: Any = "uniform",
+        algorithm: str = "auto",
+        leaf_size: int = 30,
+        p: float | None = 2,
+        metric: Any = "minkowski",
+        metric_params: dict[str, Any] | None = None,
+        n_jobs: int | None = None,
+        class_weight: Any = None,
+    ) -> None:
+        self.n_neighbors = n_neighbors
+        self.weights = weights
+        self.algorithm = algorithm
+        self.leaf_size = leaf_size
+        self.p = p
+        self.metric = metric
+        self.metric_params = metric_params
+        self.n_jobs = n_jobs
+        self.class_weight = class_weight
+
+    def _traits(self) -> dict[str, Any]:
+        return super()._traits() | {"multi_output": True, "multi_label": True}
+
+    def fit(self, X: Data, y: Data, vote_weight: Data = None) -> Self:
+        """Index the rows of X, with one label, or one for each output, in `y`.
+
+        `vote_weight` multiplies each row's vote. Unlike repeating the row, it does not change
+        which rows are the k nearest.
+        """
+        X = self._check_training_rows(X)
+        y = check_labels(y, self.n_samples_fit_, multi_output=True)
+        self.outputs_2d_ = y.ndim == 2 and y.shape[1] > 1
+        if not self.outputs_2d_ and y.ndim == 2:
+            y = check_labels(y, len(y))
+        own = self._check_vote_weight(vote_weight)
+        encoded = [encode_labels(labels) for labels in (y.T if self.outputs_2d_ else [y])]
+        self.classes_ = [classes for classes, _ in encoded] if self.outputs_2d_ else encoded[0][0]
+        self._codes = [codes for _, codes in encoded]
+        self._own_votes = [
+            own
+            if rule is None
+            else class_weights(rule, *output, own)[output[1]] * (1 if own is None else own)
+            for rule, output in zip(self._class_weight_rules(len(encoded)), encoded)
+        ]
+        self._build_index(X)
+        return self
+
+    def _class_weight_rules(self, n_outputs: int) -> list[Any]:
+        if not isinstance(self.class_weight, list):
+            return [self.class_weight] * n_outputs
+        if len(self.class_weight) != n_outputs:
+            raise invalid(
+                "class_weight", f"a list of {n_outputs}, one an output", self.class_weight
+            )
+        return self.class_weight
+
+    def _ballots(self, X: Data) -> Iterator[tuple[Array, Indices, Floats | None]]:
+        """For each output: its classes, and each neighbour's class and vote."""
+        distances, indices = self._nearest(X)
+        all_classes = self.classes_ if self.outputs_2d_ else [self.classes_]
+        for classes, codes, own in zip(all_classes, self._codes, self._own_votes):
+            yield classes, codes[indices], self._votes(distances, indices, own)
+
+    def predict(self, X: Data) -> Array:
+        """Return the winning class for each row of X.
+
+        If X is None, each training row is predicted from the others.
+        """
+        outputs = []
+        for classes, codes, votes in self._ballots(X):
+            winners, step = np.empty(len(codes), np.intp), _BLOCK_VOTES // len(classes) + 1
+            for start in range(0, len(codes), step):
+                rows = slice(start, start + step)
+                totals = _count(codes[rows], None if votes is None else votes[rows], len(classes))
+                winners[rows] = totals.argmax(axis=1)
+            outputs.append(classes[winners])
+        return np.column_stack(outputs) if self.outputs_2d_ else outputs[0]
+
+    def predict_proba(self, X: Data) -> Any:
+        """Return each class's share of the vote: an array, or a list with one for each output.
+
+        If X is None, each training row is predicted from the others.
+        """
+        outputs = []
+        for classes, codes, votes in self._ballots(X):
+            require_memory(16 * len(codes) * len(classes), "predict_proba", "Pass fewer rows.")
+            totals = _count(codes, votes, len(classes))
+            outputs.append(totals / totals.sum(axis=1, keepdims=True))
+        return outputs if self.outputs_2d_ else outputs[0]
+
+
+def _count(codes: Indices, votes: Floats | None, n_classes: int) -> Array:
+    """The total vote for each class, in a row for each query."""
+    size = len(codes) * n_classes
+    cells = codes + np.arange(0, size, n_classes)[:, None]
+    totals = np.bincount(cells.ravel(), None if votes is None else votes.ravel(), size)
+    return totals.reshape(-1, n_classes)
+
+
+class KNeighborsRegressor(Voter, Regressor):
+    """Predict the weighted mean of the targets of the k nearest training rows.
+
+    A neighbour's weight is the product of `weights` and its ``vote_weight``. Equal distances go
+    to the lower index.
+
+    Parameters
+    ----------
+    n_neighbors : int, default=5
+        k.
+    weights : {"uniform", "distance"} or callable, default="uniform"
+        Equal weights, 1 / distance, or a function from an array of distances to weights.
+    algorithm, leaf_size, p, metric, metric_params, n_jobs
+        As in `NearestNeighbors`.
+
+    Attributes
+    ----------
+    effective_metric_, effective_metric_params_, n_samples_fit_, n_features_in_, feature_names_in_
+        As in `NearestNeighbors`.
+
+    Examples
+    --------
+    >>> from cs725.neighbors import KNeighborsRegressor
+    >>> X, y = [[0], [1], [2], [9]], [0.0, 4.0, 8.0, 1.0]
+    >>> KNeighborsRegressor(2, weights="distance").fit(X, y).predict([[1.25]])
+    array([5.])
+    """
+
+    def __init__(
+        self,
+        n_neighbors: int = 5,
+        *,
+        weights: Any = "uniform",
+        algorithm: str = "auto",
+        leaf_size: int = 30,
+        p: float | None = 2,
+        metric: Any = "minkowski",
+        metric_params: dict[str, Any] | None = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.n_neighbors = n_neighbors
+        self.weights = weights
+        self.algorithm = algorithm
+        self.leaf_size = leaf_size
+        self.p = p
+        self.metric = metric
+        self.metric_params = metric_params
+        self.n_jobs = n_jobs
+
+    def _traits(self) -> dict[str, Any]:
+        return super()._traits() | {"multi_output": True}
+
+    def fit(self, X: Data, y: Data, vote_weight: Data = None) -> Self:
+        """Index the rows of X, with one target, or one for each output, in `y`.
+
+        `vote_weight` multiplies each row's weight in the mean. Unlike repeating the row, it does
+        not change which rows are the k nearest.
+        """
+        X = self._check_training_rows(X)
+        self._targets = check_targets(y, self.n_samples_fit_, multi_output=True).copy()
+        self._float32 = is_float32(y)
+        self._own_votes = self._check_vote_weight(vote_weight)
+        self._build_index(X)
+        return self
+
+    def predict(self, X: Data) -> Array:
+        """Return the weighted mean of the neighbours' targets, for each row of X.
+
+        If X is None, each training row is predicted from the others.
+        """
+        distances, indices = self._nearest(X)
+        votes = self._votes(distances, indices, self._own_votes)
+        columns = self._targets.reshape(len(self._targets), -1).T
+        means = np.column_stack([np.average(y[indices], axis=1, weights=votes) for y in columns])
+        means = means[:, 0] if self._targets.ndim == 1 else means
+        return means.astype(np.float32) if self._float32 and votes is None else means
