@@ -5,6 +5,7 @@ subdir('gaussian')
 subdir('margin')
 subdir('neighbors')
 subdir('tiles')
+subdir('counts')
 subdir('chain')
 
 # ---- every engine is listed above this line

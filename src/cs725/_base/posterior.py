@@ -1,0 +1,84 @@
+"""Classifiers that apply Bayes' rule to a score for each class."""
+
+from typing import Any
+
+import numpy as np
+
+from cs725._base.arrays import check_shaped, is_float32
+from cs725._base.config import thread_count
+from cs725._base.supervised import Classifier
+from cs725._base.types import Array, Data, Floats
+from cs725._core.counts import softmax_in_place
+
+
+def check_priors(priors: Data, name: str, n_classes: int) -> Floats:
+    """A copy of the weights that a user gave the classes. Their sum is positive."""
+    values = check_shaped(priors, name, (None,))
+    if len(values) != n_classes:
+        raise ValueError(
+            f"Number of priors must match number of classes. {name} has {len(values)} entries "
+            f"for {n_classes} classes."
+        )
+    if values.min() < 0 or not values.any():
+        raise ValueError(f"Priors must be non-negative, and not all zero. Got {name}={values}.")
+    return values.copy()
+
+
+def check_logs(values: Data, name: str, shape: tuple[int | None, ...]) -> Floats:
+    """`check_shaped` for fitted log probabilities, which may be -inf."""
+    logs = check_shaped(values, name, shape, finite=False)
+    if not logs.max(initial=0) < np.inf:
+        raise ValueError(f"{name} must hold log probabilities, but has NaN or +infinity.")
+    return logs
+
+
+def log_of(probabilities: Any) -> Floats:
+    """The logarithm, with -inf for zero and no warning."""
+    with np.errstate(divide="ignore"):
+        return np.asarray(np.log(probabilities, dtype=np.float64))
+
+
+class PosteriorClassifier(Classifier):
+    """A subclass gives `_class_scores`, and may say what to do about a row that no class fits."""
+
+    _impossible_remedy = "It lies too far from the training data: rescale X, or drop the row."
+
+    def _class_scores(self, X: Data) -> Floats:
+        """A new C-ordered array of log p(x, class), give or take a constant in each row."""
+        raise NotImplementedError
+
+    def _keeps_float32(self) -> bool:
+        return False
+
+    def _typed(self, result: Floats, X: Data) -> Array:
+        return result.astype(np.float32) if self._keeps_float32() and is_float32(X) else result
+
+    def _require_possible(self, greatest_scores: Floats) -> None:
+        possible = np.isfinite(greatest_scores)
+        if not possible.all():
+            raise ValueError(
+                f"Row {possible.argmin()} of X has zero probability under every class. "
+                + self._impossible_remedy
+            )
+
+    def predict(self, X: Data) -> Array:
+        """Return the most probable class of each row."""
+        scores = self._class_scores(X)
+        best = scores.argmax(axis=1)
+        self._require_possible(scores[np.arange(len(best)), best])
+        return np.asarray(self.classes_)[best]
+
+    def predict_proba(self, X: Data) -> Array:
+        """Return the probability of each class, in the order of ``classes_``, for each row."""
+        scores = self._class_scores(X)
+        self._require_possible(softmax_in_place(scores, thread_count()))
+        return self._typed(scores, X)
+
+    def predict_log_proba(self, X: Data) -> Array:
+        """Return the logarithm of `predict_proba`, accurate even where that underflows."""
+        scores = self._class_scores(X)
+        greatest = scores.max(axis=1)
+        self._require_possible(greatest)
+        scores -= greatest[:, None]
+        scores -= np.log(np.exp(scores).sum(axis=1, keepdims=True))
+        return self._typed(scores, X)

@@ -1,0 +1,231 @@
+"""A score for each row and class, and the probabilities that scores give."""
+
+from libc.math cimport INFINITY
+
+from cs725._core.matrix cimport Matrix, Row, Rows, row_at
+from cs725._core.runtime cimport Monitor, run_tasks
+from cs725._core.tiles.tiles cimport DOT, padded, tile_table
+
+import numpy as np
+
+
+cdef enum:
+    LEAST_THREADED_WORK = 1 << 17
+    BLOCK = 128  # rows in a task
+    TILE_ROWS = 8
+    CATEGORY_BLOCK = 4096  # many rows, so that a strip of the table is reused while in cache
+    CATEGORY_STRIP = 16
+
+
+cdef struct Scoring:
+    const Rows* rows
+    const double* table  # a row for each column or category; for dense products, a panel
+    const double* offsets
+    double* out
+    Py_ssize_t n_classes
+    # Products only.
+    bint binary
+    double threshold
+    double* scratch
+    Py_ssize_t scratch_size
+    double* residues  # for each task, 0 unless a product was not finite
+    # Categories only.
+    const Py_ssize_t* starts
+
+
+cdef inline double flag(double x, double threshold) noexcept nogil:
+    # x - x is 0, but carries NaN or infinity into the product as NaN.
+    return (1.0 if x > threshold else 0.0) + (x - x)
+
+
+cdef inline double store(Scoring* job, Py_ssize_t i, const double* products) noexcept nogil:
+    cdef Py_ssize_t c
+    cdef bint finite = True
+    for c in range(job.n_classes):
+        finite &= products[c] - products[c] == 0
+        job.out[i * job.n_classes + c] = products[c] + job.offsets[c]
+    return not finite
+
+
+cdef void dense_products(void* context, Py_ssize_t task, int thread) noexcept nogil:
+    cdef Scoring* job = <Scoring*>context
+    cdef Py_ssize_t d = job.rows.n_columns, width = padded(job.n_classes), r, j, height
+    cdef Py_ssize_t first = task * BLOCK, end = min(first + BLOCK, job.rows.n_rows)
+    cdef double* flags = job.scratch + thread * job.scratch_size + TILE_ROWS * width
+    cdef double threshold = job.threshold, residue = 0
+    cdef const double* values
+    cdef const double* rows[TILE_ROWS]
+    cdef double* products[TILE_ROWS]
+    while first < end:
+        height = min(<Py_ssize_t>TILE_ROWS, end - first)
+        values = job.rows.values + first * d
+        if job.binary:
+            for j in range(height * d):
+                flags[j] = flag(values[j], threshold)
+            values = flags
+        for r in range(height):
+            rows[r], products[r] = values + r * d, flags - (r + 1) * width
+        tile_table().tile(DOT, rows, height, job.table, job.n_classes, d, products)
+        for r in range(height):
+            residue += store(job, first + r, products[r])
+        first += height
+    job.residues[task] = residue
+
+
+cdef void sparse_products(void* context, Py_ssize_t task, int thread) noexcept nogil:
+    cdef Scoring* job = <Scoring*>context
+    cdef Py_ssize_t i, j, c, k = job.n_classes
+    cdef double* products = job.scratch + thread * job.scratch_size
+    cdef double x, first, second, residue = 0
+    cdef const double* entry
+    cdef Row row
+    for i in range(task * BLOCK, min((task + 1) * BLOCK, job.rows.n_rows)):
+        row = row_at(job.rows, i)
+        if k == 2:  # the sums stay in registers
+            first = second = 0
+            for j in range(row.size):
+                x = flag(row.values[j], job.threshold) if job.binary else row.values[j]
+                entry = job.table + 2 * <Py_ssize_t>row.columns[j]
+                first += x * entry[0]
+                second += x * entry[1]
+            products[0], products[1] = first, second
+        else:
+            for c in range(k):
+                products[c] = 0
+            for j in range(row.size):
+                x = flag(row.values[j], job.threshold) if job.binary else row.values[j]
+                entry = job.table + k * row.columns[j]
+                for c in range(k):
+                    products[c] += x * entry[c]
+        residue += store(job, i, products)
+    job.residues[task] = residue
+
+
+cdef panel_of(const double[:, ::1] points):
+    cdef Py_ssize_t n = points.shape[0], d = points.shape[1], c
+    cdef double[::1] panel = np.empty(padded(n) * d)
+    cdef size_t[::1] addresses = np.empty(n, np.uintp)
+    for c in range(n):
+        addresses[c] = <size_t>&points[c, 0]
+    tile_table().pack(<const double**>&addresses[0], n, d, &panel[0])
+    return panel
+
+
+def linear_scores(X, slopes, const double[::1] offsets, threshold=None, int n_threads=1):
+    """``X @ slopes.T + offsets``, and whether every product was finite. Offsets may be infinite.
+
+    With a `threshold`, a value counts as 1 if above it, else as 0. NaN or infinity in X leaves a
+    product that is not finite.
+    """
+    cdef Matrix matrix = Matrix(X)
+    cdef Py_ssize_t n = X.shape[0], d = X.shape[1], k = offsets.shape[0]
+    cdef bint dense = matrix.rows.starts == NULL
+    if slopes.shape != (k, d):
+        raise ValueError(f"The slopes must have shape {(k, d)}, not {slopes.shape}.")
+    if X.size * k < LEAST_THREADED_WORK:
+        n_threads = 1
+    cdef const double[::1] table = (
+        panel_of(np.ascontiguousarray(slopes)) if dense else slopes.T.ravel()
+    )
+    cdef Scoring job
+    job.binary = threshold is not None
+    job.threshold = threshold if job.binary else INFINITY
+    job.scratch_size = TILE_ROWS * (padded(k) + d * (dense and job.binary)) + 16
+    scores, residues = np.empty((n, k)), np.zeros((n + BLOCK - 1) // BLOCK)
+    cdef double[:, ::1] out = scores
+    cdef double[::1] residue = residues, scratch = np.empty(n_threads * job.scratch_size)
+    job.rows, job.table, job.offsets, job.n_classes = &matrix.rows, &table[0], &offsets[0], k
+    job.out, job.scratch, job.residues = &out[0, 0], &scratch[0], &residue[0]
+    cdef Monitor monitor = Monitor()
+    with monitor, nogil:
+        run_tasks(
+            dense_products if dense else sparse_products, &job, residue.shape[0], n_threads, monitor
+        )
+    return scores, not residues.any()
+
+
+cdef void look_up(void* context, Py_ssize_t task, int thread) noexcept nogil:
+    cdef Scoring* job = <Scoring*>context
+    cdef Py_ssize_t i, j, c, last, strip = 0, d = job.rows.n_columns, k = job.n_classes
+    cdef Py_ssize_t first = task * CATEGORY_BLOCK
+    cdef double x
+    cdef double* scores
+    cdef const double* entry
+    while strip < d:
+        for i in range(first, min(first + CATEGORY_BLOCK, job.rows.n_rows)):
+            scores = job.out + i * k
+            if strip == 0:
+                for c in range(k):
+                    scores[c] = job.offsets[c]
+            for j in range(strip, min(strip + CATEGORY_STRIP, d)):
+                x, last = job.rows.values[i * d + j], job.starts[j + 1] - job.starts[j] - 1
+                if x >= 0:
+                    entry = job.table + k * (job.starts[j] + (<Py_ssize_t>x if x < last else last))
+                    for c in range(k):
+                        scores[c] += entry[c]
+        strip += CATEGORY_STRIP
+
+
+def category_scores(X, const double[:, ::1] table, sizes, const double[::1] offsets, int n_threads):
+    """`offsets` plus, for each value of dense X, the row of `table` for its category.
+
+    `table` has ``sizes[j]`` rows for each column in turn. The last of them also serves every
+    greater value. NaN adds nothing.
+    """
+    cdef const double[:, ::1] dense = X
+    cdef Py_ssize_t n = dense.shape[0], d = dense.shape[1], k = offsets.shape[0]
+    cdef const Py_ssize_t[::1] starts = np.append(0, np.cumsum(sizes)).astype(np.intp)
+    if len(sizes) != d or np.min(sizes) < 1 or (table.shape[0], table.shape[1]) != (starts[d], k):
+        raise ValueError("The table does not fit the columns and the classes.")
+    cdef Matrix matrix = Matrix(X)
+    scores = np.empty((n, k))
+    cdef double[:, ::1] out = scores
+    cdef Scoring job
+    job.rows, job.table, job.offsets, job.n_classes = &matrix.rows, &table[0, 0], &offsets[0], k
+    job.out, job.starts = &out[0, 0], &starts[0]
+    cdef Monitor monitor = Monitor()
+    with monitor, nogil:
+        run_tasks(look_up, &job, (n + CATEGORY_BLOCK - 1) // CATEGORY_BLOCK, n_threads, monitor)
+    return scores
+
+
+cdef struct Softmax:
+    double* scores
+    double* tops
+    Py_ssize_t n_rows
+    Py_ssize_t n_classes
+
+
+cdef void normalize(void* context, Py_ssize_t task, int thread) noexcept nogil:
+    cdef Softmax* job = <Softmax*>context
+    cdef Py_ssize_t i, c, k = job.n_classes
+    cdef Py_ssize_t first = task * BLOCK, end = min(first + BLOCK, job.n_rows)
+    cdef double top, total
+    cdef double* row
+    for i in range(first, end):
+        row, top = job.scores + i * k, -INFINITY
+        for c in range(k):
+            top = row[c] if row[c] > top else top
+        for c in range(k):
+            row[c] -= top
+        job.tops[i] = top
+    tile_table().exp(job.scores + first * k, (end - first) * k)
+    for i in range(first, end):
+        row, total = job.scores + i * k, 0
+        for c in range(k):
+            total += row[c]
+        for c in range(k):
+            row[c] /= total
+
+
+def softmax_in_place(double[:, ::1] scores, int n_threads=1):
+    """Turn each row into probabilities. Returns its greatest score, which must be finite."""
+    greatest = np.empty(scores.shape[0])
+    cdef double[::1] tops = greatest
+    cdef Softmax job = Softmax(&scores[0, 0], &tops[0], scores.shape[0], scores.shape[1])
+    if job.n_rows * job.n_classes < LEAST_THREADED_WORK // 8:
+        n_threads = 1
+    cdef Monitor monitor = Monitor()
+    with monitor, nogil:
+        run_tasks(normalize, &job, (job.n_rows + BLOCK - 1) // BLOCK, n_threads, monitor)
+    return greatest

@@ -1,0 +1,1 @@
+modules += [{'pyx': files('_tallies.pyx')}, {'pyx': files('_class_scores.pyx')}]

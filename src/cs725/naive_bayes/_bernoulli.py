@@ -1,0 +1,169 @@
+"""Naive Bayes for features that are present or absent."""
+
+from typing import Any
+
+import numpy as np
+
+from cs725._base.arrays import require_finite
+from cs725._base.config import thread_count
+from cs725._base.missing import marginalizes
+from cs725._base.posterior import check_logs, log_of
+from cs725._base.scalars import check_real
+from cs725._base.types import Checked, Data, Floats, Indices
+from cs725._core.counts import class_sums, linear_scores
+from cs725.naive_bayes._discrete import (
+    Counts,
+    DiscreteNB,
+    log_shares,
+    split_impossible,
+    stored_values,
+)
+
+
+def _with_values(X: Checked, values: Floats) -> Checked:
+    if isinstance(X, np.ndarray):
+        return values
+    return type(X)((values, X.indices, X.indptr), shape=X.shape)
+
+
+class BernoulliNB(DiscreteNB):
+    """Naive Bayes for binary features.
+
+    The model is ``p(x, c) = prior[c] * prod_j theta[c, j]^x_j (1 - theta[c, j])^(1 - x_j)``. Of
+    the class's rows in which feature j is observed, let those with a 1 weigh `a` and all weigh
+    `b`. Then ``theta[c, j] = (a + alpha) / (b + 2 alpha)``. X may be sparse.
+
+    Parameters
+    ----------
+    alpha : float or array-like of shape (n_features,), default=1.0
+        What is added to each count. With 0, a value that a class never had rules it out.
+    binarize : float or None, default=0.0
+        A value above this counts as 1, and any other as 0. None takes X to be binary already.
+    force_alpha : bool, default=True
+        If False, an `alpha` below 1e-10 is raised to that, with a warning.
+    fit_prior : bool, default=True
+        Whether the classes' probabilities are their shares of the weight, or equal.
+    class_prior : array-like of shape (n_classes,), default=None
+        The probability of each class. It overrides `fit_prior`.
+    missing : {"error", "marginalize"}, default="error"
+        Whether NaN in X is refused, or integrated out in both fitting and prediction.
+
+    Attributes
+    ----------
+    feature_count_, feature_log_prob_ : ndarray of shape (n_classes, n_features)
+        The weight of the ones, and the logarithm of theta.
+    classes_ : ndarray of shape (n_classes,)
+        The labels.
+    class_count_, class_log_prior_ : ndarray of shape (n_classes,)
+        The weight and the log probability of each class.
+    n_features_in_ : int
+        The number of features.
+    feature_names_in_ : ndarray of shape (n_features,)
+        The names of the features, if X had them.
+
+    Examples
+    --------
+    >>> from numpy import nan
+    >>> from cs725.naive_bayes import BernoulliNB
+    >>> X = [[1, 0], [1, nan], [0, 1], [0, 1]]
+    >>> model = BernoulliNB(missing="marginalize").fit(X, [0, 0, 1, 1])
+    >>> model.predict_proba([[1, nan]])
+    array([[0.75, 0.25]])
+    """
+
+    def __init__(
+        self,
+        *,
+        alpha: Data = 1.0,
+        force_alpha: bool = True,
+        binarize: float | None = 0.0,
+        fit_prior: bool = True,
+        class_prior: Data = None,
+        missing: str = "error",
+    ) -> None:
+        self.alpha = alpha
+        self.force_alpha = force_alpha
+        self.binarize = binarize
+        self.fit_prior = fit_prior
+        self.class_prior = class_prior
+        self.missing = missing
+
+    def _traits(self) -> dict[str, Any]:
+        return super()._traits() | {"sparse": True, "allow_nan": self.missing == "marginalize"}
+
+    def _matrix_options(self) -> dict[str, Any]:
+        return {"sparse": "csr", "scan": False, "allow_nan": marginalizes(self.missing)}
+
+    def _threshold(self) -> float | None:
+        return None if self.binarize is None else check_real(self.binarize, "binarize", at_least=0)
+
+    def _separate_gaps(self, X: Checked) -> tuple[Checked, Checked]:
+        """X with 0 for NaN, and 1 where NaN stood. For when a pass over X was not finite."""
+        values = stored_values(X)
+        require_finite(values, "X", marginalizes(self.missing))
+        gaps = np.isnan(values)
+        return _with_values(X, np.where(gaps, 0, values)), _with_values(X, gaps.astype(np.float64))
+
+    def _statistics(self, X: Checked, codes: Indices, weights: Floats) -> Counts:
+        """The tables are the weights of the ones, and of the observed values."""
+        k, threshold = len(self.classes_), self._threshold()
+
+        def summed(rows: Checked, threshold: float | None) -> Floats:
+            return class_sums(rows, codes, weights, k, threshold, thread_count())[0]
+
+        classes, ones = np.bincount(codes, weights, k), summed(X, threshold)
+        observed = np.repeat(classes[:, None], X.shape[1], axis=1)
+        if not np.isfinite(ones).all():
+            X, gaps = self._separate_gaps(X)
+            ones = summed(X, threshold)
+            observed -= summed(gaps, None)
+        if threshold is None and (ones.min() < 0 or (ones > observed + 1e-9 * classes.max()).any()):
+            raise ValueError("With binarize=None, X must lie between 0 and 1. Set binarize.")
+        return Counts(classes, (ones, observed))
+
+    def _update_features(self, totals: Counts) -> None:
+        self.feature_count_, observed = totals.tables
+        alpha = self._smoothing(per_feature=True)
+        ones, both = self.feature_count_ + alpha, observed + 2 * alpha
+        zeros = np.maximum(observed - self.feature_count_, 0) + alpha
+        self.feature_log_prob_ = np.minimum(log_shares(ones, both, 2), 0)
+        # Where theta rounds to 1, only the counts still know its complement.
+        self._near_certain = np.flatnonzero(zeros < 1e-4 * both)
+        self._log_complements = log_of(
+            zeros.flat[self._near_certain] / both.flat[self._near_certain]
+        )
+
+    def _log_probabilities(self) -> tuple[Floats, Floats]:
+        """Those of a 1, and those of a 0."""
+        shape = len(self.classes_), self.n_features_in_
+        log_ones = check_logs(self.feature_log_prob_, "feature_log_prob_", shape)
+        if log_ones.max() > 0:
+            raise ValueError("feature_log_prob_ must hold log probabilities, but exceeds 0.")
+        log_zeros = log_of(1 - np.exp(log_ones))
+        if "_near_certain" in vars(self):
+            unchanged = log_ones.flat[self._near_certain] > -2e-4
+            log_zeros.flat[self._near_certain[unchanged]] = self._log_complements[unchanged]
+        return log_ones, log_zeros
+
+    def _sum_over_features(self, X: Checked, ones: Floats, zeros: Floats, start: Floats) -> Floats:
+        """`start` plus, for each observed value, its entry in the table `ones` or `zeros`."""
+        slopes, offsets = ones - zeros, start + zeros.sum(axis=1)
+        threshold, threads = self._threshold(), thread_count()
+        sums, finite = linear_scores(X, slopes, offsets, threshold, threads)
+        if not finite:
+            X, gaps = self._separate_gaps(X)
+            sums, finite = linear_scores(X, slopes, offsets, threshold, threads)
+            sums -= linear_scores(gaps, zeros, np.zeros(len(start)), None, threads)[0]
+        if not finite:
+            raise ValueError("With binarize=None, X must lie between 0 and 1. Set binarize.")
+        return sums
+
+    def _class_scores(self, X: Data) -> Floats:
+        X = self._check_new_matrix(X, **self._matrix_options())
+        (ones, never), (zeros, always) = map(split_impossible, self._log_probabilities())
+        scores = self._sum_over_features(X, ones, zeros, self._log_priors())
+        if never is not None or always is not None:
+            never, always = (np.zeros_like(ones) if t is None else t for t in (never, always))
+            violations = self._sum_over_features(X, never, always, np.zeros(len(ones)))
+            scores[violations > 1e-9] = -np.inf
+        return scores

@@ -1,0 +1,134 @@
+"""Naive Bayes for features that are codes of categories."""
+
+from typing import Any
+
+import numpy as np
+
+from cs725._base.config import thread_count
+from cs725._base.machine import require_memory
+from cs725._base.missing import marginalizes
+from cs725._base.posterior import check_logs
+from cs725._base.scalars import invalid
+from cs725._base.types import Data, Floats, Indices
+from cs725._core.counts import category_counts, category_scores
+from cs725.naive_bayes._discrete import Counts, DiscreteNB, log_shares
+
+_MOST_CATEGORIES = 2**31
+
+
+class CategoricalNB(DiscreteNB):
+    """Naive Bayes for categorical features, each coded 0, 1, 2...
+
+    The model is ``p(x, c) = prior[c] * prod_j theta_j[c, x_j]``, where ``theta_j[c, v]`` is
+    proportional to `alpha` plus the weight of the class's rows in which feature j is v. A code
+    beyond those seen in training is scored as a category of weight zero.
+
+    Parameters
+    ----------
+    alpha : float, default=1.0
+        What is added to each count. With 0, a value that a class never had rules it out.
+    force_alpha : bool, default=True
+        If False, an `alpha` below 1e-10 is raised to that, with a warning.
+    fit_prior : bool, default=True
+        Whether the classes' probabilities are their shares of the weight, or equal.
+    class_prior : array-like of shape (n_classes,), default=None
+        The probability of each class. It overrides `fit_prior`.
+    min_categories : int or array-like of shape (n_features,), default=None
+        The least number of categories of each feature, whatever the data shows.
+    missing : {"error", "marginalize"}, default="error"
+        Whether NaN in X is refused, or integrated out in both fitting and prediction.
+
+    Attributes
+    ----------
+    category_count_, feature_log_prob_ : list of ndarray of shape (n_classes, n_categories)
+        For each feature, the weights and the logarithm of theta.
+    n_categories_ : ndarray of shape (n_features,)
+        The number of categories of each feature.
+    classes_ : ndarray of shape (n_classes,)
+        The labels.
+    class_count_, class_log_prior_ : ndarray of shape (n_classes,)
+        The weight and the log probability of each class.
+    n_features_in_ : int
+        The number of features.
+    feature_names_in_ : ndarray of shape (n_features,)
+        The names of the features, if X had them.
+
+    Examples
+    --------
+    >>> from cs725.naive_bayes import CategoricalNB
+    >>> model = CategoricalNB().fit([[0, 1], [0, 0], [2, 1], [1, 1]], ["a", "a", "b", "b"])
+    >>> model.predict_proba([[0, 0]]).round(3)
+    array([[0.857, 0.143]])
+    """
+
+    def __init__(
+        self,
+        *,
+        alpha: float = 1.0,
+        force_alpha: bool = True,
+        fit_prior: bool = True,
+        class_prior: Data = None,
+        min_categories: Data = None,
+        missing: str = "error",
+    ) -> None:
+        self.alpha = alpha
+        self.force_alpha = force_alpha
+        self.fit_prior = fit_prior
+        self.class_prior = class_prior
+        self.min_categories = min_categories
+        self.missing = missing
+
+    def _traits(self) -> dict[str, Any]:
+        allow_nan = self.missing == "marginalize"
+        own = {"categorical": True, "positive_only": True, "allow_nan": allow_nan}
+        return super()._traits() | own
+
+    def _matrix_options(self) -> dict[str, Any]:
+        return {"allow_nan": marginalizes(self.missing), "non_negative": True}
+
+    def _least_sizes(self) -> Any:
+        least = np.asarray(1 if self.min_categories is None else self.min_categories)
+        d = self.n_features_in_
+        if least.dtype.kind not in "iu" or least.shape not in ((), (d,)) or least.min() < 1:
+            expected = f"None, a positive integer or {d} of them, one for each feature"
+            raise invalid("min_categories", expected, self.min_categories)
+        return least
+
+    def _statistics(self, X: Floats, codes: Indices, weights: Floats) -> Counts:
+        k = len(self.classes_)
+        greatest = np.fmax.reduce(X if weights.all() else X[weights > 0], axis=0, initial=0)
+        sizes = np.maximum(np.floor(greatest) + 1, self._least_sizes())
+        remedy = "Code the categories of each feature as 0, 1, 2..."
+        if sizes.max() > _MOST_CATEGORIES:
+            raise ValueError(f"Feature {sizes.argmax()} has {sizes.max():.3g} categories. {remedy}")
+        require_memory(48.0 * k * sizes.sum(), "The table of categories", remedy)
+        sizes = sizes.astype(np.intp)
+        table = category_counts(X, codes, weights, k, sizes, thread_count())
+        tables = np.split(table, sizes.cumsum()[:-1], axis=1)
+        return Counts(np.bincount(codes, weights, k), tuple(tables))
+
+    def _update_features(self, totals: Counts) -> None:
+        alpha = self._smoothing(per_feature=False)
+        self.category_count_ = list(totals.tables)
+        self.n_categories_ = np.array([table.shape[1] for table in totals.tables])
+        self.feature_log_prob_: list[Floats] = []
+        self._unseen_log_prob = np.empty((self.n_features_in_, len(self.classes_)))
+        for j, counts in enumerate(totals.tables):
+            size = counts.shape[1]
+            smoothed = np.full((len(counts), size + 1), alpha)
+            smoothed[:, :size] += counts
+            logs = log_shares(smoothed, smoothed[:, :size].sum(axis=1, keepdims=True), size)
+            self.feature_log_prob_.append(logs[:, :size])
+            self._unseen_log_prob[j] = logs[:, size]
+
+    def _class_scores(self, X: Data) -> Floats:
+        X = self._check_new_matrix(X, **self._matrix_options())
+        k, tables = len(self.classes_), [np.asarray(table) for table in self.feature_log_prob_]
+        if len(tables) != X.shape[1] or any(t.ndim != 2 or len(t) != k for t in tables):
+            raise ValueError("feature_log_prob_ must have, for each feature, a row for each class.")
+        sizes = np.array([table.shape[1] + 1 for table in tables])
+        stacked = np.empty((sizes.sum(), k))
+        for table, unseen, end in zip(tables, self._unseen_log_prob, sizes.cumsum() - 1):
+            stacked[end - table.shape[1] : end], stacked[end] = table.T, unseen
+        stacked = check_logs(stacked, "feature_log_prob_", stacked.shape)
+        return category_scores(X, stacked, sizes, self._log_priors(), thread_count())

@@ -1,0 +1,105 @@
+"""Smoothing and class priors, for the models that are made of counts."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from cs725._base.arrays import check_shaped
+from cs725._base.errors import warn
+from cs725._base.posterior import check_logs, check_priors, log_of
+from cs725._base.scalars import check_bool, check_real, invalid
+from cs725._base.types import Checked, Data, Floats
+from cs725.naive_bayes._naive import NaiveBayes
+
+_LEAST_UNFORCED_ALPHA = 1e-10
+
+
+@dataclass(frozen=True, eq=False)
+class Counts:
+    """The weight of each class, and tables with a row for each class. They add."""
+
+    classes: Floats
+    tables: tuple[Floats, ...]
+
+    def __add__(self, other: "Counts") -> "Counts":
+        def add(first: Floats, second: Floats) -> Floats:
+            # A later batch may bring new categories.
+            narrow, wide = sorted((first, second), key=lambda table: table.shape[1])
+            total = wide.copy()
+            total[:, : narrow.shape[1]] += narrow
+            return total
+
+        return Counts(self.classes + other.classes, tuple(map(add, self.tables, other.tables)))
+
+
+def stored_values(X: Checked) -> Floats:
+    return X if isinstance(X, np.ndarray) else X.data
+
+
+def log_shares(parts: Floats, totals: Floats, n_outcomes: Any) -> Floats:
+    """``log(parts / totals)``. Where a total is zero, the limit as the smoothing vanishes."""
+    if not np.isfinite(totals).all():
+        raise ValueError("The counts overflow. Rescale X, its weights or alpha.")
+    if not totals.all():
+        parts, totals = np.where(totals > 0, parts, 1), np.where(totals > 0, totals, n_outcomes)
+    logs = log_of(parts)
+    logs -= np.log(totals)
+    return logs
+
+
+def split_impossible(logs: Floats) -> tuple[Floats, Floats | None]:
+    """Log probabilities with 0 for -inf and, if there is any, 1 where it stood.
+
+    A product with the first then treats 0 log 0 as 0, and one with the second counts the
+    impossible events.
+    """
+    if logs.min() > -np.inf:
+        return logs, None
+    impossible = logs == -np.inf
+    return np.where(impossible, 0, logs), impossible.astype(np.float64)
+
+
+class DiscreteNB(NaiveBayes):
+    """A subclass gives its statistics as `Counts`, and `_update_features`."""
+
+    alpha: Data
+    force_alpha: bool
+    fit_prior: bool
+    class_prior: Data
+
+    _impossible_remedy = "Each lacked one of its values in training. Increase alpha."
+
+    def _traits(self) -> dict[str, Any]:
+        return super()._traits() | {"poor_score": True}
+
+    def _update_features(self, totals: Counts) -> None:
+        raise NotImplementedError
+
+    def _smoothing(self, per_feature: bool) -> Any:
+        if per_feature and np.ndim(self.alpha):
+            alpha: Any = check_shaped(self.alpha, "alpha", (self.n_features_in_,))
+            if alpha.min() < 0:
+                raise invalid("alpha", "non-negative throughout", self.alpha)
+        else:
+            alpha = check_real(self.alpha, "alpha", at_least=0)
+        if check_bool(self.force_alpha, "force_alpha") or np.min(alpha) >= _LEAST_UNFORCED_ALPHA:
+            return alpha
+        warn(
+            "alpha too small will result in numeric errors, setting alpha = "
+            f"{_LEAST_UNFORCED_ALPHA:.1e}. Use `force_alpha=True` to keep alpha unchanged."
+        )
+        return np.maximum(alpha, _LEAST_UNFORCED_ALPHA)
+
+    def _update(self, totals: Counts) -> None:
+        k = len(self.classes_)
+        weights = totals.classes if check_bool(self.fit_prior, "fit_prior") else np.ones(k)
+        self.class_count_ = totals.classes
+        if self.class_prior is None:
+            self.class_log_prior_ = log_shares(weights, weights.sum(), k)
+        else:
+            self.class_log_prior_ = log_of(check_priors(self.class_prior, "class_prior", k))
+        self._update_features(totals)
+
+    def _log_priors(self) -> Floats:
+        return check_logs(self.class_log_prior_, "class_log_prior_", (len(self.classes_),))

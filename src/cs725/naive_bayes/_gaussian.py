@@ -1,0 +1,180 @@
+"""Naive Bayes for real-valued features."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from cs725._base.arrays import check_shaped, is_float32
+from cs725._base.config import thread_count
+from cs725._base.missing import marginalizes
+from cs725._base.posterior import check_priors, log_of
+from cs725._base.scalars import check_real
+from cs725._base.types import Array, Checked, Data, Floats, Indices
+from cs725._core.gaussian import Gaussians, Moments, moments
+from cs725.naive_bayes._naive import NaiveBayes
+
+_LEAST_VARIANCE = 1e-300
+_BLOCK_VALUES = 1 << 16
+
+
+def _pooled(counts: Floats, means: Floats, scatter: Floats) -> tuple[Floats, Floats]:
+    """The mean and variance of each column over all classes."""
+    totals = counts.sum(axis=0)
+    totals[totals == 0] = 1
+    # Measuring from one class's mean gives a constant column a variance of exactly zero.
+    origin = means[counts.argmax(axis=0), np.arange(means.shape[1])]
+    mean = origin + (counts / totals * (means - origin)).sum(axis=0)
+    with np.errstate(over="ignore"):
+        between = np.square(np.sqrt(counts) * (means - mean))
+        return mean, (scatter + between).sum(axis=0) / totals
+
+
+def _marginal_log_densities(X: Floats, means: Floats, variances: Floats) -> Floats:
+    """The log density of each row's observed values, under each class."""
+    result = np.empty((len(X), len(means)))
+    log_normalizers, precisions = np.log(math.tau * variances), 1 / variances
+    height = 1 + _BLOCK_VALUES // X.shape[1]
+    for start in range(0, len(X), height):
+        rows, out = X[start : start + height], result[start : start + height]
+        out[:] = ~np.isnan(rows) @ log_normalizers.T
+        with np.errstate(over="ignore"):
+            for c, mean in enumerate(means):
+                out[:, c] += np.fmax(np.square(rows - mean), 0) @ precisions[c]
+    return result * -0.5
+
+
+class GaussianNB(NaiveBayes):
+    """Naive Bayes with one Gaussian for each class and feature.
+
+    The model is ``p(x, c) = prior[c] * prod_j N(x_j; theta[c, j], var[c, j])``. The means and
+    variances maximise the weighted likelihood, and ``epsilon_`` is then added to each variance.
+
+    Parameters
+    ----------
+    priors : array-like of shape (n_classes,), default=None
+        The probability of each class. None takes the classes' shares of the weight.
+    var_smoothing : float, default=1e-9
+        The share of the largest feature variance that is added to every variance.
+    missing : {"error", "marginalize"}, default="error"
+        Whether NaN in X is refused, or integrated out in both fitting and prediction.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+        The labels. A class that has no weight yet is never predicted.
+    class_count_, class_prior_ : ndarray of shape (n_classes,)
+        The weight and the probability of each class.
+    theta_, var_ : ndarray of shape (n_classes, n_features)
+        The means and the smoothed variances. Where a class has no observed value of a feature,
+        they are those of all classes together.
+    epsilon_ : float
+        What was added to the variances.
+    n_features_in_ : int
+        The number of features.
+    feature_names_in_ : ndarray of shape (n_features,)
+        The names of the features, if X had them.
+
+    Examples
+    --------
+    >>> from numpy import nan
+    >>> from cs725.naive_bayes import GaussianNB
+    >>> X = [[1.0, 10.0], [1.4, 12.0], [nan, 11.0], [3.0, 20.0], [3.4, nan], [3.2, 22.0]]
+    >>> model = GaussianNB(missing="marginalize").fit(X, [0, 0, 0, 1, 1, 1])
+    >>> model.predict([[1.1, nan], [nan, 19.0]])
+    array([0, 1])
+    """
+
+    def __init__(
+        self, *, priors: Data = None, var_smoothing: float = 1e-9, missing: str = "error"
+    ) -> None:
+        self.priors = priors
+        self.var_smoothing = var_smoothing
+        self.missing = missing
+
+    def _traits(self) -> dict[str, Any]:
+        return super()._traits() | {"allow_nan": self.missing == "marginalize"}
+
+    def _matrix_options(self) -> dict[str, Any]:
+        return {"allow_nan": marginalizes(self.missing)}
+
+    def _start(self, X: Data) -> Checked:
+        self._float32 = is_float32(X)
+        return super()._start(X)
+
+    def _statistics(self, X: Floats, codes: Indices, weights: Floats) -> Moments:
+        """A group for each class and column, and for a last column that is never missing."""
+        k, d = len(self.classes_), X.shape[1]
+
+        def by_class(columns: Floats, labels: Indices) -> Moments:
+            threads = thread_count()
+            return moments(columns, "diag", weights, labels=labels, n_groups=k, n_threads=threads)
+
+        gaps = np.isnan(X) if marginalizes(self.missing) else np.zeros((1, d), bool)
+        incomplete = np.flatnonzero(gaps.any(axis=0))
+        X = np.where(gaps, 0, X) if len(incomplete) else X
+        counts, means, scatter = np.zeros((3, k, d + 1))
+        whole = by_class(X, codes)
+        counts[:], means[:, :d], scatter[:, :d] = whole.counts[:, None], whole.means, whole.scatter
+        for j in incomplete:
+            part = by_class(X[:, [j]], np.where(gaps[:, j], -1, codes))
+            counts[:, j], means[:, [j]], scatter[:, [j]] = part.counts, part.means, part.scatter
+        return Moments(counts.ravel(), means.reshape(-1, 1), scatter.reshape(-1, 1), "diag")
+
+    def _update(self, totals: Moments) -> None:
+        smoothing = check_real(self.var_smoothing, "var_smoothing", at_least=0)
+        k = len(self.classes_)
+        counts, means, scatter = (
+            values.reshape(k, -1)[:, :-1]
+            for values in (totals.counts, totals.means, totals.scatter)
+        )
+        class_counts = totals.counts.reshape(k, -1)[:, -1]
+        if self.priors is None:
+            priors = class_counts / class_counts.sum()
+        else:
+            priors = check_priors(self.priors, "priors", k)
+            if not np.isclose(priors.sum(), 1):
+                raise ValueError(f"The sum of the priors should be 1. Got {priors.sum()}.")
+
+        pooled_mean, pooled_variance = _pooled(counts, means, scatter)
+        self.epsilon_ = smoothing * float(pooled_variance.max() or 1.0)
+        if not math.isfinite(self.epsilon_):
+            raise ValueError("The squares of the data overflow. Rescale X or its weights.")
+        # A column that was never observed must be the same, and proper, in every class.
+        pooled_variance[~counts.any(axis=0)] = 1
+        means, variances = (
+            np.where(counts > 0, means, pooled_mean),
+            np.tile(pooled_variance, (k, 1)),
+        )
+        np.divide(scatter, counts, out=variances, where=counts > 0)
+        variances += self.epsilon_
+        means[class_counts == 0], variances[class_counts == 0] = 0, self.epsilon_
+
+        single = np.finfo(np.float32)
+        fits = np.abs(np.log2(variances[variances > 0])).max(initial=0) < -single.minexp
+        dtype = np.float32 if self._float32 and fits else np.float64
+        self.theta_: Array = means.astype(dtype)
+        self.var_: Array = variances.astype(dtype)
+        self.class_count_: Array = class_counts.astype(dtype)
+        self.class_prior_: Array = priors.astype(dtype)
+
+    def _keeps_float32(self) -> bool:
+        return is_float32(self.theta_)
+
+    def _class_scores(self, X: Data) -> Floats:
+        X = self._check_new_matrix(X, **self._matrix_options())
+        shape = len(self.classes_), X.shape[1]
+        means = check_shaped(self.theta_, "theta_", shape)
+        seen = check_shaped(self.class_count_, "class_count_", shape[:1]) > 0
+        log_priors = log_of(check_priors(self.class_prior_, "class_prior_", shape[0]) * seen)
+        variances = np.where(seen[:, None], check_shaped(self.var_, "var_", shape), 1)
+        if variances.min() <= _LEAST_VARIANCE:
+            c, j = np.unravel_index(variances.argmin(), shape)
+            raise ValueError(
+                f"Feature {j} has no variance in class {self.classes_[c]}, so it has no density. "
+                "Increase var_smoothing."
+            )
+        if marginalizes(self.missing) and np.isnan(X).any():
+            return _marginal_log_densities(X, means, variances) + log_priors
+        gaussians = Gaussians.from_covariances(means, variances, "diag")
+        return gaussians.log_densities(X, log_priors, thread_count())

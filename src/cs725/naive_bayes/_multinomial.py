@@ -1,0 +1,105 @@
+"""Naive Bayes for counts."""
+
+from typing import Any
+
+import numpy as np
+
+from cs725._base.arrays import require_finite
+from cs725._base.config import thread_count
+from cs725._base.posterior import check_logs
+from cs725._base.types import Checked, Data, Floats, Indices
+from cs725._core.counts import class_sums, linear_scores
+from cs725.naive_bayes._discrete import (
+    Counts,
+    DiscreteNB,
+    log_shares,
+    split_impossible,
+    stored_values,
+)
+
+
+class MultinomialNB(DiscreteNB):
+    """Naive Bayes for counts, such as those of the words in a text.
+
+    A class scores ``log prior[c] + sum_j x_j log theta[c, j]``, where ``theta[c, j]`` is
+    proportional to `alpha` plus the weighted sum of feature j over the class. X may be sparse.
+
+    Parameters
+    ----------
+    alpha : float or array-like of shape (n_features,), default=1.0
+        What is added to each count. With 0, a feature that a class never had rules it out.
+    force_alpha : bool, default=True
+        If False, an `alpha` below 1e-10 is raised to that, with a warning.
+    fit_prior : bool, default=True
+        Whether the classes' probabilities are their shares of the weight, or equal.
+    class_prior : array-like of shape (n_classes,), default=None
+        The probability of each class. It overrides `fit_prior`.
+
+    Attributes
+    ----------
+    feature_count_, feature_log_prob_ : ndarray of shape (n_classes, n_features)
+        The weighted sums, and the logarithm of theta.
+    classes_ : ndarray of shape (n_classes,)
+        The labels.
+    class_count_, class_log_prior_ : ndarray of shape (n_classes,)
+        The weight and the log probability of each class.
+    n_features_in_ : int
+        The number of features.
+    feature_names_in_ : ndarray of shape (n_features,)
+        The names of the features, if X had them.
+
+    Examples
+    --------
+    >>> from cs725.naive_bayes import MultinomialNB
+    >>> model = MultinomialNB().fit([[3, 0, 1], [0, 4, 0]], ["spam", "ham"])
+    >>> model.predict_proba([[1, 0, 0]])
+    array([[0.2, 0.8]])
+    """
+
+    def __init__(
+        self,
+        *,
+        alpha: Data = 1.0,
+        force_alpha: bool = True,
+        fit_prior: bool = True,
+        class_prior: Data = None,
+    ) -> None:
+        self.alpha = alpha
+        self.force_alpha = force_alpha
+        self.fit_prior = fit_prior
+        self.class_prior = class_prior
+
+    def _traits(self) -> dict[str, Any]:
+        return super()._traits() | {"sparse": True, "positive_only": True}
+
+    def _matrix_options(self) -> dict[str, Any]:
+        return {"sparse": "csr", "scan": False}
+
+    def _statistics(self, X: Checked, codes: Indices, weights: Floats) -> Counts:
+        k = len(self.classes_)
+        sums, maybe_negative = class_sums(X, codes, weights, k, None, thread_count())
+        if not np.isfinite(sums).all():
+            require_finite(stored_values(X), "X")
+        if maybe_negative and stored_values(X).min() < 0:
+            raise ValueError("Negative values in data: the counts in X must be non-negative.")
+        return Counts(np.bincount(codes, weights, k), (sums,))
+
+    def _update_features(self, totals: Counts) -> None:
+        (self.feature_count_,) = totals.tables
+        smoothed = self.feature_count_ + self._smoothing(per_feature=True)
+        with np.errstate(over="ignore"):
+            sums = smoothed.sum(axis=1, keepdims=True)
+        self.feature_log_prob_ = log_shares(smoothed, sums, self.n_features_in_)
+
+    def _class_scores(self, X: Data) -> Floats:
+        X = self._check_new_matrix(X, **self._matrix_options())
+        shape, threads = (len(self.classes_), X.shape[1]), thread_count()
+        logs = check_logs(self.feature_log_prob_, "feature_log_prob_", shape)
+        logs, impossible = split_impossible(logs)
+        scores, finite = linear_scores(X, logs, self._log_priors(), None, threads)
+        if not finite:
+            require_finite(stored_values(X), "X")
+            raise ValueError("The counts in X are so large that their scores overflow. Rescale X.")
+        if impossible is not None:
+            scores[linear_scores(X, impossible, np.zeros(shape[0]), 0.0, threads)[0] > 0] = -np.inf
+        return scores

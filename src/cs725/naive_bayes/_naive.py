@@ -1,0 +1,85 @@
+"""What the naive Bayes models share: a fit is statistics that add, then an update."""
+
+from typing import Any, Self
+
+import numpy as np
+
+from cs725._base.posterior import PosteriorClassifier
+from cs725._base.targets import check_labels, check_weights, encode_labels
+from cs725._base.types import Array, Checked, Data, Floats, Indices
+
+
+def _positions(labels: Array, classes: Array) -> Indices:
+    present, codes = encode_labels(labels)
+    position = {label: i for i, label in enumerate(classes.tolist())}
+    unknown = [label for label in present.tolist() if label not in position]
+    if unknown:
+        raise ValueError(
+            f"The target label(s) {unknown} in y do not exist in the initial classes "
+            f"{classes.tolist()}. List every class in the first call to partial_fit."
+        )
+    return np.array([position[label] for label in present.tolist()], np.intp)[codes]
+
+
+class NaiveBayes(PosteriorClassifier):
+    """A subclass gives `_statistics`, `_update` and `_class_scores`."""
+
+    _totals: Any
+
+    def _matrix_options(self) -> dict[str, Any]:
+        """How `check_matrix` is to treat X."""
+        raise NotImplementedError
+
+    def _statistics(self, X: Checked, codes: Indices, weights: Floats) -> Any:
+        """The sufficient statistics of some rows. `codes` are positions in ``classes_``."""
+        raise NotImplementedError
+
+    def _update(self, totals: Any) -> None:
+        """Set the fitted attributes from the statistics of all rows."""
+        raise NotImplementedError
+
+    def _start(self, X: Data) -> Checked:
+        self._forget("_totals")
+        return self._check_fit_matrix(X, **self._matrix_options())
+
+    def _absorb(self, X: Checked, codes: Indices, sample_weight: Data) -> Self:
+        earlier = vars(self).get("_totals")
+        weights = check_weights(sample_weight, len(codes), allow_all_zero=earlier is not None)
+        totals = self._statistics(X, codes, weights)
+        self._totals = totals if earlier is None else earlier + totals
+        self._update(self._totals)
+        return self
+
+    def fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
+        """Fit to the rows of `X` and their labels `y`. A weight counts as copies of its row."""
+        X = self._start(X)
+        self.classes_, codes = encode_labels(check_labels(y, X.shape[0]))
+        return self._absorb(X, codes, sample_weight)
+
+    def partial_fit(
+        self, X: Data, y: Data, classes: Data = None, sample_weight: Data = None
+    ) -> Self:
+        """Add a batch of rows. The result is that of `fit` on all the batches together.
+
+        The first call must list in `classes` every label that will ever appear.
+        """
+        if classes is not None:
+            classes = np.ravel(classes)
+            classes = np.unique(check_labels(classes, len(classes)))
+        if "_totals" in vars(self):
+            if classes is not None and not np.array_equal(classes, self.classes_):
+                raise ValueError(
+                    f"`classes={classes!r}` is not the same as on last call to partial_fit, "
+                    f"was: {self.classes_!r}. Call fit to start again."
+                )
+            X = self._check_new_matrix(X, **self._matrix_options())
+        elif classes is None:
+            raise ValueError("classes must be passed on the first call to partial_fit.")
+        else:
+            X, self.classes_ = self._start(X), classes
+        codes = _positions(check_labels(y, X.shape[0]), self.classes_)
+        return self._absorb(X, codes, sample_weight)
+
+    def predict_joint_log_proba(self, X: Data) -> Array:
+        """Return log p(x, class) for each row and class."""
+        return self._typed(self._class_scores(X), X)
