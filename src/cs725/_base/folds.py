@@ -1,0 +1,147 @@
+"""The folds behind every ``cv=`` parameter. The same seed gives scikit-learn's folds."""
+
+from collections.abc import Iterable, Iterator
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from cs725._base.arrays import check_indices
+from cs725._base.errors import warn
+from cs725._base.parameters import Parameterized
+from cs725._base.scalars import check_bool, check_int, check_random_state, check_seed, invalid
+from cs725._base.targets import check_labels, encode_labels
+from cs725._base.types import Data, Indices
+
+Fold = tuple[Indices, Indices]
+
+
+class _Partition(Parameterized):
+    """Puts each row in one of `n_splits` test sets."""
+
+    def __init__(
+        self, n_splits: int = 5, *, shuffle: bool = False, random_state: Any = None
+    ) -> None:
+        check_int(n_splits, "n_splits", at_least=2)
+        check_seed(random_state)
+        if not check_bool(shuffle, "shuffle") and random_state is not None:
+            raise ValueError("random_state has no effect without shuffle=True. Leave it None.")
+        self.n_splits, self.shuffle, self.random_state = n_splits, shuffle, random_state
+
+    def _fold_of_rows(self, n_rows: int, y: Data) -> Indices:
+        raise NotImplementedError
+
+    def get_n_splits(self, X: Data = None, y: Data = None, groups: Data = None) -> int:
+        """Return the number of folds."""
+        return self.n_splits
+
+    def split(self, X: Data, y: Data = None, groups: Data = None) -> Iterator[Fold]:
+        """Yield the training rows and the test rows of each fold. `groups` is not used."""
+        n_rows = X.shape[0] if hasattr(X, "shape") else len(X)
+        if self.n_splits > n_rows:
+            raise ValueError(
+                f"Cannot have number of splits n_splits={self.n_splits} greater than the number of "
+                f"samples: n_samples={n_rows}."
+            )
+        fold = self._fold_of_rows(n_rows, y)
+        for k in range(self.n_splits):
+            yield np.flatnonzero(fold != k), np.flatnonzero(fold == k)
+
+
+class KFold(_Partition):
+    """Folds of consecutive or shuffled rows, as equal in size as they can be.
+
+    Parameters
+    ----------
+    n_splits : int, default=5
+    shuffle : bool, default=False
+    random_state : None, int or RandomState
+        Seeds the shuffle.
+
+    Examples
+    --------
+    >>> from cs725._base.folds import KFold
+    >>> [test.tolist() for _, test in KFold(2).split(range(5))]
+    [[0, 1, 2], [3, 4]]
+    """
+
+    def _fold_of_rows(self, n_rows: int, y: Data) -> Indices:
+        order = np.arange(n_rows)
+        if self.shuffle:
+            check_random_state(self.random_state).shuffle(order)
+        fold = np.empty(n_rows, np.intp)
+        fold[order] = np.sort(np.arange(n_rows) % self.n_splits)
+        return fold
+
+
+class StratifiedKFold(_Partition):
+    """Folds that share out each class as equally as they can.
+
+    Parameters
+    ----------
+    n_splits : int, default=5
+    shuffle : bool, default=False
+        Whether to shuffle the rows within each class.
+    random_state : None, int or RandomState
+        Seeds the shuffle.
+
+    Examples
+    --------
+    >>> from cs725._base.folds import StratifiedKFold
+    >>> [test.tolist() for _, test in StratifiedKFold(2).split(range(4), list("aabb"))]
+    [[0, 2], [1, 3]]
+    """
+
+    def _fold_of_rows(self, n_rows: int, y: Data) -> Indices:
+        codes = encode_labels(check_labels(y, n_rows))[1]
+        counts = np.bincount(codes)
+        if counts.max() < self.n_splits:
+            raise ValueError(
+                f"n_splits={self.n_splits} cannot be greater than the number of members in each "
+                "class."
+            )
+        if counts.min() < self.n_splits:
+            warn(
+                f"The least populated class in y has only {counts.min()} members, which is less "
+                f"than n_splits={self.n_splits}."
+            )
+        members = np.split(np.argsort(codes, kind="stable"), np.cumsum(counts)[:-1])
+        rng = check_random_state(self.random_state)
+        fold, n_dealt = np.empty(n_rows, np.intp), 0
+        # Deal the classes out like cards, in order of first appearance.
+        for rows in sorted(members, key=lambda rows: rows[0]):
+            hand = np.sort(np.arange(n_dealt, n_dealt + len(rows)) % self.n_splits)
+            if self.shuffle:
+                rng.shuffle(hand)
+            fold[rows] = hand
+            n_dealt += len(rows)
+        return fold
+
+
+def check_folds(
+    cv: Any, X: Data, y: Data, groups: Data = None, *, stratify: bool = False
+) -> list[Fold]:
+    """The (training, test) rows that `cv` names, for a checked matrix X.
+
+    `cv` is a number of folds (None for five), a splitter, or pairs of indices or masks.
+    """
+    if cv is None or isinstance(cv, Integral):
+        n_splits = 5 if cv is None else check_int(cv, "cv", at_least=2)
+        cv = (StratifiedKFold if stratify else KFold)(n_splits)
+    if isinstance(cv, str) or not (hasattr(cv, "split") or isinstance(cv, Iterable)):
+        raise invalid("cv", "None, an integer, a splitter or (train, test) pairs", cv)
+    if hasattr(cv, "split"):
+        cv = cv.split(X, y) if groups is None else cv.split(X, y, groups)
+
+    def checked(rows: Data) -> Indices:
+        rows = np.asarray(rows)
+        if rows.dtype == bool and rows.shape == X.shape[:1]:
+            rows = np.flatnonzero(rows)
+        if not rows.size:
+            raise ValueError("cv gave a fold with no training rows or no test rows.")
+        return check_indices(rows, "Each set of rows from cv", X.shape[0])
+
+    folds = [(checked(train), checked(test)) for train, test in cv]
+    if not folds:
+        raise ValueError("cv gave no folds. A generator can be used only once: pass a list.")
+    return folds

@@ -1,0 +1,43 @@
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from sklearn.metrics import get_scorer
+
+from cs725._base.scoring import REAL_SCORES, Scorer
+from cs725._base.supervised import Regressor
+
+
+class Identity(Regressor):
+    def predict(self, X):
+        return X
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize("name", REAL_SCORES)
+def test_named_scores_are_the_peers(name, weighted, rng):
+    single = "deviance" in name or "max" in name
+    predicted, y = rng.uniform(1, 3, size=(2, 20) if single else (2, 20, 3))
+    options = {"sample_weight": rng.integers(4, size=20)} if weighted and "max" not in name else {}
+    expected = get_scorer(name)(Identity(), predicted, y, **options)
+    assert Scorer(name)(Identity(), predicted, y, **options) == pytest.approx(expected)
+
+
+def test_accuracy_own_score_and_callables():
+    y, weights = np.array([0, 1, 1]), np.array([2.0, 1, 1])
+    assert Scorer("accuracy")(Identity(), np.array([0, 0, 1]), y, weights) == 0.75
+    model = SimpleNamespace(score=lambda X, y, sample_weight: sample_weight.sum())
+    assert Scorer(None)(model, y, y, weights) == 4
+    assert Scorer(lambda model, X, y: y.sum())(model, y, y, weights) == 2
+
+
+@pytest.mark.parametrize("scoring", ["mse", 3, ["r2"]])
+def test_unknown_scoring_is_refused(scoring):
+    with pytest.raises(ValueError, match="scoring"):
+        Scorer(scoring)
+
+
+@pytest.mark.parametrize("name", [name for name in REAL_SCORES if "log" in name or "dev" in name])
+def test_values_outside_the_domain_are_refused(name):
+    with pytest.raises(ValueError, match="needs"):
+        Scorer(name)(Identity(), np.array([1.0, -2.0]), np.ones(2))
