@@ -1,0 +1,1 @@
+"""Least squares: passes over centred rows, and coordinate descent under an L1 penalty."""

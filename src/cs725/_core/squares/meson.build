@@ -1,0 +1,3 @@
+modules += {'pyx': files('passes.pyx'), 'simd': files('square_ops.c')}
+modules += {'pyx': files('columns.pyx')}
+modules += {'pyx': files('descent.pyx')}

@@ -1,0 +1,29 @@
+# square_ops.h describes each function.
+cdef extern from "squares/square_ops.h" nogil:
+    enum:
+        STRIP_WIDTH
+
+    ctypedef struct square_ops:
+        double dot(const double* a, const double* b, Py_ssize_t n) noexcept nogil
+        void axpy(double scale, const double* x, double* y, Py_ssize_t n) noexcept nogil
+        double centred_dot(
+            const double* x, const double* mean, const double* w, Py_ssize_t n
+        ) noexcept nogil
+        void centred_axpy(
+            double scale, const double* x, const double* mean, double* y, Py_ssize_t n
+        ) noexcept nogil
+        void add_moments(
+            double weight, const double* x, const double* origin, double* sums, double* squares,
+            Py_ssize_t n,
+        ) noexcept nogil
+        void spread(
+            double scale, const double* x, const double* mean, Py_ssize_t n, double* strips,
+            Py_ssize_t stride,
+        ) noexcept nogil
+        void add_strip_product(
+            const double* a, const double* b, Py_ssize_t depth, Py_ssize_t height,
+            Py_ssize_t width, double* out, Py_ssize_t stride,
+        ) noexcept nogil
+
+
+cdef const square_ops* square_table() noexcept nogil
