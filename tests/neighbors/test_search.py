@@ -101,8 +101,8 @@ def test_any_shape(kind, n, d, n_queries, k, leaf_size):
 @pytest.mark.parametrize("n_jobs", [1, 3])
 @pytest.mark.parametrize("algorithm", ALGORITHMS)
 def test_many_queries_on_any_number_of_threads(rng, algorithm, n_jobs):
-    X = np.round(3 * rng.normal(size=(4200, 4)))
-    assert_exact(X[:2100], X[2100:], 6, algorithm=algorithm, n_jobs=n_jobs)
+    X = np.round(3 * rng.normal(size=(3000, 8)))
+    assert_exact(X[:2400], X[2400:], 6, algorithm=algorithm, n_jobs=n_jobs)
 
 
 @pytest.mark.parametrize(("metric", "params"), METRICS)

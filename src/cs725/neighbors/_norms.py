@@ -1,4 +1,4 @@
-"""The compiled metrics. Each is a norm of the difference of two rows, after some map of the rows."""
+"""The compiled metrics. Each is a norm of the difference of two rows, after a map of the rows."""
 
 import math
 from dataclasses import dataclass

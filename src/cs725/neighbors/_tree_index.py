@@ -14,8 +14,8 @@ from cs725.neighbors._index import NormIndex, densify
 from cs725.neighbors._norms import Norm
 
 # Queries are put in spatial order, so that successive ones meet the same leaves in the cache.
-_GROUPED_FROM = 2048
-_GROUP_SIZE = 128
+_CACHED_VALUES = 1 << 14
+_GROUP_SIZE = 64
 _THREADED_BUILD = 1 << 14
 
 
@@ -57,7 +57,7 @@ class TreeIndex(NormIndex):
 
     def search(self, queries: Checked, n_threads: int) -> TreeSearch:
         queries, rows = self.norm.embed(densify(queries), are_queries=True), None
-        if min(len(queries), len(self.order)) >= _GROUPED_FROM:
+        if len(queries) >= 4 * _GROUP_SIZE and self.points.size > _CACHED_VALUES:
             importance = _importance(self.norm, self.n_features)
             queries, rows = kd_build.group(queries, importance, _GROUP_SIZE, n_threads)
         return TreeSearch(self, queries, rows, self.norm, n_threads)

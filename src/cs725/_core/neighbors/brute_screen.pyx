@@ -77,7 +77,9 @@ cdef class Screen(Search):
         self.open(query, &listed.hits)
         listed.query, listed.limit, listed.size = query, listed.hits.limit, 0
         listed.floors, listed.rows = &self.reals[thread, slot, 0], &self.integers[thread, slot, 0]
-        want_nearest(&listed.ceilings, listed.floors + self.capacity, listed.rows + self.capacity, self.k)
+        want_nearest(
+            &listed.ceilings, listed.floors + self.capacity, listed.rows + self.capacity, self.k
+        )
 
     @cython.final
     cdef inline void consider(self, Shortlist* listed, Py_ssize_t row, double floor,

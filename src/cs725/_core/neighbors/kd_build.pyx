@@ -1,8 +1,8 @@
 """Build a kd-tree whose nodes have up to 16 children.
 
-A node is cut in two at the mean of its most varied feature, and the largest part is cut again
-until the parts are small enough to be its children. Nodes are numbered level by level, so the
-children of a node are consecutive and nothing recurses. ``_layout.pxd`` describes the result.
+The rows are cut in two at the mean of their most varied feature, again and again, down to leaves.
+About three generations of cuts then make one node, whose children's boxes a query measures
+together in vectors. Nothing recurses. ``_layout.pxd`` describes the result.
 """
 
 import numpy as np
@@ -23,16 +23,21 @@ from cs725._core.neighbors._layout cimport (
     damaged,
     is_sound,
 )
+from cs725._core.runtime cimport Monitor, run_tasks
 
 cdef enum:
     BLOCK = 64  # rows that a partition examines before it moves any
     GROWTH = 8  # ratio between the sizes of nodes on successive levels
     LEAST_SHARE = 32  # each side of a cut gets 1/32 of the rows or more: depth is O(log n)
+    CACHED_VALUES = 1 << 15  # one thread cuts a span of this size all the way down
+    COPIED_ROWS = 1 << 12
+    MAX_POINTS = 1 << 30  # so that nodes, too, can be numbered in 32 bits
 
 
 cdef struct Rows:
     double* values  # row-major while the tree is cut
     int32_t* order  # the original index of each row
+    int32_t* middles  # the cuts made so far: see middle_of
     const double* importance  # scales each feature's variance when a cut is chosen
     Py_ssize_t d
     Py_ssize_t min_leaf
@@ -44,6 +49,16 @@ cdef struct Cut:
     Py_ssize_t feature
     double value
     int32_t index
+
+
+cdef struct Span:
+    int32_t start
+    int32_t stop
+    int32_t is_left  # of the cut that made it
+
+
+cdef inline Py_ssize_t size_of(Span span) noexcept nogil:
+    return span.stop - span.start
 
 
 cdef inline void swap_rows(const Rows* rows, Py_ssize_t a, Py_ssize_t b) noexcept nogil:
@@ -153,62 +168,108 @@ cdef Py_ssize_t bisect(const Rows* rows, Py_ssize_t start, Py_ssize_t stop) noex
         cut.value, cut.index = rows.values[pivot * rows.d + cut.feature], rows.order[pivot]
 
 
-cdef int divide(const Rows* rows, const Node* node, int32_t* edges) noexcept nogil:
-    """Cut a node into children, child c from edges[c] to edges[c + 1]; return their number."""
-    cdef Py_ssize_t size = node.stop - node.start, child_size = rows.max_leaf
+cdef inline int32_t* middle_of(const Rows* rows, Span span) noexcept nogil:
+    """Where a span's cut is noted: by the edge that it shares with its sibling, and its side."""
+    if span.is_left:
+        return rows.middles + 2 * (span.stop // rows.min_leaf) + 1
+    return rows.middles + 2 * (span.start // rows.min_leaf)
+
+
+cdef inline void halve(const Rows* rows, Span span, Span* halves) noexcept nogil:
+    cdef int32_t middle = bisect(rows, span.start, span.stop)
+    middle_of(rows, span)[0] = middle
+    halves[0], halves[1] = Span(span.start, middle, True), Span(middle, span.stop, False)
+
+
+cdef void cut_to_leaves(const Rows* rows, Span span) noexcept nogil:
+    cdef Span waiting[32]  # the smaller half is taken first, so at most log2(n) wait
+    cdef int top = 0
+    waiting[0] = span
+    while top >= 0:
+        if size_of(waiting[top]) <= rows.max_leaf:
+            top -= 1
+        else:
+            halve(rows, waiting[top], waiting + top)
+            if size_of(waiting[top]) < size_of(waiting[top + 1]):
+                waiting[top], waiting[top + 1] = waiting[top + 1], waiting[top]
+            top += 1
+
+
+cdef struct Round:
+    const Rows* rows
+    const Span* spans
+    Span* halves  # two for each span, left empty if it has been cut down to leaves
+
+
+cdef void cut_span(void* context, Py_ssize_t i, int thread) noexcept nogil:
+    cdef Round* work = <Round*>context
+    cdef Py_ssize_t size = size_of(work.spans[i])
+    if size > work.rows.max_leaf and size * work.rows.d > CACHED_VALUES:
+        halve(work.rows, work.spans[i], work.halves + 2 * i)
+    else:
+        cut_to_leaves(work.rows, work.spans[i])
+
+
+cdef int cut_all(const Rows* rows, Py_ssize_t n, int n_threads) except -1:
+    """Permute the rows into tree order, halving the large spans in parallel rounds."""
+    cdef int32_t[:, ::1] spans = np.array([[0, n, False]], dtype=np.int32), halves
+    cdef Monitor monitor = Monitor()
+    cdef Round work
+    while spans.shape[0]:
+        halves = made = np.zeros((2 * spans.shape[0], 3), dtype=np.int32)
+        work = Round(rows, <Span*>&spans[0, 0], <Span*>&halves[0, 0])
+        with nogil:
+            run_tasks(cut_span, &work, spans.shape[0], n_threads, monitor)
+        monitor.check()
+        sizes = made[:, 1] - made[:, 0]
+        spans = made[np.argsort(-sizes)[: np.count_nonzero(sizes)]]
+    return 0
+
+
+cdef int children_of(const Rows* rows, Span span, Span* children) noexcept nogil:
+    """Follow the cuts of a span, the largest part first, until the parts can be its children."""
+    cdef Py_ssize_t child_size = rows.max_leaf
     cdef int c, largest, n_children = 1
-    if size <= rows.max_leaf:
-        return 0
-    while child_size * GROWTH < size:
+    while child_size * GROWTH < size_of(span):
         child_size *= GROWTH
-    edges[0], edges[1] = node.start, node.stop
+    children[0] = span
     while n_children < MAX_CHILDREN:
         largest = 0
         for c in range(1, n_children):
-            if edges[c + 1] - edges[c] > edges[largest + 1] - edges[largest]:
+            if size_of(children[c]) > size_of(children[largest]):
                 largest = c
-        if edges[largest + 1] - edges[largest] <= child_size:
+        span = children[largest]
+        if size_of(span) <= child_size:
             break
-        for c in range(n_children, largest, -1):
-            edges[c + 1] = edges[c]
-        edges[largest + 1] = bisect(rows, edges[largest], edges[largest + 2])
+        for c in range(n_children, largest + 1, -1):
+            children[c] = children[c - 1]
+        children[largest] = Span(span.start, middle_of(rows, span)[0], True)
+        children[largest + 1] = Span(children[largest].stop, span.stop, False)
         n_children += 1
     return n_children
 
 
-cdef object divide_level(const Rows* rows, int32_t[:, ::1] level, Py_ssize_t first_child,
-                         int n_threads):
-    """Give children to the nodes of one level, and return them: the next level."""
-    cdef Node* nodes = <Node*>&level[0, 0]
-    cdef int32_t[:, ::1] edges = np.empty((level.shape[0], MAX_CHILDREN + 1), dtype=np.int32)
-    cdef Py_ssize_t i, c, n_next = 0
-    for i in prange(level.shape[0], nogil=True, schedule="guided", num_threads=n_threads):
-        nodes[i].n_children = divide(rows, nodes + i, &edges[i, 0])
-    for i in range(level.shape[0]):
-        nodes[i].first_child = first_child + n_next
-        n_next += nodes[i].n_children
-    next_level = np.zeros((n_next, NODE_FIELDS), dtype=np.int32)
-    cdef int32_t[:, ::1] table = next_level
-    cdef Node* child = <Node*>&table[0, 0]
-    for i in range(level.shape[0]):
-        for c in range(nodes[i].n_children):
-            child.start, child.stop = edges[i, c], edges[i, c + 1]
-            child += 1
-    return next_level
-
-
-cdef list cut_levels(const Rows* rows, Py_ssize_t n, int n_threads):
-    """Permute the rows into tree order, and return the nodes of each level."""
-    cdef list levels = []
-    cdef Py_ssize_t n_nodes = 0
-    level = np.zeros((1, NODE_FIELDS), dtype=np.int32)
-    level[0, 1] = n
-    while len(level):
-        levels.append(level)
-        n_nodes += len(level)
-        level = divide_level(rows, level, n_nodes, n_threads)
-        PyErr_CheckSignals()
-    return levels
+cdef list link_nodes(const Rows* rows, Py_ssize_t n, Node* nodes):
+    """Write the nodes, level after level, and return the number at which each level ends."""
+    cdef Span children[MAX_CHILDREN]
+    cdef Py_ssize_t c, i = 0, n_nodes = 1, level_end = 1
+    cdef list level_ends = []
+    # Until the boxes are made, lowest_index says whether a node is the left side of its cut.
+    nodes[0] = Node(0, n, 0, 0, False)
+    while i < n_nodes:
+        if nodes[i].stop - nodes[i].start > rows.max_leaf:
+            nodes[i].first_child = n_nodes
+            nodes[i].n_children = children_of(
+                rows, Span(nodes[i].start, nodes[i].stop, nodes[i].lowest_index), children
+            )
+            for c in range(nodes[i].n_children):
+                nodes[n_nodes] = Node(children[c].start, children[c].stop, 0, 0, children[c].is_left)
+                n_nodes += 1
+        i += 1
+        if i == level_end:
+            level_ends.append(i)
+            level_end = n_nodes
+    return level_ends
 
 
 cdef void finish_leaf(const Rows* rows, Node* leaf, double* scratch) noexcept nogil:
@@ -259,56 +320,58 @@ cdef void finish_children(const Rows* rows, Node* nodes, Node* parent, double* b
     parent.lowest_index = lowest
 
 
-cdef tuple copy_rows(X, const double[::1] importance, Py_ssize_t min_leaf, Py_ssize_t max_leaf,
-                     Rows* rows):
-    """Point ``rows`` at a padded copy of X and at its indices, and return the two arrays."""
-    n, d = X.shape
-    if not 0 < n < INT32_MAX:
-        raise ValueError(f"A kd-tree holds from 1 to {INT32_MAX - 1} points, not {n}.")
+cdef tuple arrange(const double[:, ::1] X, const double[::1] importance, Py_ssize_t min_leaf,
+                   Py_ssize_t max_leaf, int n_threads, Rows* rows):
+    """Copy X and cut the copy into leaves. Return the arrays to which ``rows`` then points."""
+    cdef Py_ssize_t n = X.shape[0], d = X.shape[1], i, start, stop
+    if not 0 < n <= MAX_POINTS or d < 1:
+        raise ValueError(f"A kd-tree holds from 1 to {MAX_POINTS} points, not {n}.")
     if importance.shape[0] != d or min_leaf < 1 or max_leaf < 2 * min_leaf - 1:
         raise ValueError("The feature weights or the leaf sizes do not suit the points.")
-    points, order = np.empty(n * d + PADDING), np.arange(n, dtype=np.int32)
-    points[: n * d].reshape(n, d)[...] = X
-    points[n * d :] = 0
-    cdef double[::1] values = points
-    cdef int32_t[::1] indices = order
-    rows[0] = Rows(&values[0], &indices[0], &importance[0], d, min_leaf, max_leaf)
-    return points, order
+    cdef double[::1] values = np.empty(n * d + PADDING)
+    cdef int32_t[::1] order = np.empty(n, dtype=np.int32)
+    cdef int32_t[::1] middles = np.empty(2 * (n // min_leaf + 1), dtype=np.int32)
+    values[n * d:] = 0
+    for start in prange(0, n, COPIED_ROWS, nogil=True, schedule="static", num_threads=n_threads):
+        stop = min(start + COPIED_ROWS, n)
+        memcpy(&values[start * d], &X[start, 0], (stop - start) * d * sizeof(double))
+        for i in range(start, stop):
+            order[i] = i
+    rows[0] = Rows(&values[0], &order[0], &middles[0], &importance[0], d, min_leaf, max_leaf)
+    cut_all(rows, n, n_threads)
+    return values.base, order.base, middles.base
 
 
-def build(X, const double[::1] importance, Py_ssize_t min_leaf, Py_ssize_t max_leaf,
-          int n_threads):
+def build(X, importance, Py_ssize_t min_leaf, Py_ssize_t max_leaf, int n_threads):
     """Return the points, order, nodes and boxes of a tree over the rows of X, which has no NaN."""
     cdef Rows rows
-    points, order = copy_rows(X, importance, min_leaf, max_leaf, &rows)
-    levels = cut_levels(&rows, len(order), n_threads)
-    table = np.concatenate(levels)
-    boxes = np.zeros(2 * rows.d * len(table) + PADDING)
-    cdef int32_t[:, ::1] table_view = table
-    cdef double[::1] box_view = boxes
-    cdef double[:, ::1] scratch = np.empty((n_threads, min(max_leaf, len(order)) * rows.d + 16))
-    cdef Node* nodes = <Node*>&table_view[0, 0]
-    cdef Py_ssize_t i, start, stop = len(table)
-    if stop == 1:
+    points, order, _middles = arrange(X, importance, min_leaf, max_leaf, n_threads, &rows)
+    cdef Py_ssize_t i, start, stop, n = len(order)
+    cdef int32_t[:, ::1] table = np.empty((2 * (n // min_leaf) + 1, NODE_FIELDS), dtype=np.int32)
+    cdef Node* nodes = <Node*>&table[0, 0]
+    cdef list ends = link_nodes(&rows, n, nodes)
+    n_nodes = max(ends)
+    cdef double[::1] boxes = np.zeros(2 * rows.d * n_nodes + PADDING)
+    cdef double[:, ::1] scratch = np.empty((n_threads, min(max_leaf, n) * rows.d + 16))
+    if n_nodes == 1:
         finish_leaf(&rows, nodes, &scratch[0, 0])
-    for level in reversed(levels):
-        start = stop - len(level)
+    while len(ends) > 1:  # from the last level that has children, up to the root
+        ends.pop()
+        start, stop = max(ends[: len(ends) - 1], default=0), max(ends)
         for i in prange(start, stop, nogil=True, schedule="guided", num_threads=n_threads):
             if nodes[i].n_children:
-                finish_children(&rows, nodes, nodes + i, &box_view[0], &scratch[threadid(), 0])
-        stop = start
+                finish_children(&rows, nodes, nodes + i, &boxes[0], &scratch[threadid(), 0])
         PyErr_CheckSignals()
-    return points, order, table, boxes
+    return points, order, table.base[:n_nodes].copy(), boxes.base
 
 
-def group(X, const double[::1] importance, Py_ssize_t size, int n_threads):
+def group(X, importance, Py_ssize_t size, int n_threads):
     """Reorder the rows of X so that each run of about ``size`` is close together.
 
     Return the reordered rows and the index that each had.
     """
     cdef Rows rows
-    points, order = copy_rows(X, importance, 1, size, &rows)
-    cut_levels(&rows, len(order), n_threads)
+    points, order, _ = arrange(X, importance, max(size // 8, 1), size, n_threads, &rows)
     return points[: X.size].reshape(X.shape), order
 
 
