@@ -30,6 +30,7 @@ METRICS = [
     ("minkowski", {"p": 1, "w": W}),
     ("minkowski", {"p": 2, "w": W}),
     ("minkowski", {"p": 2.5, "w": W}),
+    ("minkowski", {"p": 20, "w": W}),
     ("cosine", {}),
     ("seuclidean", {"V": W + 1}),
     ("mahalanobis", {"VI": COVARIANCE}),
@@ -158,6 +159,26 @@ def test_any_scale(rng, algorithm, exponent):
     assert_array_equal(distances, wanted[0] * scale)
     near = model.radius_neighbors((X[:20] + 1) * scale, distances[:, -1], return_distance=False)
     assert [len(row) for row in near] == [5] * 20
+
+
+@pytest.mark.parametrize("algorithm", ALGORITHMS)
+def test_a_huge_outlier_leaves_the_rest_alone(rng, algorithm):
+    X = rng.normal(size=(1100, 9))
+    wanted = NearestNeighbors().fit(X[1:]).kneighbors(X[1:20])
+    X[0] = np.finfo(float).max
+    for form in (np.array, sparse.csr_array)[: 1 + (algorithm == "brute")]:
+        distances, indices = NearestNeighbors(algorithm=algorithm).fit(form(X)).kneighbors(X[1:20])
+        assert_array_equal((distances, indices - 1), wanted)
+
+
+@pytest.mark.parametrize("algorithm", ALGORITHMS)
+def test_a_high_power_does_not_underflow(rng, algorithm):
+    X = rng.random((500, 2))
+    gaps = np.abs(X[:9, None] + 1e-3 - X)
+    largest = gaps.max(axis=2)
+    D = largest * np.linalg.norm(gaps / largest[..., None], 900, axis=2)
+    model = NearestNeighbors(algorithm=algorithm, p=900).fit(X)
+    assert_allclose(model.kneighbors(X[:9] + 1e-3)[0], np.sort(D)[:, :5], rtol=1e-13)
 
 
 @pytest.mark.parametrize("algorithm", ALGORITHMS)

@@ -8,6 +8,7 @@ from cs725._base.errors import warn
 from cs725._base.scalars import invalid
 from cs725._base.sparse import is_sparse
 from cs725._base.types import Floats
+from cs725._core.runtime import SIMD_LEVEL
 from cs725.neighbors._brute_index import DenseIndex, SparseIndex, can_screen
 from cs725.neighbors._index import Index, densify
 from cs725.neighbors._norms import COMPILED_METRICS, Norm, make_norm
@@ -20,6 +21,7 @@ _FEW_POINTS = 256
 _FEW_FEATURES = 4
 _PROBES = 32
 _TRIAL_POINTS = 1024
+_SLOWNESS = {"baseline": 3.0, "avx2": 1.0, "avx512": 0.6}[SIMD_LEVEL]  # of the float32 tile
 
 
 def check_metric(metric: Any, names: tuple[str, ...] = METRICS) -> None:
@@ -59,12 +61,14 @@ def _relative_cost(tree: TreeIndex, X: Floats, k: int) -> float:
     search = tree.search(probes, 1)
     search.nearest(min(k + 1, len(X)))
     work, d = search.tally, tree.n_features
-    term = 2.0 if tree.norm.kind == "minkowski" else 0.09
+    term = {"minkowski": 2.0, "steep": 20.0}.get(tree.norm.kind, 0.09 * _SLOWNESS**0.5)
     visits = 25 * (work["leaves"] + work["branches"])
-    in_tree = (visits + term * 1.3 * d * (work["points"] + 2.5 * work["boxes"])) / len(probes)
+    # Wide leaves fall out of the cache between two queries; brute force reuses each block.
+    coordinates = (1.25 + min(d, 256) / 200) * d * (work["points"] + 2.5 * work["boxes"])
+    in_tree = (visits + term * coordinates) / len(probes) + 50 * k
     screened = can_screen(tree.norm, len(X), d)
-    pair = 0.06 + 0.021 * d if screened else 0.2 + term * d
-    return float(in_tree / (len(X) * pair + (25 if screened else 8) * k * np.log(len(X) / k + 1)))
+    pair = (0.06 + 0.021 * d) * _SLOWNESS if screened else 0.12 + 0.75 * term * d
+    return float(in_tree / (len(X) * pair + (55 if screened else 35) * k * np.log(len(X) / k + 1)))
 
 
 def _tree_if_faster(

@@ -35,7 +35,9 @@ COMPILED_METRICS = (*PARAMETERS, *ALIASES)
 NAMED_POWERS = {1.0: "manhattan", 2.0: "euclidean", math.inf: "chebyshev"}
 SUMS_OF_SQUARES = ("euclidean", "sqeuclidean", "cosine", "haversine")
 
-_SAMPLED_ROWS = 256
+_SAMPLED_ROWS = 64
+# Higher powers of ordinary gaps underflow, so the "steep" kind keeps a running norm, not a sum.
+_STEEP_POWER = 16
 
 
 @dataclass
@@ -48,6 +50,11 @@ class Norm:
     center: Floats | None = None  # rows become (row - center) @ factor
     factor: Floats | None = None
     exponent: int = 0  # rows are divided by 2**exponent, so that their powers stay in range
+
+    @property
+    def degree(self) -> float:
+        """The power of the gaps that the engines hold, and that the weights multiply."""
+        return self.power if self.power <= _STEEP_POWER else 1.0
 
     @property
     def maps_rows(self) -> bool:
@@ -159,9 +166,18 @@ def _mahalanobis_factor(params: dict[str, Any], n_features: int) -> Floats:
 
 
 def _safe_exponent(sample: Floats, power: float) -> int:
-    """0, unless the powers of values like these come near the ends of float64's range."""
-    exponent = math.frexp(np.abs(sample).max(initial=0))[1]
-    return max(-1000, min(exponent, 1000)) if abs(exponent) * power > 200 else 0
+    """0, unless the powers of the gaps between such rows come near the ends of float64's range.
+
+    Rows shrink only if most gaps are huge, so that a few outliers cannot flush the rest to zero.
+    """
+    gaps = np.abs(sample[1:] / 2 - sample[0] / 2).max(axis=1)
+    gaps = np.sort(gaps[gaps > 0])
+    if not len(gaps):
+        return 0
+    typical, largest = math.frexp(gaps[len(gaps) // 2])[1], math.frexp(gaps[-1])[1]
+    if typical * power > 200:
+        return min(typical, 1000)
+    return max(largest, -1000) if largest * power < -200 else 0
 
 
 def make_norm(metric: str, params: dict[str, Any], X: Checked) -> Norm:
@@ -172,12 +188,13 @@ def make_norm(metric: str, params: dict[str, Any], X: Checked) -> Norm:
             raise TypeError(
                 f"The metric {metric!r} has no parameter {key!r}. It takes {PARAMETERS[name]}."
             )
-    norm = Norm(name, weights=_feature_weights(name, params, n_features))
+    power = {"manhattan": 1.0, "chebyshev": math.inf}.get(name, 2.0)
+    norm = Norm(name, power, _feature_weights(name, params, n_features))
     if name == "haversine" and n_features != 2:
         raise ValueError("Haversine distance only valid in 2 dimensions: latitude and longitude.")
     if name in ("cosine", "haversine", "hamming"):
         return norm
-    sample = X.data if is_sparse(X) else X
+    sample = np.append(0.0, X.data)[:, None] if is_sparse(X) else X
     sample = sample[:: len(sample) // _SAMPLED_ROWS + 1]
     if name == "minkowski":
         norm.power = check_real(params.get("p", 2), "p", above=0, at_most=math.inf)
@@ -188,11 +205,12 @@ def make_norm(metric: str, params: dict[str, Any], X: Checked) -> Norm:
         norm.factor = _mahalanobis_factor(params, n_features)
         norm.center = np.sort(sample, axis=0)[len(sample) // 2].copy()
         sample = project(np.ascontiguousarray(sample), norm.center, norm.factor)
-    if norm.kind in ("manhattan", "chebyshev"):
-        norm.power = 1.0
-    if norm.kind == "chebyshev" and norm.weights is not None:
-        norm.weights = np.sign(norm.weights)  # the limit of w**(1/p)
+    if norm.power > _STEEP_POWER:
+        if norm.weights is not None:
+            norm.weights = np.where(norm.weights > 0, norm.weights ** (1 / norm.power), 0)
+        if norm.kind == "minkowski":
+            norm.kind = "steep"
     if norm.weights is not None and not is_sparse(X):
-        sample = sample * norm.weights ** (1 / max(norm.power, 1))
-    norm.exponent = _safe_exponent(sample, norm.power)
+        sample = sample * norm.weights ** (1 / max(norm.degree, 1))
+    norm.exponent = _safe_exponent(sample, norm.degree)
     return norm

@@ -23,7 +23,7 @@ def _importance(norm: Norm, n_features: int) -> Floats:
     """What each feature's variance is worth to the metric."""
     if norm.weights is None:
         return np.ones(n_features)
-    return (norm.weights / norm.weights.max()) ** (2 / norm.power)
+    return (norm.weights / norm.weights.max()) ** (2 / norm.degree)
 
 
 @dataclass(eq=False, repr=False)

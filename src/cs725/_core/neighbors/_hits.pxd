@@ -8,13 +8,11 @@ from libc.math cimport M_PI, INFINITY, asin, pow, sin, sqrt
 
 from cs725._core.neighbors._ops cimport Terms
 
-cdef enum Kind:
+cdef enum Kind:  # how a reduced distance becomes a distance
+    UNCHANGED
     EUCLIDEAN
-    SQEUCLIDEAN
     COSINE  # half the squared distance between unit vectors
     HAVERSINE  # the arc between unit vectors
-    MANHATTAN
-    CHEBYSHEV
     MINKOWSKI
     HAMMING
 

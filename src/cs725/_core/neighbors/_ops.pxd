@@ -1,4 +1,4 @@
-from libc.stdint cimport uint32_t, uint64_t
+from libc.stdint cimport uint8_t, uint32_t, uint64_t
 
 
 cdef extern from "neighbors/distance_ops.h" nogil:
@@ -12,6 +12,7 @@ cdef extern from "neighbors/distance_ops.h" nogil:
         ABSOLUTE
         LARGEST
         POWER
+        STEEP
         UNEQUAL
 
     ctypedef struct Terms:
@@ -28,6 +29,7 @@ cdef extern from "neighbors/distance_ops.h" nogil:
                              double limit, double* out) noexcept nogil
         uint64_t (*across_boxes)(const Terms*, const double* query, const double* boxes,
                                  Py_ssize_t m, double limit, double* out) noexcept nogil
+        int (*roughly_sort)(const double* values, uint64_t chosen, uint8_t* items) noexcept nogil
         void (*to_rows)(const Terms*, const double* query, const double* matrix,
                         const Py_ssize_t* rows, Py_ssize_t m, double* out) noexcept nogil
         void (*add_exponentials)(double* values, const double* log_weights, Py_ssize_t m,
@@ -41,4 +43,5 @@ cdef extern from "neighbors/distance_ops.h" nogil:
 
     const distance_ops* distance_ops_for(int level)
     double add_term(const Terms* terms, double total, double gap, Py_ssize_t j)
+    int count_bits(uint64_t bits)
     int lowest_bit(uint64_t bits)

@@ -24,6 +24,7 @@ from cs725._core.neighbors._ops cimport (
     SCREEN_ROWS,
     SCREEN_RUN,
     SQUARE,
+    STEEP,
     Terms,
     add_term,
     lowest_bit,
@@ -146,7 +147,9 @@ cdef class DenseScreen(Screen):
         sample = points[:: len(points) // 64 + 1]
         self.center = center = np.sort(sample, axis=0)[len(sample) // 2]
         roots = np.ones(d) if norm.weights is None else np.sqrt(norm.weights)
-        exponent = np.clip(np.frexp(np.abs((sample - center) * roots).max())[1], -400, 400)
+        with np.errstate(over="ignore", invalid="ignore"):
+            extents = np.sort(np.abs((sample - center) * roots).max(axis=1))
+        exponent = np.clip(np.frexp(extents[len(extents) // 2])[1], -400, 400)
         self.scale, self.unit = np.ldexp(roots, -exponent), np.ldexp(1.0, 2 * exponent)
         # Narrowing rounds each factor once, and the sum d + 1 times, each time by 2**-24 of at
         # most 2 (|q|^2 + |x|^2). The rest covers the offsets, the limits and float64's rounding.
@@ -268,12 +271,13 @@ cdef class SparseScreen(Screen):
     """Screens checked CSR rows through the points' transpose, which is also CSR.
 
     A sum over the features is the sum for x alone, plus that for z alone, plus a correction for
-    each feature that both have. A maximum is not, so then every pair is measured.
+    each feature that both have. Where the reduced distance is no sum, every pair is measured.
     """
 
     cdef Matrix points, by_feature, queries
     cdef double[::1] lengths
     cdef double[:, ::1] corrections
+    cdef bint is_sum
     cdef double slack
 
     def __init__(self, points, transposed, queries, norm, int n_threads):
@@ -288,8 +292,9 @@ cdef class SparseScreen(Screen):
             for i in range(self.n_points):
                 self.lengths[i] = length_of(&self.metric.terms, row_at(&self.points.rows, i))
         # No term of a pair exceeds 2**power times the larger of its two terms alone.
-        self.slack = (points.shape[1] + 8) * 2.0 ** (min(max(norm.power, 2), 900) - 50)
-        if self.metric.terms.term == LARGEST:
+        self.slack = (points.shape[1] + 8) * 2.0 ** (max(norm.degree, 2) - 50)
+        self.is_sum = self.metric.terms.term not in (LARGEST, STEEP)
+        if not self.is_sum:
             self.slack = NAN
 
     cdef int allocate(self) except -1:
@@ -314,7 +319,7 @@ cdef class SparseScreen(Screen):
                 return
             self.open_list(&listed, q, thread, 0)
             listed.length = length_of(&self.metric.terms, row_at(&self.queries.rows, q))
-            if self.metric.terms.term != LARGEST:
+            if self.is_sum:
                 self.correct(row_at(&self.queries.rows, q), corrections)
             for i in range(self.n_points):
                 both = listed.length + self.lengths[i]

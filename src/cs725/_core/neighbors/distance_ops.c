@@ -18,6 +18,10 @@ INLINE vec add_terms(Form form, const Terms *terms, vec total, vec gap, ptrdiff_
     if (form.term == POWER)
         for (int i = 0; i < LANES; i++) term[i] = raised(term[i], terms->power);
     if (form.weighted) term *= terms->weights[j];
+    if (form.term == STEEP) {
+        for (int i = 0; i < LANES; i++) total[i] = norm_of_two(total[i], term[i], terms->power);
+        return total;
+    }
     return form.term == LARGEST ? vmax(term, total) : total + term;
 }
 
@@ -52,7 +56,7 @@ INLINE uint64_t measure(Form form, const Terms *terms, const double *query, cons
     ptrdiff_t i = 0;
 #define STRIP(width) \
     within |= measure_strip(form, width, terms, query, block + i, stride, limit, out + i) << i
-    if (form.term != POWER) {
+    if (form.term != POWER && form.term != STEEP) {
         for (; m - i > 3 * LANES; i += 4 * LANES) STRIP(4);
         if (m - i > 2 * LANES) STRIP(3), i = m;
         if (m - i > LANES) STRIP(2), i = m;
@@ -62,18 +66,19 @@ INLINE uint64_t measure(Form form, const Terms *terms, const double *query, cons
     return within & (~(uint64_t)0 >> (64 - m));
 }
 
-#define FOR_TERM(target, term, call)                  \
-    case term:                                        \
+#define FOR_TERM(target, term, call) \
+    case term:                       \
         return terms->weights ? call(((Form){target, term, 1})) : call(((Form){target, term, 0}))
 
-#define DISPATCH(target, call)           \
-    switch (terms->term) {               \
-    default:                             \
-        FOR_TERM(target, SQUARE, call);  \
+#define DISPATCH(target, call)            \
+    switch (terms->term) {                \
+    default:                              \
+        FOR_TERM(target, SQUARE, call);   \
         FOR_TERM(target, ABSOLUTE, call); \
-        FOR_TERM(target, LARGEST, call); \
-        FOR_TERM(target, POWER, call);   \
-        FOR_TERM(target, UNEQUAL, call); \
+        FOR_TERM(target, LARGEST, call);  \
+        FOR_TERM(target, POWER, call);    \
+        FOR_TERM(target, STEEP, call);    \
+        FOR_TERM(target, UNEQUAL, call);  \
     }
 
 #define MEASURE(form) measure(form, terms, query, block, stride, m, limit, out)
@@ -93,6 +98,27 @@ static uint64_t across_boxes(const Terms *terms, const double *query, const doub
                              ptrdiff_t m, double limit, double *out) {
     const ptrdiff_t stride = m;
     DISPATCH(FAR_CORNER, MEASURE)
+}
+
+typedef int32_t keyvec __attribute__((vector_size(8 * LANES), aligned(4), may_alias));
+
+/* An item's place is the number of smaller keys, which takes no branches to count. */
+static int roughly_sort(const double *values, uint64_t chosen, uint8_t *items) {
+    int32_t keys[RUN + 2 * FLOAT_LANES], places[RUN];
+    int m = 0;
+    for (; chosen; chosen &= chosen - 1, m++) {
+        int64_t bits; /* non-negative doubles order as their bits do */
+        memcpy(&bits, values + lowest_bit(chosen), sizeof bits);
+        keys[m] = ((int32_t)(bits >> 32) & -RUN) | lowest_bit(chosen);
+    }
+    memset(keys + m, 0, 2 * sizeof(keyvec));
+    for (int i = 0; i < m; i += 2 * FLOAT_LANES) {
+        keyvec *own = (keyvec *)(keys + i), *place = (keyvec *)(places + i), a = {0}, b = {0};
+        for (int j = 0; j < m; j++) a -= own[0] > keys[j], b -= own[1] > keys[j];
+        place[0] = a, place[1] = b;
+    }
+    for (int i = 0; i < m; i++) items[places[i]] = keys[i] & (RUN - 1);
+    return m;
 }
 
 /* Rows are measured four at a time, in scalar sums that overlap in the pipeline. */
@@ -178,5 +204,6 @@ static void screen(const float *queries, const float *panels, const float *offse
 }
 
 SIMD_TABLE(distance_ops) = {
-    to_points, to_boxes, across_boxes, to_rows, add_exponentials, narrow, PANEL_WIDTH, screen,
+    to_points, to_boxes, across_boxes, roughly_sort, to_rows, add_exponentials,
+    narrow, PANEL_WIDTH, screen,
 };

@@ -14,7 +14,8 @@
 #define SCREEN_ROWS 6  /* queries that are screened together */
 #define SCREEN_RUN 256 /* the most points that they are screened against; a multiple of 32 */
 
-typedef enum { SQUARE, ABSOLUTE, LARGEST, POWER, UNEQUAL } Term;
+/* STEEP is POWER for powers that would underflow: it carries the norm itself, not its power. */
+typedef enum { SQUARE, ABSOLUTE, LARGEST, POWER, STEEP, UNEQUAL } Term;
 
 typedef struct {
     Term term;
@@ -30,6 +31,11 @@ static inline double raised(double base, double power) {
     return result;
 }
 
+static inline double norm_of_two(double a, double b, double power) {
+    double most = a > b ? a : b, least = a > b ? b : a;
+    return least > 0 && most < INFINITY ? most * pow(1 + pow(least / most, power), 1 / power) : most;
+}
+
 /* Adds feature j's term, for a difference `gap`, to a reduced distance. */
 static inline double add_term(const Terms *terms, double total, double gap, ptrdiff_t j) {
     double term = terms->term == SQUARE    ? gap * gap
@@ -37,9 +43,11 @@ static inline double add_term(const Terms *terms, double total, double gap, ptrd
                   : terms->term == UNEQUAL ? gap != 0
                                            : fabs(gap);
     if (terms->weights) term *= terms->weights[j];
+    if (terms->term == STEEP) return norm_of_two(total, term, terms->power);
     return terms->term == LARGEST ? (term > total ? term : total) : total + term;
 }
 
+static inline int count_bits(uint64_t bits) { return __builtin_popcountll(bits); }
 static inline int lowest_bit(uint64_t bits) { return __builtin_ctzll(bits); }
 
 /* Blocks are feature-major: coordinate j of item i is at j * stride + i. Functions read and write
@@ -54,6 +62,9 @@ typedef struct {
                          double limit, double *out);
     uint64_t (*across_boxes)(const Terms *terms, const double *query, const double *boxes,
                              ptrdiff_t m, double limit, double *out);
+
+    /* Lists the chosen items in rising order of their values, to 14 bits. Returns their number. */
+    int (*roughly_sort)(const double *values, uint64_t chosen, uint8_t *items);
 
     /* To m chosen rows of a row-major matrix. Writes m values only. */
     void (*to_rows)(const Terms *terms, const double *query, const double *matrix,

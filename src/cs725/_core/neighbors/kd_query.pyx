@@ -1,9 +1,9 @@
 """Nearest-neighbour and radius queries of a kd-tree."""
 
 cimport cython
-from libc.stdint cimport int32_t, uint64_t
+from libc.stdint cimport int32_t, uint8_t, uint64_t
 
-from cs725._core.neighbors._hits cimport COUNT, Hits, offer, ranks_before, to_distance
+from cs725._core.neighbors._hits cimport COUNT, NEAREST, Hits, offer, ranks_before, to_distance
 from cs725._core.neighbors._layout cimport (
     MAX_CHILDREN,
     MAX_DEPTH,
@@ -13,7 +13,7 @@ from cs725._core.neighbors._layout cimport (
     damaged,
     is_sound,
 )
-from cs725._core.neighbors._ops cimport RUN, lowest_bit
+from cs725._core.neighbors._ops cimport RUN, count_bits, lowest_bit
 from cs725._core.neighbors._walk cimport POLL_WORK, Frame, take_nearest
 from cs725._core.neighbors.searching cimport Search
 from cs725._core.runtime cimport atomic_add
@@ -129,12 +129,18 @@ cdef class TreeSearch(Search):
         cdef const double* block = self.tree.points + leaf.start * self.metric.terms.n_features
         cdef const int32_t* order = self.tree.order + leaf.start
         cdef double reduced[RUN]
+        cdef uint8_t items[RUN]
         cdef uint64_t within
         while first < m:
             within = self.ops.to_points(
                 &self.metric.terms, query, block + first, m, min(m - first, <Py_ssize_t>RUN),
                 hits.limit, reduced
             )
+            # Taken nearest first, few points enter the answer only to be pushed out again.
+            if within and hits.mode == NEAREST and hits.capacity > 2 and count_bits(within) > 8:
+                for i in range(self.ops.roughly_sort(reduced, within, items)):
+                    offer(hits, &self.metric, reduced[items[i]], order[first + items[i]])
+                within = 0
             while within:
                 i, within = lowest_bit(within), within & (within - 1)
                 offer(hits, &self.metric, reduced[i], order[first + i])

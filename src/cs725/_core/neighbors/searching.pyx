@@ -4,18 +4,16 @@ cimport cython
 from libc.stdint cimport INTPTR_MAX
 
 from cs725._core.neighbors._hits cimport (
-    CHEBYSHEV,
     COSINE,
     COUNT,
     EUCLIDEAN,
     GATHER,
     HAMMING,
     HAVERSINE,
-    MANHATTAN,
     MAX_SORTED,
     MINKOWSKI,
     NEAREST,
-    SQEUCLIDEAN,
+    UNCHANGED,
     reduced_limit,
     sift_down,
     want_nearest,
@@ -25,6 +23,7 @@ from cs725._core.neighbors._ops cimport (
     LARGEST,
     POWER,
     SQUARE,
+    STEEP,
     UNEQUAL,
     distance_ops_for,
 )
@@ -34,12 +33,13 @@ import numpy as np
 
 cdef dict KINDS = {
     "euclidean": (EUCLIDEAN, SQUARE),
-    "sqeuclidean": (SQEUCLIDEAN, SQUARE),
+    "sqeuclidean": (UNCHANGED, SQUARE),
     "cosine": (COSINE, SQUARE),
     "haversine": (HAVERSINE, SQUARE),
-    "manhattan": (MANHATTAN, ABSOLUTE),
-    "chebyshev": (CHEBYSHEV, LARGEST),
+    "manhattan": (UNCHANGED, ABSOLUTE),
+    "chebyshev": (UNCHANGED, LARGEST),
     "minkowski": (MINKOWSKI, POWER),
+    "steep": (UNCHANGED, STEEP),
     "hamming": (HAMMING, UNEQUAL),
 }
 
