@@ -165,16 +165,20 @@ def _mahalanobis_factor(params: dict[str, Any], n_features: int) -> Floats:
     return np.ascontiguousarray(square_root(matrix, name, inverse=name == "V"))
 
 
+def _middle(sample: Floats) -> Floats:
+    return np.sort(sample, axis=0)[len(sample) // 2].copy()
+
+
 def _safe_exponent(sample: Floats, power: float) -> int:
-    """0, unless the powers of the gaps between such rows come near the ends of float64's range.
+    """0, unless the powers of the gaps among such rows come near the ends of float64's range.
 
     Rows shrink only if most gaps are huge, so that a few outliers cannot flush the rest to zero.
     """
-    gaps = np.abs(sample[1:] / 2 - sample[0] / 2).max(axis=1)
+    gaps = np.abs(sample / 2 - _middle(sample) / 2).max(axis=1)
     gaps = np.sort(gaps[gaps > 0])
     if not len(gaps):
         return 0
-    typical, largest = math.frexp(gaps[len(gaps) // 2])[1], math.frexp(gaps[-1])[1]
+    typical, largest = math.frexp(gaps[len(gaps) // 4])[1], math.frexp(gaps[-1])[1]
     if typical * power > 200:
         return min(typical, 1000)
     return max(largest, -1000) if largest * power < -200 else 0
@@ -203,7 +207,7 @@ def make_norm(metric: str, params: dict[str, Any], X: Checked) -> Norm:
         norm.kind = "euclidean"
     if name == "mahalanobis":
         norm.factor = _mahalanobis_factor(params, n_features)
-        norm.center = np.sort(sample, axis=0)[len(sample) // 2].copy()
+        norm.center = _middle(sample)
         sample = project(np.ascontiguousarray(sample), norm.center, norm.factor)
     if norm.power > _STEEP_POWER:
         if norm.weights is not None:

@@ -1,6 +1,7 @@
 """Points in a kd-tree."""
 
 import math
+import sys
 from dataclasses import dataclass
 from typing import Any
 
@@ -88,4 +89,5 @@ class TreeIndex(NormIndex):
             left_out = positions[left_out]
         queries = self.norm.embed(queries, are_queries=True)
         sums = kd_sums.KernelSums(self, weights, queries, self.norm, n_threads)
-        return sums.logarithms(kernel, self.norm.rescale(bandwidth, -1), log_atol, rtol, left_out)
+        bandwidth = min(max(self.norm.rescale(bandwidth, -1), math.ulp(0)), sys.float_info.max)
+        return sums.logarithms(kernel, bandwidth, log_atol, rtol, left_out)

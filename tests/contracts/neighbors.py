@@ -1,0 +1,7 @@
+from cs725.neighbors import KernelDensity, KNeighborsClassifier, KNeighborsRegressor
+
+INSTANCES = {
+    "KernelDensity": [KernelDensity(), KernelDensity(bandwidth="loo")],
+    "KNeighborsClassifier": [KNeighborsClassifier(), KNeighborsClassifier(algorithm="kd_tree")],
+    "KNeighborsRegressor": [KNeighborsRegressor(), KNeighborsRegressor(metric="precomputed")],
+}
