@@ -8,6 +8,7 @@ subdir('squares')
 subdir('tiles')
 subdir('counts')
 subdir('chain')
+subdir('splits')
 
 # ---- every engine is listed above this line
 

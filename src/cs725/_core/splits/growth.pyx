@@ -1,0 +1,700 @@
+"""Grows a tree: threads share the columns of large nodes, and then take a subtree each.
+
+A node's split depends on its rows and on a seed derived from its path, never on the schedule.
+"""
+
+cimport cython
+from libc.math cimport INFINITY, NAN
+from libc.stdint cimport int8_t, int32_t, uint8_t, uint32_t, uint64_t
+from libc.stdlib cimport free, malloc
+from libc.string cimport memcpy, memset
+
+from cs725._core.random cimport random_below, random_bits
+from cs725._core.runtime cimport Monitor, atomic_add, run_tasks
+from cs725._core.splits.columns cimport (
+    MAX_LEVELS, MISSING_KEY, Buffers, Entry, Item, Layout, borrow, order_columns,
+)
+from cs725._core.splits.criteria cimport (
+    ABSOLUTE_ERROR, ENTROPY, GINI, MISCLASSIFICATION, POISSON, SQUARED_ERROR, SUMS, WEIGHT,
+    Problem, Scratch, Summary, summarize, value_of,
+)
+from cs725._core.splits.search cimport MAX_ENUMERATED, Split, scan_column
+
+import heapq
+
+import numpy as np
+
+CRITERIA = {
+    "gini": GINI,
+    "entropy": ENTROPY,
+    "misclassification": MISCLASSIFICATION,
+    "squared_error": SQUARED_ERROR,
+    "poisson": POISSON,
+    "absolute_error": ABSOLUTE_ERROR,
+}
+
+cdef enum:
+    NODE_BATCH = 64  # nodes that a thread reserves at a time
+    THREADED_CELLS = 1 << 14  # less work than this is not worth waking a thread
+    POLL_CELLS = 1 << 15  # work between looks at the clock
+    SUBTREES_PER_THREAD = 4
+
+
+cdef struct Node:
+    uint32_t start
+    uint32_t count
+    uint32_t stored_start
+    uint32_t stored_end
+    int32_t depth
+    int32_t left  # the right child is next to it; 0 in a leaf
+    int32_t next  # the next node on a stack of nodes to split, or -1
+    int32_t feature
+    uint64_t seed
+    double lower
+    double upper
+    double weight
+    double impurity
+    double gain
+    double threshold
+    int32_t* categories
+    int32_t n_categories
+    bint missing_left
+
+
+cdef struct Worker:
+    Scratch scratch
+    Summary summary
+    int32_t* features  # 0 to d - 1 between nodes
+    int32_t* swaps
+    int32_t* categories
+    Py_ssize_t next_node
+    Py_ssize_t nodes_left
+    Py_ssize_t unpolled
+    char[64] apart
+
+
+cdef struct Growth:
+    Problem problem
+    Py_ssize_t max_depth
+    Py_ssize_t min_split_rows
+    Py_ssize_t max_features
+    double min_gain
+    Node* nodes
+    double* values  # n_outputs for each node, if the targets are real
+    Worker* workers
+    Entry* spill  # half as long as the stored entries
+    double* shared_gains  # by order of drawing, when threads share a node
+    Py_ssize_t* subtrees
+    int n_threads
+    char[64] apart
+    Py_ssize_t n_nodes
+    Py_ssize_t out_of_memory
+
+
+cdef inline bint must_stop(Growth* growth, Worker* worker, Py_ssize_t work) noexcept nogil:
+    worker.unpolled += work
+    if worker.unpolled < POLL_CELLS:
+        return False
+    if (<Monitor>growth.problem.monitor).stopped():
+        return True
+    worker.unpolled = 0
+    return False
+
+
+cdef inline void draw_feature(
+    Worker* worker, Py_ssize_t i, Py_ssize_t d, uint64_t* state
+) noexcept nogil:
+    """Step i of a Fisher-Yates shuffle, noted so that it can be undone."""
+    cdef Py_ssize_t other = i + random_below(state, d - i)
+    worker.swaps[i] = other
+    worker.features[i], worker.features[other] = worker.features[other], worker.features[i]
+
+
+cdef void scan_shared(void* context, Py_ssize_t i, int thread) noexcept nogil:
+    cdef Growth* growth = <Growth*>context
+    cdef Worker* leader = growth.workers
+    growth.shared_gains[i] = scan_column(
+        &growth.problem, &leader.summary, &growth.workers[thread].scratch, leader.features[i], NULL
+    )
+
+
+cdef Py_ssize_t choose_feature(Growth* growth, Worker* worker, bint shared) noexcept nogil:
+    """The best of `max_features` random columns, or -1. A tie goes to the first drawn.
+
+    More are drawn for as long as all have been constant.
+    """
+    cdef const Summary* node = &worker.summary
+    cdef Py_ssize_t i, other, chosen = -1, n_drawn = 0, n_shared = 0
+    cdef Py_ssize_t d = growth.problem.data.X.n_columns
+    cdef uint64_t state = node.seed
+    cdef double gain = 0, best = -INFINITY
+    cdef bint varied = False
+    if shared:
+        n_drawn = n_shared = growth.max_features
+        for i in range(n_shared):
+            draw_feature(worker, i, d, &state)
+        run_tasks(scan_shared, growth, n_shared, growth.n_threads, <Monitor>growth.problem.monitor)
+    for i in range(d):
+        if i >= growth.max_features and varied or best >= node.loss - node.tolerance:
+            break
+        if must_stop(growth, worker, node.count if gain == gain else 16):
+            chosen = -1
+            break
+        if i < n_shared:
+            gain = growth.shared_gains[i]
+        else:
+            draw_feature(worker, i, d, &state)
+            n_drawn += 1
+            gain = scan_column(&growth.problem, node, &worker.scratch, worker.features[i], NULL)
+        varied |= gain == gain
+        if gain > best + node.tolerance:
+            best, chosen = gain, worker.features[i]
+    for i in range(n_drawn - 1, -1, -1):
+        other = worker.swaps[i]
+        worker.features[i], worker.features[other] = worker.features[other], worker.features[i]
+    return chosen
+
+
+cdef void locate_stored(const Layout* data, const Node* node, Summary* summary) noexcept nogil:
+    """Find where each column's non-zeros begin within a node's."""
+    cdef const Entry* stored = data.stored + node.stored_start
+    cdef Py_ssize_t j, i = 0, n = node.stored_end - node.stored_start
+    summary.stored = data.stored + node.stored_start
+    for j in range(data.X.n_columns):
+        summary.stored_bounds[j] = i
+        while i < n and stored[i].key < data.first_key[j + 1]:
+            i += 1
+    summary.stored_bounds[data.X.n_columns] = n
+
+
+cdef inline Py_ssize_t partition_entries(
+    Entry* entries, Py_ssize_t n, const uint8_t* goes_left, Entry* spare
+) noexcept nogil:
+    """A stable partition without branches. Returns the number on the left."""
+    cdef Py_ssize_t i, n_left = 0
+    cdef Entry entry
+    for i in range(n):
+        entry = entries[i]
+        entries[n_left] = entry
+        spare[i - n_left] = entry
+        n_left += goes_left[entry.row]
+    memcpy(entries + n_left, spare, (n - n_left) * sizeof(Entry))
+    return n_left
+
+
+cdef Py_ssize_t partition_stored(
+    Entry* entries, Py_ssize_t n, const uint8_t* goes_left, Entry* spare
+) noexcept nogil:
+    """A stable partition that sets aside only the smaller side, so `spare` needs n // 2."""
+    cdef Py_ssize_t i, n_left = 0, n_spare = 0
+    for i in range(n):
+        n_left += goes_left[entries[i].row]
+    if 2 * n_left >= n:
+        for i in range(n):
+            if goes_left[entries[i].row]:
+                entries[i - n_spare] = entries[i]
+            else:
+                spare[n_spare] = entries[i]
+                n_spare += 1
+        memcpy(entries + n_left, spare, n_spare * sizeof(Entry))
+    else:
+        for i in range(n - 1, -1, -1):
+            if goes_left[entries[i].row]:
+                n_spare += 1
+                spare[n_left - n_spare] = entries[i]
+            else:
+                entries[i + n_spare] = entries[i]
+        memcpy(entries, spare, n_left * sizeof(Entry))
+    return n_left
+
+
+cdef void partition_rows(
+    uint32_t* rows, Py_ssize_t n, const uint8_t* goes_left, uint32_t* spare
+) noexcept nogil:
+    cdef Py_ssize_t i, n_left = 0
+    cdef uint32_t row
+    for i in range(n):
+        row = rows[i]
+        rows[n_left] = row
+        spare[i - n_left] = row
+        n_left += goes_left[row]
+    memcpy(rows + n_left, spare, (n - n_left) * sizeof(uint32_t))
+
+
+cdef inline void partition_block(
+    const Layout* data, Py_ssize_t block, const Worker* owner, Worker* worker
+) noexcept nogil:
+    partition_entries(
+        data.entries + block * data.n_active + owner.summary.start, owner.summary.count,
+        owner.scratch.goes_left, worker.scratch.arranged,
+    )
+
+
+cdef void partition_shared(void* context, Py_ssize_t block, int thread) noexcept nogil:
+    cdef Growth* growth = <Growth*>context
+    partition_block(&growth.problem.data, block, growth.workers, &growth.workers[thread])
+
+
+cdef Py_ssize_t partition(
+    Growth* growth, Worker* worker, const Node* node, bint shared, bint last
+) noexcept nogil:
+    """Move the left child's rows to the front. Returns the number of its stored entries.
+
+    If the children are `last`, and will not be split, the columns are left as they are.
+    """
+    cdef Layout* data = &growth.problem.data
+    cdef const uint8_t* goes_left = worker.scratch.goes_left
+    cdef Py_ssize_t block
+    partition_rows(
+        data.rows + node.start, node.count, goes_left, <uint32_t*>worker.scratch.arranged
+    )
+    if shared and not last:
+        run_tasks(
+            partition_shared, growth, data.n_sorted, growth.n_threads,
+            <Monitor>growth.problem.monitor,
+        )
+    else:
+        for block in range(data.n_sorted - data.n_sorted_targets if last else 0, data.n_sorted):
+            partition_block(data, block, worker, worker)
+    if last or data.stored == NULL:
+        return 0
+    return partition_stored(
+        data.stored + node.stored_start, node.stored_end - node.stored_start, goes_left,
+        growth.spill + node.stored_start // 2,
+    )
+
+
+cdef inline Summary* describe(Growth* growth, Worker* worker, const Node* node) noexcept nogil:
+    cdef Summary* summary = &worker.summary
+    summary.start, summary.count, summary.seed = node.start, node.count, node.seed
+    summary.lower, summary.upper = node.lower, node.upper
+    summarize(&growth.problem, summary)
+    return summary
+
+
+cdef void bound_children(Growth* growth, Worker* worker, const Node* node) noexcept nogil:
+    """Keep all values on one side of a monotonic split from crossing those on the other."""
+    cdef Node* left = &growth.nodes[node.left]
+    cdef Node* right = left + 1
+    cdef double middle = value_of(describe(growth, worker, left), 0) / 2
+    middle += value_of(describe(growth, worker, right), 0) / 2
+    middle = min(max(middle, node.lower), node.upper)
+    if growth.problem.directions[node.feature] > 0:
+        left.upper = right.lower = middle
+    else:
+        left.lower = right.upper = middle
+
+
+cdef void add_children(
+    Growth* growth, Worker* worker, Node* node, Py_ssize_t n_left, bint shared
+) noexcept nogil:
+    cdef bint last = node.depth + 1 >= growth.max_depth or (
+        max(n_left, node.count - n_left) < growth.min_split_rows
+    )
+    cdef Py_ssize_t stored_middle = node.stored_start + partition(growth, worker, node, shared, last)
+    cdef uint64_t state = ~node.seed
+    if worker.nodes_left == 0:
+        worker.next_node, worker.nodes_left = atomic_add(&growth.n_nodes, NODE_BATCH), NODE_BATCH
+        memset(growth.nodes + worker.next_node, 0, NODE_BATCH * sizeof(Node))
+    node.left = worker.next_node
+    worker.next_node += 2
+    worker.nodes_left -= 2
+    cdef Node* left = &growth.nodes[node.left]
+    cdef Node* right = left + 1
+    left.start, left.count = node.start, n_left
+    right.start, right.count = node.start + n_left, node.count - n_left
+    left.stored_start, left.stored_end = node.stored_start, stored_middle
+    right.stored_start, right.stored_end = stored_middle, node.stored_end
+    left.depth = right.depth = node.depth + 1
+    left.lower = right.lower = node.lower
+    left.upper = right.upper = node.upper
+    left.seed = random_bits(&state)
+    right.seed = random_bits(&state)
+    if growth.problem.directions != NULL and growth.problem.directions[node.feature] != 0:
+        bound_children(growth, worker, node)
+
+
+cdef bint split_node(Growth* growth, Worker* worker, Py_ssize_t index, bint shared) noexcept nogil:
+    """Record a node's value and, if it should be split, its children. True if it was split."""
+    cdef const Problem* problem = &growth.problem
+    cdef Node* node = &growth.nodes[index]
+    cdef Summary* summary = describe(growth, worker, node)
+    cdef Py_ssize_t k
+    node.weight = summary.total[WEIGHT] / summary.unit
+    node.impurity = summary.loss / (summary.total[WEIGHT] * problem.n_outputs)
+    if problem.targets != NULL:
+        for k in range(problem.n_outputs):
+            growth.values[index * problem.n_outputs + k] = value_of(summary, k)
+    if (
+        summary.pure
+        or node.depth >= growth.max_depth
+        or node.count < growth.min_split_rows
+        or node.weight < 2 * problem.min_leaf_weight
+    ):
+        return False
+    if problem.data.stored != NULL:
+        locate_stored(&problem.data, node, summary)
+        worker.unpolled += node.stored_end - node.stored_start
+    shared = shared and growth.n_threads > 1 and problem.data.stored == NULL and (
+        node.count * growth.max_features >= THREADED_CELLS
+    )
+    node.feature = choose_feature(growth, worker, shared)
+    if node.feature < 0:
+        return False
+    cdef Split split = Split(NAN, False, 0, worker.categories, 0)
+    cdef double gain = scan_column(problem, summary, &worker.scratch, node.feature, &split)
+    if must_stop(growth, worker, 0) or not 0 < split.n_left < node.count:
+        return False
+    if not gain + summary.tolerance >= growth.min_gain * summary.unit:
+        return False
+    if split.n_categories:
+        node.categories = <int32_t*>malloc(split.n_categories * sizeof(int32_t))
+        if node.categories == NULL:
+            atomic_add(&growth.out_of_memory, 1)
+            return False
+        memcpy(node.categories, split.categories, split.n_categories * sizeof(int32_t))
+    node.gain, node.threshold = gain / summary.unit, split.threshold
+    node.missing_left, node.n_categories = split.missing_left, split.n_categories
+    add_children(growth, worker, node, split.n_left, shared)
+    return True
+
+
+cdef Py_ssize_t grow_from(
+    Growth* growth, Worker* worker, Py_ssize_t top, Py_ssize_t grain
+) noexcept nogil:
+    """Grow depth first. With a `grain`, share nodes between threads and skip those no larger.
+
+    Returns the stack of skipped nodes.
+    """
+    cdef Node* nodes = growth.nodes
+    cdef Py_ssize_t index, skipped = -1
+    nodes[top].next = -1
+    while top >= 0 and not must_stop(growth, worker, nodes[top].count):
+        index, top = top, nodes[top].next
+        if nodes[index].count <= grain:
+            nodes[index].next, skipped = skipped, index
+        elif split_node(growth, worker, index, grain > 0):
+            index = nodes[index].left
+            nodes[index].next, nodes[index + 1].next, top = index + 1, top, index
+    return skipped
+
+
+cdef void grow_subtree(void* context, Py_ssize_t task, int thread) noexcept nogil:
+    cdef Growth* growth = <Growth*>context
+    grow_from(growth, &growth.workers[thread], growth.subtrees[task], 0)
+
+
+@cython.auto_pickle(False)
+cdef class Grower:
+    """One fit, on a checked matrix and a `Settings`.
+
+    y has a column for each output: class codes below `n_classes`, or real targets of moderate
+    size. Unless `found_infinity`, `grow` may be called once.
+    """
+
+    cdef Growth growth
+    cdef Buffers buffers
+    cdef Monitor monitor
+    cdef list owners
+    cdef Py_ssize_t max_leaves
+    cdef readonly bint found_infinity
+
+    def __init__(self, X, y, Py_ssize_t n_classes, weights, settings, int n_threads, monitor):
+        cdef Growth* growth = &self.growth
+        cdef Layout* data = &growth.problem.data
+        self.buffers, self.monitor = Buffers(), monitor
+        self.owners = [borrow(X, &data.X)]
+        self.read_targets(y, n_classes, weights, settings.criterion)
+        self.read_settings(settings)
+        growth.problem.monitor = <void*>monitor
+        growth.n_threads = n_threads if X.size >= THREADED_CELLS else 1
+        self.found_infinity = order_columns(
+            data, self.buffers, growth.problem.targets, growth.n_threads, monitor
+        )
+        self.allocate_nodes(settings.seed)
+        growth.workers = <Worker*>self.buffers.take(growth.n_threads * sizeof(Worker), True)
+        for thread in range(growth.n_threads):
+            self.equip(&growth.workers[thread])
+
+    def __dealloc__(self):
+        # The nodes are not NumPy's, so they are still there when this runs.
+        cdef Py_ssize_t i
+        if self.growth.problem.categorical != NULL:
+            for i in range(self.growth.n_nodes):
+                free(self.growth.nodes[i].categories)
+        free(self.growth.nodes)
+
+    cdef const void* hold(self, values, dtype, Py_ssize_t size) except? NULL:
+        """The address of an array's values as `dtype`, or NULL for None."""
+        if values is None:
+            return NULL
+        array = np.ascontiguousarray(values, dtype).reshape(-1)
+        if len(array) != size:
+            raise ValueError(f"Expected {size} values, got {len(array)}.")
+        cdef const uint8_t[::1] view = array.view(np.uint8)
+        self.owners.append(array)
+        return &view[0]
+
+    cdef int read_targets(self, y, Py_ssize_t n_classes, weights, criterion) except -1:
+        cdef Problem* problem = &self.growth.problem
+        cdef Py_ssize_t n = problem.data.X.n_rows
+        problem.criterion = CRITERIA[criterion]
+        problem.n_outputs, problem.n_classes = y.shape[1], n_classes
+        problem.width = SUMS + problem.n_outputs * (2 if criterion == "poisson" else n_classes)
+        if problem.criterion in (GINI, ENTROPY, MISCLASSIFICATION):
+            problem.labels = <const int32_t*>self.hold(y, np.int32, n * problem.n_outputs)
+        else:
+            problem.targets = <const double*>self.hold(y, np.float64, n * problem.n_outputs)
+        if problem.criterion == ABSOLUTE_ERROR:
+            problem.data.n_sorted_targets = problem.n_outputs
+        problem.weights = <const double*>self.hold(weights, np.float64, n)
+        rows = np.arange(n, dtype=np.uint32) if weights is None else np.flatnonzero(weights)
+        problem.data.n_active = len(rows)
+        problem.data.rows = <uint32_t*>self.hold(rows, np.uint32, len(rows))
+        if problem.criterion == ENTROPY and weights is None:
+            counts = np.arange(n + 1.0)
+            counts[1:] *= np.log(counts[1:])
+            problem.x_log_x = <const double*>self.hold(counts, np.float64, n + 1)
+        return 0
+
+    cdef int read_settings(self, settings) except -1:
+        cdef Growth* growth = &self.growth
+        cdef Problem* problem = &growth.problem
+        cdef Py_ssize_t n = problem.data.n_active, d = problem.data.X.n_columns
+        problem.categorical = <const uint8_t*>self.hold(settings.categorical, np.uint8, d)
+        problem.directions = <const int8_t*>self.hold(settings.directions, np.int8, d)
+        problem.random_cuts = settings.random_cuts
+        problem.min_leaf_rows = min(settings.min_leaf_rows, n)
+        problem.min_leaf_weight = settings.min_leaf_weight
+        growth.min_split_rows = max(min(settings.min_split_rows, n + 1), 2 * problem.min_leaf_rows)
+        growth.max_features = min(settings.max_features or d, d)
+        growth.max_depth = min(settings.max_depth or n, n)
+        growth.min_gain = settings.min_gain
+        self.max_leaves = min(settings.max_leaves or 0, n)
+        return 0
+
+    cdef int allocate_nodes(self, uint64_t seed) except -1:
+        cdef Growth* growth = &self.growth
+        cdef Layout* data = &growth.problem.data
+        cdef Py_ssize_t n_leaves = data.n_active // growth.problem.min_leaf_rows
+        if growth.max_depth < 31:
+            n_leaves = min(n_leaves, <Py_ssize_t>1 << growth.max_depth)
+        if self.max_leaves:  # each leaf also has the children that it would get next
+            n_leaves = min(n_leaves, 2 * self.max_leaves)
+        cdef Py_ssize_t capacity = 2 * n_leaves + NODE_BATCH * growth.n_threads
+        growth.nodes = <Node*>malloc(capacity * sizeof(Node))
+        if growth.nodes == NULL:
+            raise MemoryError(f"No room for {capacity} nodes. Limit the size of the tree.")
+        memset(growth.nodes, 0, sizeof(Node))
+        growth.n_nodes = 1
+        growth.nodes.count, growth.nodes.stored_end = data.n_active, data.n_stored
+        growth.nodes.lower, growth.nodes.upper = -INFINITY, INFINITY
+        growth.nodes.seed = random_bits(&seed)
+        if growth.problem.targets != NULL:
+            growth.values = <double*>self.buffers.take(
+                capacity * growth.problem.n_outputs * sizeof(double)
+            )
+        if data.stored != NULL:
+            growth.spill = <Entry*>self.buffers.take(data.n_stored // 2 * sizeof(Entry))
+        growth.shared_gains = <double*>self.buffers.take(data.X.n_columns * sizeof(double), True)
+        return 0
+
+    cdef int equip(self, Worker* worker) except -1:
+        cdef const Problem* problem = &self.growth.problem
+        cdef Scratch* scratch = &worker.scratch
+        cdef Buffers buffers = self.buffers
+        cdef Py_ssize_t j, n = problem.data.n_active + 1, d = problem.data.X.n_columns
+        cdef Py_ssize_t tally = problem.width * sizeof(double)
+        # A table is used only if it has no more cells than four for each row.
+        cdef Py_ssize_t n_tallies = min(<Py_ssize_t>MAX_LEVELS, 4 * n // problem.width)
+        scratch.gains = <double*>buffers.take(n * sizeof(double))
+        scratch.side = <double*>buffers.take(tally)
+        scratch.table = <double*>buffers.take(max(n_tallies, 2 * MAX_ENUMERATED + 1) * tally, True)
+        scratch.gathered = <Entry*>buffers.take(n * sizeof(Entry))
+        scratch.arranged = <Entry*>buffers.take(n * sizeof(Entry))
+        scratch.goes_left = <uint8_t*>buffers.take(problem.data.X.n_rows)
+        worker.summary.total = <double*>buffers.take(tally)
+        worker.summary.centres = <double*>buffers.take(problem.n_outputs * sizeof(double))
+        worker.swaps = <int32_t*>buffers.take(d * sizeof(int32_t))
+        worker.features = <int32_t*>buffers.take(d * sizeof(int32_t))
+        for j in range(d):
+            worker.features[j] = j
+        if problem.data.stored != NULL:
+            worker.summary.stored_bounds = <uint32_t*>buffers.take((d + 1) * sizeof(uint32_t))
+        if problem.criterion == ABSOLUTE_ERROR:
+            scratch.ranks = <uint32_t*>buffers.take(problem.data.X.n_rows * sizeof(uint32_t))
+            scratch.partial_sums = <double*>buffers.take(2 * n * sizeof(double))
+            scratch.left_medians = <double*>buffers.take(n * sizeof(double))
+        if problem.categorical != NULL:
+            scratch.group_starts = <uint32_t*>buffers.take(n * sizeof(uint32_t))
+            scratch.group_order = <Item*>buffers.take(2 * n * sizeof(Item))
+            scratch.left_groups = <uint8_t*>buffers.take(n)
+            worker.categories = <int32_t*>buffers.take(n * sizeof(int32_t))
+        return 0
+
+    cdef object grow_depth_first(self):
+        """Returns the nodes in preorder."""
+        cdef Growth* growth = &self.growth
+        cdef Node* nodes = growth.nodes
+        cdef Py_ssize_t index, top, n = 0, grain = 0
+        cdef Py_ssize_t[::1] order
+        if growth.n_threads > 1:
+            grain = nodes.count // (SUBTREES_PER_THREAD * growth.n_threads)
+        with nogil:
+            top = grow_from(growth, growth.workers, 0, grain)
+        self.monitor.check()
+        subtrees = []
+        while top >= 0:
+            subtrees.append((-<Py_ssize_t>nodes[top].count, top))
+            top = nodes[top].next
+        if subtrees:
+            order = np.array([pair[1] for pair in sorted(subtrees)], np.intp)
+            growth.subtrees = &order[0]
+            with nogil:
+                run_tasks(grow_subtree, growth, order.shape[0], growth.n_threads, self.monitor)
+            self.monitor.check()
+        order = np.empty(growth.n_nodes, np.intp)
+        top, nodes.next = 0, -1
+        while top >= 0:
+            order[n], index, top = top, nodes[top].left, nodes[top].next
+            n += 1
+            if index:
+                nodes[index].next, nodes[index + 1].next, top = index + 1, top, index
+        return order[:n]
+
+    cdef object grow_best_first(self):
+        """Returns the nodes in the order in which they were added."""
+        cdef Node* nodes = self.growth.nodes
+        cdef Py_ssize_t index, n_seen = 0
+        cdef bint was_split
+        order, frontier = [0], []
+        while True:
+            while n_seen < len(order):
+                index = order[n_seen]
+                with nogil:
+                    was_split = split_node(&self.growth, self.growth.workers, index, True)
+                self.monitor.report(n_seen, NAN)
+                if was_split:
+                    heapq.heappush(frontier, (-nodes[index].gain, nodes[index].seed, index))
+                n_seen += 1
+            if not frontier or len(order) == 2 * self.max_leaves - 1:
+                break
+            index = heapq.heappop(frontier)[2]
+            order += [nodes[index].left, nodes[index].left + 1]
+        for _, _, index in frontier:
+            nodes[index].left = 0
+        return np.array(order, np.intp)
+
+    def grow(self):
+        """The arrays of the tree, by name. A parent comes before its children."""
+        missing_seen = self.columns_with_missing()
+        order = self.grow_best_first() if self.max_leaves else self.grow_depth_first()
+        if self.growth.out_of_memory:
+            raise MemoryError("No room for the categories of a split. Limit the size of the tree.")
+        return self.structure(order) | {"value": self.values(order), "missing_seen": missing_seen}
+
+    cdef object columns_with_missing(self):
+        cdef const Layout* data = &self.growth.problem.data
+        cdef Py_ssize_t j
+        found = np.zeros(data.X.n_columns, bool)
+        for j in range(data.X.n_columns if data.columns != NULL else 0):
+            if data.columns[j].codes != NULL:
+                found[j] = data.columns[j].missing_code >= 0
+            else:
+                found[j] = data.columns[j].entries[data.n_active - 1].key == MISSING_KEY
+        return found
+
+    cdef dict structure(self, const Py_ssize_t[::1] order):
+        cdef Node* nodes = self.growth.nodes
+        cdef const Node* node
+        cdef Py_ssize_t i, n = order.shape[0]
+        whole, real = np.empty((4, n), np.intp), np.empty((3, n))
+        missing_left, starts = np.zeros(n, np.uint8), np.zeros(n + 1, np.intp)
+        cdef Py_ssize_t[:, ::1] ints = whole
+        cdef double[:, ::1] doubles = real
+        cdef uint8_t[::1] flags = missing_left
+        cdef Py_ssize_t[::1] ends = starts
+        with nogil:
+            for i in range(n):  # from here on, `next` is a node's place in the tree's arrays
+                nodes[order[i]].next = i
+            for i in range(n):
+                node = &nodes[order[i]]
+                ints[3, i], doubles[1, i], doubles[2, i] = node.count, node.impurity, node.weight
+                ends[i + 1] = ends[i]
+                if node.left:
+                    ints[0, i], ints[1, i] = nodes[node.left].next, nodes[node.left + 1].next
+                    ints[2, i], doubles[0, i] = node.feature, node.threshold
+                    flags[i] = node.missing_left
+                    ends[i + 1] += node.n_categories
+                else:
+                    ints[0, i], ints[1, i], ints[2, i], doubles[0, i] = -1, -1, -2, -2
+        codes = np.empty(ends[n], np.int32)
+        cdef int32_t[::1] listed = codes
+        for i in range(n if ends[n] else 0):
+            if ends[i + 1] > ends[i]:
+                node = &nodes[order[i]]
+                memcpy(&listed[ends[i]], node.categories, node.n_categories * sizeof(int32_t))
+        return {
+            "children_left": whole[0],
+            "children_right": whole[1],
+            "feature": whole[2],
+            "n_node_samples": whole[3],
+            "threshold": real[0],
+            "impurity": real[1],
+            "weighted_n_node_samples": real[2],
+            "missing_go_to_left": missing_left,
+            "category_offsets": starts,
+            "category_codes": codes,
+        }
+
+    cdef object values(self, const Py_ssize_t[::1] order):
+        cdef const Problem* problem = &self.growth.problem
+        cdef const Node* node
+        cdef Py_ssize_t i, k, n_outputs = problem.n_outputs
+        cdef double clipped
+        values = np.zeros((order.shape[0], n_outputs, problem.n_classes))
+        cdef double[:, :, ::1] view = values
+        with nogil:
+            if problem.labels != NULL:
+                share_classes(problem, self.growth.nodes, order, &view[0, 0, 0])
+            for i in range(order.shape[0]):
+                for k in range(n_outputs if problem.targets != NULL else 0):
+                    view[i, k, 0] = self.growth.values[order[i] * n_outputs + k]
+                if problem.directions != NULL:
+                    node = &self.growth.nodes[order[i]]
+                    clipped = min(max(view[i, 0, 0], node.lower), node.upper)
+                    view[i, 0, 0] = clipped
+                    if problem.n_classes == 2:
+                        view[i, 0, 1] = 1 - clipped
+        return values
+
+
+cdef void share_classes(
+    const Problem* problem, const Node* nodes, const Py_ssize_t[::1] order, double* out
+) noexcept nogil:
+    """Each node's share of each class: from the rows in a leaf, and from the children above."""
+    cdef Py_ssize_t i, k, row, at, n = problem.n_outputs, width = n * problem.n_classes
+    cdef const Node* node
+    cdef double* sums
+    for i in range(order.shape[0] - 1, -1, -1):
+        node, sums = &nodes[order[i]], out + i * width
+        if node.left:
+            for k in range(width):
+                sums[k] = (
+                    out[nodes[node.left].next * width + k]
+                    + out[nodes[node.left + 1].next * width + k]
+                )
+            continue
+        for at in range(node.start, node.start + node.count):
+            row = problem.data.rows[at]
+            for k in range(n):
+                sums[k * problem.n_classes + problem.labels[row * n + k]] += (
+                    1.0 if problem.weights == NULL else problem.weights[row]
+                )
+    cdef double weight
+    for i in range(order.shape[0] * n):
+        sums, weight = out + i * problem.n_classes, 0
+        for k in range(problem.n_classes):
+            weight += sums[k]
+        for k in range(problem.n_classes):
+            sums[k] /= weight

@@ -1,0 +1,8 @@
+modules += [
+  {'pyx': files('columns.pyx')},
+  {'pyx': files('criteria.pyx')},
+  {'pyx': files('search.pyx')},
+  {'pyx': files('growth.pyx')},
+  {'pyx': files('walk.pyx')},
+  {'pyx': files('pruning.pyx')},
+]

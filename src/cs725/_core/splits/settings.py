@@ -1,0 +1,22 @@
+"""What a caller chooses about the growth of a tree."""
+
+from typing import Any, NamedTuple
+
+from numpy.typing import NDArray
+
+
+class Settings(NamedTuple):
+    """Checked settings for `Grower`. None is no limit."""
+
+    criterion: str  # a key of growth.CRITERIA
+    seed: int
+    max_depth: int | None = None
+    max_leaves: int | None = None  # grows best first
+    max_features: int | None = None
+    min_split_rows: int = 2
+    min_leaf_rows: int = 1
+    min_leaf_weight: float = 0.0
+    min_gain: float = 0.0  # in weight times impurity, summed over outputs
+    random_cuts: bool = False
+    categorical: NDArray[Any] | None = None  # a mask of the columns that hold category codes
+    directions: NDArray[Any] | None = None  # 1 if the first value must rise with a column, or -1

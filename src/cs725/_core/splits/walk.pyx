@@ -1,0 +1,269 @@
+"""Sends rows down a tree. Its arrays are public, so each node is checked before it is used."""
+
+from libc.math cimport INFINITY
+from libc.stdint cimport int32_t, uint8_t
+
+from cs725._core.runtime cimport Monitor, atomic_add, run_tasks
+from cs725._core.splits.columns cimport Buffers, borrow
+from cs725._core.splits.source cimport Source, read_cell, value_at
+
+import numpy as np
+
+
+cdef enum:
+    BLOCK = 128  # rows that descend together
+    BLOCKS_PER_TASK = 16
+    LANES = 16
+
+
+cdef struct Compact:
+    double threshold  # infinite in a leaf, which is its own left child
+    int32_t feature
+    int32_t left  # the right child is next to it
+
+
+cdef struct Walk:
+    Source X
+    Py_ssize_t n_nodes
+    const Py_ssize_t* left
+    const Py_ssize_t* right
+    const Py_ssize_t* feature
+    const double* threshold
+    const uint8_t* missing_left
+    const Py_ssize_t* category_offsets
+    const int32_t* category_codes
+    Py_ssize_t n_codes
+    Compact* compact  # NULL unless worth building
+    int32_t* origins  # of each compact node
+    Py_ssize_t* leaves
+    void* monitor
+    Py_ssize_t n_corrupt
+    Py_ssize_t n_not_finite
+
+
+cdef inline bint is_sound(const Walk* walk, Py_ssize_t node) noexcept nogil:
+    return (
+        node < walk.left[node] < walk.n_nodes
+        and node < walk.right[node] < walk.n_nodes
+        and 0 <= walk.feature[node] < walk.X.n_columns
+        and 0 <= walk.category_offsets[node] <= walk.category_offsets[node + 1] <= walk.n_codes
+    )
+
+
+cdef inline bint goes_left(const Walk* walk, Py_ssize_t node, double value) noexcept nogil:
+    cdef Py_ssize_t middle, low = walk.category_offsets[node], end = walk.category_offsets[node + 1]
+    cdef Py_ssize_t high = end
+    if value != value:
+        return walk.missing_left[node]
+    if low == end:
+        return value <= walk.threshold[node]
+    while low < high:
+        middle = (low + high) // 2
+        if walk.category_codes[middle] < value:
+            low = middle + 1
+        else:
+            high = middle
+    return (low < end and walk.category_codes[low] == value) != (walk.missing_left[node] != 0)
+
+
+cdef void walk_singly(Walk* walk, Py_ssize_t first, Py_ssize_t n) noexcept nogil:
+    cdef Py_ssize_t i, node
+    for i in range(first, first + n):
+        node = 0
+        while walk.left[node] != -1:
+            if not is_sound(walk, node):
+                atomic_add(&walk.n_corrupt, 1)
+                return
+            if goes_left(walk, node, value_at(&walk.X, i, walk.feature[node])):
+                node = walk.left[node]
+            else:
+                node = walk.right[node]
+        walk.leaves[i] = node
+
+
+cdef inline void walk_together(
+    Walk* walk, Py_ssize_t first, Py_ssize_t n, bint single
+) noexcept nogil:
+    """Step every row that is not yet in a leaf, in turn, so that their loads overlap."""
+    cdef int32_t[BLOCK] at
+    cdef int32_t[BLOCK] moving
+    cdef const Compact* nodes = walk.compact
+    cdef const Compact* node
+    cdef Py_ssize_t row_stride = walk.X.row_stride, column_stride = walk.X.column_stride
+    cdef const char* cells = walk.X.cells + first * row_stride
+    cdef const char* row
+    cdef Py_ssize_t i, k, index, n_still, n_moving = n
+    for i in range(n):
+        at[i], moving[i] = 0, i
+    while n_moving:
+        n_still = 0
+        for k in range(n_moving):
+            i = moving[k]
+            row, index = cells + i * row_stride, at[i]
+            for _ in range(2):
+                node = nodes + index
+                index = node.left + (
+                    read_cell(row + node.feature * column_stride, single) > node.threshold
+                )
+            at[i], moving[n_still] = index, i
+            n_still += nodes[index].left != index
+        n_moving = n_still
+    for i in range(n):
+        walk.leaves[first + i] = walk.origins[at[i]]
+
+
+cdef inline bint run_is_finite(const char* cells, Py_ssize_t n, bint single) noexcept nogil:
+    cdef double[LANES] sums
+    cdef Py_ssize_t i, k, size = 4 if single else 8
+    cdef double total = 0
+    for k in range(LANES):
+        sums[k] = 0
+    for i in range(n // LANES):
+        for k in range(LANES):
+            sums[k] += read_cell(cells + (LANES * i + k) * size, single)
+    for i in range(n - n % LANES, n):
+        total += read_cell(cells + i * size, single)
+    for k in range(LANES):
+        total += sums[k]
+    return total - total == 0
+
+
+cdef inline bint block_is_finite(
+    const Source* X, Py_ssize_t first, Py_ssize_t n, bint single
+) noexcept nogil:
+    """Also brings the block into the cache. A sum that overflows is a harmless false alarm."""
+    cdef const char* cells = X.cells + first * X.row_stride
+    cdef Py_ssize_t j
+    if X.row_stride == X.n_columns * (4 if single else 8):
+        return run_is_finite(cells, n * X.n_columns, single)
+    for j in range(X.n_columns):
+        if not run_is_finite(cells + j * X.column_stride, n, single):
+            return False
+    return True
+
+
+cdef inline void walk_block(Walk* walk, Py_ssize_t first, Py_ssize_t n, bint single) noexcept nogil:
+    if walk.X.cells != NULL and not block_is_finite(&walk.X, first, n, single):
+        atomic_add(&walk.n_not_finite, 1)
+        walk_singly(walk, first, n)
+    elif walk.compact == NULL:
+        walk_singly(walk, first, n)
+    else:
+        walk_together(walk, first, n, single)
+
+
+cdef void walk_task(void* context, Py_ssize_t task, int thread) noexcept nogil:
+    cdef Walk* walk = <Walk*>context
+    cdef Py_ssize_t n, first = task * BLOCK * BLOCKS_PER_TASK
+    cdef Py_ssize_t end = min(first + BLOCK * BLOCKS_PER_TASK, walk.X.n_rows)
+    while first < end:
+        n = min(<Py_ssize_t>BLOCK, end - first)
+        if walk.X.single:
+            walk_block(walk, first, n, True)
+        else:
+            walk_block(walk, first, n, False)
+        first += n
+        if walk.n_nodes > 10_000 and (<Monitor>walk.monitor).stopped():  # it may be deep
+            return
+
+
+cdef bint pack_nodes(Walk* walk) noexcept nogil:
+    """Lay the nodes out level by level. False if they are not a tree."""
+    cdef Py_ssize_t node, i = 0, n = 1
+    walk.origins[0] = 0
+    while i < n:
+        node = walk.origins[i]
+        if walk.left[node] == -1:
+            walk.compact[i] = Compact(INFINITY, 0, i)
+        elif n + 2 > walk.n_nodes or not is_sound(walk, node):
+            return False
+        else:
+            walk.compact[i] = Compact(walk.threshold[node], walk.feature[node], n)
+            walk.origins[n], walk.origins[n + 1] = walk.left[node], walk.right[node]
+            n += 2
+        i += 1
+    return True
+
+
+def find_leaves(
+    X,
+    const Py_ssize_t[::1] left,
+    const Py_ssize_t[::1] right,
+    const Py_ssize_t[::1] feature,
+    const double[::1] threshold,
+    const uint8_t[::1] missing_left,
+    const Py_ssize_t[::1] category_offsets,
+    const int32_t[::1] category_codes,
+    int n_threads,
+):
+    """The leaf of each row, and whether dense X is surely finite. It is contiguous, or CSR."""
+    cdef Py_ssize_t n = left.shape[0]
+    cdef Walk walk
+    cdef Buffers buffers
+    cdef Monitor monitor = Monitor()
+    walk.X.single = False
+    _owner = borrow(X, &walk.X)
+    leaves = np.empty(walk.X.n_rows, np.intp)
+    cdef Py_ssize_t[::1] out = leaves
+    walk = Walk(
+        walk.X, n, &left[0], &right[0], &feature[0], &threshold[0], &missing_left[0],
+        &category_offsets[0], &category_codes[0], category_codes.shape[0], NULL, NULL, &out[0],
+        <void*>monitor, 0, 0,
+    )
+    cdef bint sound = (
+        0 < n == right.shape[0] == feature.shape[0] == threshold.shape[0] == missing_left.shape[0]
+        and category_offsets.shape[0] == n + 1
+    )
+    if sound and walk.X.cells != NULL and walk.n_codes == 0 and walk.X.n_rows > 16 + n // 16:
+        buffers = Buffers()
+        walk.compact = <Compact*>buffers.take(n * sizeof(Compact))
+        walk.origins = <int32_t*>buffers.take(n * sizeof(int32_t))
+        sound = pack_nodes(&walk)
+    if sound:
+        n = (walk.X.n_rows - 1) // (BLOCK * BLOCKS_PER_TASK) + 1
+        with nogil:
+            run_tasks(walk_task, &walk, n, n_threads, monitor)
+        monitor.check()
+    if not sound or walk.n_corrupt:
+        raise ValueError("The arrays of tree_ do not describe a tree. Fit the model again.")
+    return leaves, walk.n_not_finite == 0
+
+
+def trace_parents(const Py_ssize_t[::1] left, const Py_ssize_t[::1] right):
+    """Each node's parent and depth. Both are -1 for a node that the root does not reach."""
+    cdef Py_ssize_t node, n = left.shape[0]
+    cdef Py_ssize_t[::1] parent, depth
+    parent, depth = parents, depths = np.full((2, n), -1, np.intp)
+    if n == 0 or right.shape[0] != n:
+        raise ValueError("The arrays of tree_ differ in length. Fit the model again.")
+    depth[0] = 0
+    for node in range(n):
+        if depth[node] < 0 or left[node] == -1:
+            continue
+        if not (
+            node < left[node] < n and node < right[node] < n and left[node] != right[node]
+            and depth[left[node]] < 0 and depth[right[node]] < 0
+        ):
+            raise ValueError("The arrays of tree_ do not describe a tree. Fit the model again.")
+        parent[left[node]] = parent[right[node]] = node
+        depth[left[node]] = depth[right[node]] = depth[node] + 1
+    return parents, depths
+
+
+def fill_paths(
+    const Py_ssize_t[::1] leaves,
+    const Py_ssize_t[::1] parents,
+    const Py_ssize_t[::1] starts,
+    Py_ssize_t[::1] out,
+):
+    """Write the path from the root to leaf i into ``out[starts[i]:starts[i + 1]]``."""
+    cdef Py_ssize_t i, at, node
+    cdef Monitor monitor = Monitor()
+    with nogil:
+        for i in range(leaves.shape[0]):
+            if i % 64 == 0 and monitor.stopped():
+                break
+            node = leaves[i]
+            for at in range(starts[i + 1] - 1, starts[i] - 1, -1):
+                out[at], node = node, parents[node]
+    monitor.check()

@@ -1,0 +1,22 @@
+"""Exact decision trees, with categories and missing values, and ways to read them."""
+
+from cs725.tree._classifier import DecisionTreeClassifier
+from cs725.tree._export import export_graphviz, export_text
+from cs725.tree._plot import plot_tree
+from cs725.tree._regressor import DecisionTreeRegressor
+from cs725.tree._rules import Condition, Rule, Rules
+from cs725.tree._structure import Tree
+from cs725.tree._stump import DecisionStump
+
+__all__ = [
+    "Condition",
+    "DecisionStump",
+    "DecisionTreeClassifier",
+    "DecisionTreeRegressor",
+    "Rule",
+    "Rules",
+    "Tree",
+    "export_graphviz",
+    "export_text",
+    "plot_tree",
+]

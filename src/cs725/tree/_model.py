@@ -1,0 +1,180 @@
+"""What every tree model shares: reading X, calling the engine and using the fitted tree."""
+
+from typing import Any
+
+import numpy as np
+
+from cs725._base.arrays import require_finite
+from cs725._base.config import thread_count
+from cs725._base.estimator import Estimator
+from cs725._base.machine import require_memory
+from cs725._base.progress import monitored
+from cs725._base.scalars import check_bool
+from cs725._base.sparse import is_sparse
+from cs725._base.supervised import Classifier
+from cs725._base.tables import as_table, categorical_by_dtype, encode_table, read_table
+from cs725._base.types import Array, Checked, Data, Floats, Indices
+from cs725._core.splits.growth import Grower
+from cs725._core.splits.settings import Settings
+from cs725.tree._rules import Rules, extract_rules
+from cs725.tree._structure import Tree, check_rows
+
+_MAX_ROWS = 2**30 - 2**16  # node numbers are 32-bit
+_MAX_STORED = 2**32 - 3
+_THREADED_CELLS = 2**13
+
+
+def grow(
+    X: Checked, y: Array, n_classes: Indices, weights: Floats | None, settings: Settings
+) -> Tree:
+    """The tree for checked data. `y` has a column of class codes or targets for each output."""
+    if X.shape[0] > _MAX_ROWS or (is_sparse(X) and X.nnz > _MAX_STORED):
+        raise ValueError(f"A tree takes at most {_MAX_ROWS} rows and {_MAX_STORED} non-zeros.")
+    require_memory(X.size + 64.0 * X.shape[1], "This tree", "Use fewer rows or columns.")
+    n_threads = thread_count() if X.size >= _THREADED_CELLS else 1
+    if weights is not None and not is_sparse(X) and not weights.all():
+        require_finite(X, "X", allow_nan=True)  # the engine never reads rows of no weight
+    with monitored() as monitor:
+        grower = Grower(X, y, int(n_classes.max()), weights, settings, n_threads, monitor)
+        if grower.found_infinity:
+            require_finite(X, "X", allow_nan=True)
+        return Tree(X.shape[1], n_classes, **grower.grow())
+
+
+def usable_weights(weights: Floats) -> Floats | None:
+    """None if every weight is 1, which the engine scans faster."""
+    with np.errstate(over="ignore"):
+        total = weights.sum()
+    if not 0 < total < np.inf:
+        raise ValueError(
+            "The weights, times any class_weight, are all zero or have an infinite sum. "
+            "Rescale them."
+        )
+    return None if total == len(weights) and (weights == 1).all() else weights
+
+
+def _has_categories(X: Data, selection: Any) -> bool:
+    if isinstance(selection, str) and selection == "from_dtype":
+        return not is_sparse(X) and bool(categorical_by_dtype(X).any())
+    return selection is not None
+
+
+class TreeModel(Estimator):
+    """A model whose fitted state is a `Tree`."""
+
+    criterion: str
+    tree_: Tree
+    n_outputs_: int
+    categories_: list[Array | None] | None
+    is_categorical_: Array | None
+
+    def _traits(self) -> dict[str, Any]:
+        return super()._traits() | {"sparse": True, "allow_nan": True}
+
+    def _read_training_rows(self, X: Data, categorical_features: Any) -> Checked:
+        self.categories_ = self.is_categorical_ = None
+        if _has_categories(X, categorical_features):
+            table = read_table(X, categorical_features)
+            checked = table.values
+            if table.is_categorical.any():
+                self.categories_, self.is_categorical_ = table.categories, table.is_categorical
+        else:
+            checked = check_rows(X, "csc" if is_sparse(X) and X.format == "csc" else "csr")
+        self._record_features(X, checked.shape[1])
+        return checked
+
+    def _node_values(self, nodes: Any) -> Floats:
+        """What the model predicts from, for nodes given as an index array or a slice."""
+        return self.tree_.value[nodes]
+
+    def _node_predictions(self, nodes: Any) -> Array:
+        values = self._node_values(nodes)[:, :, 0]
+        return values[:, 0] if self.n_outputs_ == 1 else values
+
+    def apply(self, X: Data, check_input: bool = True) -> Indices:
+        """Return the index in ``tree_`` of the leaf that each row reaches.
+
+        Here and in the other methods, ``check_input=False`` skips only the check of column names.
+        """
+        self._require_fitted()
+        if check_bool(check_input, "check_input"):
+            self._compare_names(X)
+        if self.categories_ is None:
+            X = check_rows(X)
+        else:
+            X = encode_table(as_table(X), self.categories_)
+        self._compare_width(X.shape[1])
+        return self.tree_._leaves(X)
+
+    def predict(self, X: Data, check_input: bool = True) -> Array:
+        """Return the prediction of each row's leaf, with a column for each output if several."""
+        leaves = self.apply(X, check_input)
+        if len(leaves) < self.tree_.node_count:
+            return self._node_predictions(leaves)
+        return self._node_predictions(slice(None)).take(leaves, axis=0)
+
+    def decision_path(self, X: Data, check_input: bool = True) -> Any:
+        """Return a CSR matrix with a 1 for each node that each row passes through."""
+        leaves = self.apply(X, check_input)
+        return self.tree_._paths(leaves)
+
+    def get_depth(self) -> int:
+        """Return the most splits on the way to a leaf."""
+        self._require_fitted()
+        return self.tree_.max_depth
+
+    def get_n_leaves(self) -> int:
+        """Return the number of leaves."""
+        self._require_fitted()
+        return self.tree_.n_leaves
+
+    @property
+    def feature_importances_(self) -> Floats:
+        """Each column's share of the impurity that the splits remove."""
+        self._require_fitted()
+        return self.tree_.compute_feature_importances()
+
+    def rules(self, feature_names: Any = None) -> Rules:
+        """Return each leaf as a `Rule`, with at most one condition on each column.
+
+        Parameters
+        ----------
+        feature_names : sequence of str, optional
+            The default is ``feature_names_in_``, or else ``x[0]``, ``x[1]`` and so on.
+
+        Returns
+        -------
+        Rules
+            The leaves from left to right. Printing it gives a line for each.
+        """
+        self._require_fitted()
+        return extract_rules(self, feature_names)
+
+
+class TreeClassifier(TreeModel, Classifier):
+    """A tree whose leaves hold the share of each class."""
+
+    classes_: Any
+    n_classes_: Any
+
+    def _node_predictions(self, nodes: Any) -> Array:
+        best = self._node_values(nodes).argmax(axis=2)
+        if self.n_outputs_ == 1:
+            return self.classes_[best[:, 0]]
+        return np.column_stack([classes[column] for classes, column in zip(self.classes_, best.T)])
+
+    def _node_probabilities(self, nodes: Any) -> Any:
+        shares = self._node_values(nodes)
+        if self.n_outputs_ == 1:
+            return shares[:, 0]
+        return [shares[:, k, :n] for k, n in enumerate(self.n_classes_)]
+
+    def predict_proba(self, X: Data, check_input: bool = True) -> Any:
+        """Return the probability of each class: an array, or a list with one for each output."""
+        return self._node_probabilities(self.apply(X, check_input))
+
+    def predict_log_proba(self, X: Data) -> Any:
+        """Return the logarithm of `predict_proba`."""
+        shares = self.predict_proba(X)
+        with np.errstate(divide="ignore"):
+            return np.log(shares) if self.n_outputs_ == 1 else [np.log(part) for part in shares]

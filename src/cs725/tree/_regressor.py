@@ -1,0 +1,112 @@
+"""Regression trees."""
+
+import math
+from typing import Any, Self
+
+import numpy as np
+
+from cs725._base.scalars import check_bool, check_choice
+from cs725._base.supervised import Regressor
+from cs725._base.targets import check_targets, check_weights
+from cs725._base.types import Checked, Data, Floats
+from cs725._core.splits.settings import Settings
+from cs725.tree._cart import Cart, with_shared_docs
+from cs725.tree._model import grow, usable_weights
+from cs725.tree._structure import Tree
+
+_CRITERIA = {
+    "squared_error": "squared_error",
+    "friedman_mse": "squared_error",
+    "absolute_error": "absolute_error",
+    "poisson": "poisson",
+}
+
+
+def _grow_in_any_unit(X: Checked, y: Floats, weights: Floats | None, settings: Settings) -> Tree:
+    """Scale extreme targets by a power of two, which is exact, so that their squares fit."""
+    n_classes = np.ones(y.shape[1], np.intp)
+    counted = y if weights is None else y[weights > 0]
+    exponent = math.frexp(max(counted.max(), -counted.min()))[1]
+    if abs(exponent) < 100:
+        return grow(X, y, n_classes, weights, settings)
+    impurity_exponent = exponent * (2 if settings.criterion == "squared_error" else 1)
+    with np.errstate(over="ignore", under="ignore"):
+        settings = settings._replace(min_gain=np.ldexp(settings.min_gain, -impurity_exponent))
+        tree = grow(X, np.ldexp(y, -exponent), n_classes, weights, settings)
+        tree.value = np.ldexp(tree.value, exponent)
+        tree.impurity = np.ldexp(tree.impurity, impurity_exponent)
+    return tree
+
+
+@with_shared_docs
+class DecisionTreeRegressor(Cart, Regressor):
+    """A regression tree (CART) with exact splits.
+
+    The objective is the weighted mean loss of the training rows, averaged over outputs. Each node
+    takes the split that lowers it most. X may be sparse or have missing values.
+
+    Parameters
+    ----------
+    criterion : {"squared_error", "absolute_error", "poisson"}, default="squared_error"
+        The loss. A leaf predicts its median for absolute error, and otherwise its mean. "poisson"
+        is half the Poisson deviance. "friedman_mse" is another name for "squared_error".
+    {parameters}
+
+    Attributes
+    ----------
+    {attributes}
+
+    Examples
+    --------
+    >>> from cs725.tree import DecisionTreeRegressor
+    >>> X, y = [[1.0], [2.0], [3.0], [4.0]], [1.0, 2.0, 7.0, 8.0]
+    >>> DecisionTreeRegressor(max_depth=1).fit(X, y).predict([[0.0], [2.6]]).tolist()
+    [1.5, 7.5]
+    """
+
+    class_weight = None  # scikit-learn's regressor has this attribute too
+
+    def __init__(
+        self,
+        *,
+        criterion: str = "squared_error",
+        splitter: str = "best",
+        max_depth: int | None = None,
+        min_samples_split: float = 2,
+        min_samples_leaf: float = 1,
+        min_weight_fraction_leaf: float = 0.0,
+        max_features: float | str | None = None,
+        random_state: Any = None,
+        max_leaf_nodes: int | None = None,
+        min_impurity_decrease: float = 0.0,
+        ccp_alpha: float = 0.0,
+        monotonic_cst: Any = None,
+        categorical_features: Any = None,
+    ) -> None:
+        self.criterion, self.splitter, self.random_state = criterion, splitter, random_state
+        self.max_depth, self.max_leaf_nodes = max_depth, max_leaf_nodes
+        self.min_samples_split, self.min_samples_leaf = min_samples_split, min_samples_leaf
+        self.min_weight_fraction_leaf = min_weight_fraction_leaf
+        self.min_impurity_decrease, self.ccp_alpha = min_impurity_decrease, ccp_alpha
+        self.max_features, self.monotonic_cst = max_features, monotonic_cst
+        self.categorical_features = categorical_features
+
+    def fit(self, X: Data, y: Data, sample_weight: Data = None, check_input: bool = True) -> Self:
+        """Grow the tree. `y` may have a column for each output. Input is always checked."""
+        check_bool(check_input, "check_input")
+        criterion = _CRITERIA[check_choice(self.criterion, "criterion", _CRITERIA)]
+        X = self._read_training_rows(X, self.categorical_features)
+        n_rows = X.shape[0]
+        y = check_targets(y, n_rows, multi_output=True).reshape(n_rows, -1)
+        weights = None
+        if sample_weight is not None:
+            weights = usable_weights(check_weights(sample_weight, n_rows))
+        if criterion == "poisson" and (y.min() < 0 or not y.any()):
+            raise ValueError(
+                "Poisson regression needs y with no negative value and a positive sum. "
+                "Use another criterion."
+            )
+        self.n_outputs_ = y.shape[1]
+        settings = self._settings(criterion, n_rows, weights)
+        self.tree_ = self._pruned(_grow_in_any_unit(X, y, weights, settings))
+        return self

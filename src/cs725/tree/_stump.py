@@ -1,0 +1,66 @@
+"""The decision stump."""
+
+from typing import Any, Self
+
+import numpy as np
+
+from cs725._base.scalars import draw_seed
+from cs725._base.targets import check_labels, check_weights, encode_labels
+from cs725._base.types import Data
+from cs725._core.splits.settings import Settings
+from cs725.tree._model import TreeClassifier, grow, usable_weights
+from cs725.tree._structure import LEAF
+
+
+class DecisionStump(TreeClassifier):
+    """The one threshold with the least weighted 0/1 error: the weak learner of boosting.
+
+    Each side predicts its heaviest class. A tree of depth 1 minimises an impurity instead, and can
+    make more errors. X may be sparse or have missing values.
+
+    Parameters
+    ----------
+    random_state : int or RandomState, optional
+        Breaks ties between columns. Within a column, the lowest threshold wins.
+
+    Attributes
+    ----------
+    feature_, threshold_ : int and float
+        Values of this column up to this threshold go left. Both are None if there is one class or
+        every column is constant.
+    error_ : float
+        The share of the training weight that is misclassified.
+    classes_ : ndarray of shape (n_classes,)
+        The sorted labels.
+    tree_ : Tree
+        The nodes.
+
+    Examples
+    --------
+    >>> from cs725.tree import DecisionStump
+    >>> stump = DecisionStump().fit([[1], [2], [3], [4], [5]], [0, 0, 1, 0, 1], [1, 1, 3, 1, 2])
+    >>> stump.feature_, stump.threshold_, stump.error_
+    (0, 2.5, 0.125)
+    """
+
+    criterion = "misclassification"
+
+    def __init__(self, *, random_state: Any = None) -> None:
+        self.random_state = random_state
+
+    def _traits(self) -> dict[str, Any]:
+        return super()._traits() | {"poor_score": True}
+
+    def fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
+        """Find the best threshold."""
+        X = self._read_training_rows(X, None)
+        self.classes_, codes = encode_labels(check_labels(y, X.shape[0]))
+        self.n_classes_, self.n_outputs_ = len(self.classes_), 1
+        weights = usable_weights(check_weights(sample_weight, len(codes)))
+        settings = Settings(self.criterion, draw_seed(self.random_state), max_depth=1)
+        tree = self.tree_ = grow(X, codes[:, None], np.array([self.n_classes_]), weights, settings)
+        is_split = tree.node_count > 1
+        self.feature_ = int(tree.feature[0]) if is_split else None
+        self.threshold_ = float(tree.threshold[0]) if is_split else None
+        self.error_ = float(tree._risks()[tree.children_left == LEAF].sum())
+        return self
