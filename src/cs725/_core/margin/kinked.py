@@ -1,5 +1,6 @@
 """Chooses and chains the solvers for the losses of support vector machines."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
@@ -13,7 +14,7 @@ from cs725._core.margin.newton import Newton
 from cs725._core.margin.objective import Objective
 from cs725._core.margin.record import Solution, require_no_overflow
 from cs725._core.margin.side_by_side import map_tasks
-from cs725._core.margin.smooth import SMALL_PROBLEM, Floats, minimise_smooth
+from cs725._core.margin.smooth import SMALL_PROBLEM, Floats, distant_origin, minimise_smooth
 from cs725._core.runtime import Monitor
 
 # Up to this width a Newton step costs only a few passes over the data.
@@ -22,6 +23,32 @@ NARROW = 100
 STIFFNESS_LIMIT = 20
 # The passes after which dual descent hands its answer to Newton's method.
 NARROW_PASSES, WIDE_PASSES = 30, 150
+# Near a hard margin, plain Newton finds the support vectors a few at a time. After this many steps
+# it gives way to a sequence of softer problems.
+NEWTON_STEPS = 25
+FIRST_STAGE_STIFFNESS = 100
+
+
+class Reflection:
+    """A mirror that turns a distant origin onto one axis.
+
+    Features that share a large offset are nearly parallel, and rounding loses what tells them
+    apart. They cannot be centred, since the intercept is penalised, but the L2 penalty does not
+    notice a reflection.
+    """
+
+    def __init__(self, origin: Floats) -> None:
+        axis = np.abs(origin).argmax()
+        self.origin, self.image = origin, np.zeros(len(origin))
+        self.image[axis] = -math.copysign(math.hypot(*origin), origin[axis])
+        normal = origin - self.image
+        self.normal = normal / math.hypot(*normal)
+
+    def of(self, vectors: Floats) -> Floats:
+        return vectors - np.outer(2 * np.einsum("ij,j->i", vectors, self.normal), self.normal)
+
+    def of_rows(self, X: Floats) -> Floats:
+        return self.of(X - self.origin) + self.image
 
 
 @dataclass
@@ -42,6 +69,11 @@ class Machine:
     monitor: Monitor
 
     def __post_init__(self) -> None:
+        self.mirror = None
+        origin = None if self.l1 else distant_origin(self.design.X)
+        if origin is not None and np.count_nonzero(origin) > 1:
+            self.mirror = Reflection(origin)
+            self.design = Design(self.mirror.of_rows(self.design.X), self.design.bias)
         self.columns = self.design.transposed() if self.l1 else None
         self.narrow = self.design.width <= NARROW
 
@@ -51,38 +83,44 @@ class Machine:
         require_no_overflow(norms.max())
         return norms
 
+    def stiffness(self, loss: KinkedLoss) -> float:
+        """The typical C |x|^2: how much more sharply a row's loss curves than the penalty."""
+        return loss.total_cost / loss.n_rows * float(self.norms.mean())
+
     def begins_in_the_dual(self, loss: KinkedLoss) -> bool:
         if not loss.differentiable or self.dual:
             return True
         if self.dual is False or self.l1 or self.narrow:
             return False
-        return bool(loss.total_cost / loss.n_rows * self.norms.mean() <= STIFFNESS_LIMIT)
+        return self.design.n_rows < self.design.width or self.stiffness(loss) <= STIFFNESS_LIMIT
 
     def solve(self, loss: KinkedLoss, n_threads: int) -> Solution:
+        """Try each method that applies, from the quickest to the surest, until one finishes."""
         objective = Objective(
             self.design, loss, l1=self.l1, l2=not self.l1, n_threads=n_threads, monitor=self.monitor
         )
         solution = Solution(np.zeros(objective.shape))
         tol, max_iter, unit = self.tol, self.max_iter, self.unit
+        if self.l1:
+            minimise_smooth(objective, solution, tol, max_iter, unit, columns=self.columns)
+            return solution
+
+        duals = np.zeros((loss.n_rows, loss.n_outputs))
         if self.begins_in_the_dual(loss):
             descent = DualDescent(objective, self.norms, self.seed)
             passes = NARROW_PASSES if self.narrow else WIDE_PASSES
             descent.minimise(solution, unit, tol, min(passes, max_iter))
             if solution.finished or solution.n_iter >= max_iter:
                 return solution
-            if not loss.differentiable:
-                newton = Newton(objective, solution.weights)
-                newton.minimise_kinked(solution, descent.duals, unit, tol * min(tol, 1), max_iter)
+            duals = descent.duals
+        if loss.differentiable:
+            steps = min(solution.n_iter + NEWTON_STEPS, max_iter)
+            minimise_smooth(objective, solution, tol, steps, unit, slack=1e-3)
+            if solution.finished or solution.n_iter >= max_iter:
                 return solution
-        minimise_smooth(
-            objective,
-            solution,
-            tol=tol,
-            max_iter=max_iter,
-            unit=unit,
-            columns=self.columns,
-            slack=1e-3,
-        )
+        smoothing = max(self.stiffness(loss) / FIRST_STAGE_STIFFNESS, 1 if loss.differentiable else unit)
+        newton = Newton(objective, solution.weights)
+        newton.minimise_in_stages(solution, duals, smoothing, unit, tol * min(tol, 1), max_iter)
         return solution
 
     def solve_all(
@@ -90,7 +128,15 @@ class Machine:
     ) -> list[Solution]:
         """Several problems take a thread each; one alone has them all for its passes."""
         if n_problems == 1:
-            return [self.solve(loss_of(0), n_threads)]
-        if self.design.n_values * n_problems <= SMALL_PROBLEM:
-            n_threads = 1
-        return map_tasks(lambda i: self.solve(loss_of(i), 1), n_problems, n_threads, self.monitor)
+            solutions = [self.solve(loss_of(0), n_threads)]
+        else:
+            solutions = map_tasks(
+                lambda problem: self.solve(loss_of(problem), 1),
+                n_problems,
+                n_threads if self.design.n_values * n_problems > SMALL_PROBLEM else 1,
+                self.monitor,
+            )
+        if self.mirror is not None:
+            for solution in solutions:
+                solution.weights[:, :-1] = self.mirror.of(solution.weights[:, :-1])
+        return solutions

@@ -292,27 +292,6 @@ cdef class TubeLoss(KinkedLoss):
         return Move((norm + ridge) * fabs(moved[0] - a[0]), 0)
 
 
-cdef void project_on_simplex(double* v, Py_ssize_t k, double total) noexcept nogil:
-    """Michelot's method: raise a threshold to the mean excess of the entries still above it."""
-    cdef Py_ssize_t c, n_above, n_before = k + 1
-    cdef double highest = v[0], threshold = -total, above
-    for c in range(k):
-        highest = max(highest, v[c])
-    for c in range(k):
-        v[c] -= highest
-    while True:
-        above, n_above = 0, 0
-        for c in range(k):
-            if v[c] > threshold:
-                above += v[c]
-                n_above += 1
-        if n_above >= n_before or n_above == 0:
-            break
-        threshold, n_before = (above - total) / n_above, n_above
-    for c in range(k):
-        v[c] = max(v[c] - threshold, 0)
-
-
 @cython.final
 @cython.auto_pickle(False)
 cdef class CrammerSingerLoss(KinkedLoss):
@@ -334,19 +313,34 @@ cdef class CrammerSingerLoss(KinkedLoss):
     cdef void maximise(
         self, Py_ssize_t i, const double* z, double stiffness, const double* centre, double* a
     ) noexcept nogil:
-        """The a that maximises h(a) - z . a - stiffness |a - centre|^2 / 2."""
-        cdef Py_ssize_t c, label = self.labels[i], k = self.n_outputs
-        cdef double others = 0
+        """The a that maximises h(a) - z . a - stiffness |a - centre|^2 / 2.
+
+        It is min(wish - level, ceiling), at the level that makes it sum to 0. Solving for the level
+        over the entries still under their ceilings finds that in a few rounds (Michelot's method).
+        """
+        cdef Py_ssize_t c, label = self.labels[i], k = self.n_outputs, n_free, n_before = k + 1
+        cdef double cost = self.costs[i], lowest = INFINITY, level = cost, total
         for c in range(k):
-            a[c] = (z[c] + 1 - z[label]) / stiffness - centre[c]
-        a[label] = self.costs[i] - centre[label]
-        project_on_simplex(a, k, self.costs[i])
-        cdef bint at_limit = a[label] == 0
-        a[label] = 0
+            a[c] = centre[c] - (z[c] - z[label] + (c != label)) / stiffness
+            lowest = min(lowest, a[c])
         for c in range(k):
-            others += a[c]
-            a[c] = -a[c]
-        a[label] = self.costs[i] if at_limit else others
+            a[c] -= lowest
+        while True:
+            n_free = a[label] - level < cost
+            total = a[label] if n_free else cost
+            for c in range(k):
+                if c != label and a[c] < level:
+                    total += a[c]
+                    n_free += 1
+            if n_free >= n_before or n_free == 0:
+                break
+            level, n_before = total / n_free, n_free
+        cdef bint at_ceiling = a[label] - level >= cost
+        a[label], total = level, 0
+        for c in range(k):
+            a[c] = min(a[c] - level, 0)
+            total -= a[c]
+        a[label] = cost if at_ceiling else min(total, cost)
 
     cdef double evaluate(
         self, Py_ssize_t start, Py_ssize_t count, const double* Z, double* A, double* H

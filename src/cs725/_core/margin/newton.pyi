@@ -10,10 +10,11 @@ class Newton:
     def minimise(
         self, solution: Solution, relative_gap: float, max_residual: float, max_iter: int
     ) -> None: ...
-    def minimise_kinked(
+    def minimise_in_stages(
         self,
         solution: Solution,
         duals: NDArray[np.float64],
+        smoothing: float,
         unit: float,
         relative_gap: float,
         max_iter: int,

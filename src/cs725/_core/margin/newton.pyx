@@ -278,7 +278,9 @@ cdef class Newton:
             objective.monitor.record(solution.n_iter, self.value)
         solution.weights = self.weights
 
-    def minimise_kinked(self, solution, duals, double unit, double relative_gap, max_iter):
+    def minimise_in_stages(
+        self, solution, duals, double smoothing, double unit, double relative_gap, max_iter
+    ):
         """The method of multipliers: minimise the loss smoothed about some duals, move the duals to
         those of the minimiser, smooth less, and repeat.
 
@@ -287,7 +289,8 @@ cdef class Newton:
         """
         cdef Objective objective = self.objective
         cdef KinkedLoss loss = <KinkedLoss?>objective.loss
-        cdef double smoothing = unit, wanted, bound, value, unexplained
+        cdef double least = 1e-9 * (1 if loss.differentiable else unit), wanted, bound, value
+        cdef double unexplained, violation
         cdef Py_ssize_t n_inner
         relative_gap = max(relative_gap, 10 * NOISE)
         while solution.n_iter < max_iter and not (solution.finished or objective.monitor.stopped()):
@@ -311,10 +314,11 @@ cdef class Newton:
             with nogil:
                 value = objective.evaluate(self.W, self.product)
             solution.raise_bound(bound)
+            moves = np.abs(duals - centre).max(axis=1) / np.maximum(loss.costs, 1e-300)
+            violation = smoothing / unit * moves.max()
             if value <= solution.objective:
                 solution.weights, solution.objective = self.weights.copy(), value
-                moves = np.abs(duals - centre).max(axis=1) / np.maximum(loss.costs, 1e-300)
-                solution.residual = smoothing / unit * float(moves.max())
+                solution.residual = violation
             solution.history[solution.n_iter - 1] = solution.objective
             objective.monitor.record(solution.n_iter, solution.objective)
 
@@ -322,7 +326,9 @@ cdef class Newton:
             # Newton step shows that nothing is left to gain from that part.
             if self.stalled and self.trusted:
                 bound += unexplained
+            # So does a huge C magnify the rounding in the scores.
             solution.finished = (
                 solution.objective - max(bound, solution.bound) <= relative_gap * solution.objective
+                or (violation <= NOISE and value <= solution.objective)
             )
-            smoothing = max(smoothing / (10 if n_inner <= 2 else 4), 1e-9 * unit)
+            smoothing = max(smoothing / (10 if n_inner <= 2 else 4 if n_inner <= 10 else 1.5), least)

@@ -2,7 +2,8 @@
 
 Each step minimises the loss's quadratic model plus the penalty, over the weights that are non-zero
 or want to be. Coordinate descent finds which of them are zero. Where it is slow to settle the
-others, as it is on correlated or uncentred features, conjugate gradients do that, signs held fixed.
+others, as it is on correlated or uncentred features, a linear solve does that with their signs held
+fixed: by conjugate gradients and, if even those struggle, by Cholesky's method.
 
 Arrays over the rows are stored output by output here, since the work goes down columns.
 """
@@ -12,6 +13,7 @@ from libc.math cimport INFINITY, copysign, fabs
 from libc.string cimport memcpy
 
 from cs725._core.margin.design cimport Design, margin_ops, row_add, row_dot
+from cs725._core.margin.hessian cimport factorise, solve_factored
 from cs725._core.margin.losses cimport own_curvature
 from cs725._core.margin.objective cimport Objective, address
 from cs725._core.matrix cimport Row, row_at
@@ -25,10 +27,11 @@ cdef enum:
     MAX_ROUNDS = 30
     SWEEPS_PER_ROUND = 4
     MAX_CG_STEPS = 200
+    MAX_FACE = 500  # the most non-zero weights to solve for directly
     MAX_HALVINGS = 100
 
 cdef double NOISE = ROUNDING
-cdef double DAMPING = 1e-10  # keeps the model bounded where features are collinear
+cdef double DAMPING = 1e-14  # keeps the model bounded where features are collinear
 
 
 cdef struct Coordinate:
@@ -61,6 +64,9 @@ cdef class ProximalNewton:
     cdef double[:, ::1] curvatures, own, moved, trial, bent
     cdef double* W
     cdef double value
+    cdef bint hard  # conjugate gradients have struggled
+    cdef double[:, ::1] gram
+    cdef double[::1] factor
 
     def __init__(self, Objective objective not None, Design columns not None, weights):
         self.objective, self.columns, self.ops = objective, columns, columns.ops
@@ -73,6 +79,8 @@ cdef class ProximalNewton:
         self.gradient, self.target, self.previous = np.empty((3, objective.size))
         self.totals, self.mean = np.empty((2, self.n))
         self.curvatures, self.own, self.moved, self.trial, self.bent = np.empty((5, self.k, self.n))
+        cdef Py_ssize_t face = min(objective.size, <Py_ssize_t>MAX_FACE)
+        self.gram, self.factor = np.empty((face, face)), np.empty(face * face)
         self.storage = np.empty(objective.size * sizeof(Coordinate) // sizeof(double))
         self.working = <Coordinate*>address(self.storage)
 
@@ -251,18 +259,95 @@ cdef class ProximalNewton:
             self.target[self.working[place].index] += self.working[place].direction
         self.ops.add(1, &self.trial[0, 0], &self.moved[0, 0], self.k * self.n)
 
+    cdef Py_ssize_t form_face(self, Coordinate** face) noexcept nogil:
+        """List the non-zero weights, and find the model's slopes and Hessian on them.
+
+        Returns how many there are, or -1 if too many.
+        """
+        cdef Py_ssize_t place, a, b, size = 0
+        cdef Coordinate* x
+        self.bend_all(self.moved)
+        for place in range(self.n_working):
+            x = self.working + place
+            x.direction = 0
+            if self.target[x.index] != 0:
+                if size == MAX_FACE:
+                    return -1
+                self.find_slope(x)
+                x.slope += copysign(x.l1, self.target[x.index])
+                face[size] = x
+                size += 1
+        for a in range(size):
+            self.trial[:, :] = 0
+            row_add(self.ops, 1, face[a].column, &self.trial[face[a].output, 0])
+            self.bend_all(self.trial)
+            for b in range(a):
+                self.gram[a, b] = row_dot(self.ops, face[b].column, &self.bent[face[b].output, 0])
+                self.gram[b, a] = self.gram[a, b]
+            self.gram[a, a] = face[a].curvature
+            if self.objective.monitor.stopped():
+                return 0
+        return size
+
+    cdef bint settle_face(self) noexcept nogil:
+        """Minimise over the non-zero weights exactly, dropping each that reaches zero on the way.
+
+        Returns False if they are too many.
+        """
+        cdef Coordinate* face[MAX_FACE]
+        cdef Py_ssize_t[MAX_FACE] left
+        cdef double[MAX_FACE] step
+        cdef Py_ssize_t a, b, stopper = 0, size = self.form_face(face)
+        cdef double t, weight
+        cdef Coordinate* x
+        if size < 0:
+            return False
+        for a in range(size):
+            left[a] = a
+        while size and not self.objective.monitor.stopped():
+            for a in range(size):
+                step[a] = -face[left[a]].slope
+                for b in range(a + 1):
+                    self.factor[a * size + b] = self.gram[left[a], left[b]]
+            factorise(self.ops, &self.factor[0], size, self.objective.monitor)
+            solve_factored(self.ops, &self.factor[0], size, step)
+            t, stopper = 1, -1
+            for a in range(size):
+                weight = self.target[face[left[a]].index]
+                if face[left[a]].l1 > 0 and step[a] * weight < 0 and -weight / step[a] < t:
+                    t, stopper = -weight / step[a], a
+            for a in range(size):
+                x = face[left[a]]
+                step[a] = -self.target[x.index] if a == stopper else t * step[a]
+                self.target[x.index] += step[a]
+                x.direction += step[a]
+                for b in range(size):
+                    face[left[b]].slope += self.gram[left[a], left[b]] * step[a]
+            if stopper < 0:
+                break
+            size -= 1
+            left[stopper] = left[size]
+        self.curve_direction()
+        self.ops.add(1, &self.trial[0, 0], &self.moved[0, 0], self.k * self.n)
+        return True
+
     cdef void solve_model(self, double enough) noexcept nogil:
         cdef double worst
-        for _ in range(MAX_ROUNDS):
+        cdef int attempt, n_solves = 0
+        for attempt in range(MAX_ROUNDS):
             worst = self.sweep(True)
-            if worst <= enough or self.objective.monitor.stopped():
+            if (attempt and worst <= enough) or self.objective.monitor.stopped():
                 return
+            if self.hard and self.settle_face():
+                continue
             for _ in range(SWEEPS_PER_ROUND):
                 if self.sweep(False) <= max(enough, worst / 4):
                     break
             else:
                 self.solve_face(max(enough, worst / 100) / 2)
                 self.take_change()
+                n_solves += 1
+                self.hard |= n_solves >= 3
 
     cdef void place_at(self, double t) noexcept nogil:
         cdef Py_ssize_t j
@@ -303,11 +388,15 @@ cdef class ProximalNewton:
             require_no_overflow(self.value + worst * worst)
             solution.objective, solution.residual = self.value, worst
             solution.raise_bound(bound)
-            solution.finished = (
-                worst <= max_residual and solution.gap <= max(relative_gap, 2 * NOISE) * self.value
-            ) or (promised <= NOISE * self.value and worst >= 0.7 * before)
-            if (solution.finished and solution.n_iter) or solution.n_iter >= max_iter:
+            goal = max(relative_gap, 2 * NOISE) * self.value
+            stalled = promised <= NOISE * self.value and worst >= 0.7 * before
+            if stalled:
+                solution.finished = worst <= max_residual or solution.gap <= 1e-6 * self.value
+            else:
+                solution.finished = worst <= max_residual and solution.gap <= goal
+            if stalled or (solution.finished and solution.n_iter) or solution.n_iter >= max_iter:
                 break
+            self.hard |= solution.n_iter >= 15
             with nogil:
                 self.build_model()
                 self.solve_model(0.1 * worst)

@@ -24,10 +24,10 @@ FAR_FROM_ORIGIN = 100
 def minimise_smooth(
     objective: Objective,
     solution: Solution,
-    *,
     tol: float,
     max_iter: int,
     unit: float = 1.0,
+    *,
     columns: Design | None = None,
     slack: float = 1.0,
 ) -> None:
@@ -101,7 +101,7 @@ def fit_smooth(
         monitor=monitor,
     )
     solution = Solution(weights)
-    minimise_smooth(objective, solution, tol=tol, max_iter=max_iter)
+    minimise_smooth(objective, solution, tol, max_iter)
     monitor.check()
     weights = solution.weights
     weights[:, -1] *= bias
