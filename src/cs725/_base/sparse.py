@@ -39,7 +39,8 @@ def _compressed_is_canonical(X: Any, name: str) -> bool:
     valid, increasing = inspect_compressed(*plain, width)
     if not valid:
         raise _corrupt(name)
-    return increasing and plain[0] is indices and plain[1] is starts and starts[-1] == len(indices)
+    usable = all(a.dtype == dtype and a.flags.c_contiguous for a in (indices, starts))
+    return increasing and usable and starts[-1] == len(indices)
 
 
 def _check_other_format(X: Any, name: str) -> None:
