@@ -48,7 +48,7 @@ cdef class Design:
         return Design(self.given.T if self.sparse else np.ascontiguousarray(self.X.T), 0)
 
     def squared_norms(self):
-        """The squared length of each row, its constant included."""
+        """The squared length of each row, without its constant."""
         norms = np.empty(self.n_rows)
         cdef double[::1] out = norms
         cdef Py_ssize_t i
@@ -56,7 +56,7 @@ cdef class Design:
         with nogil:
             for i in range(self.n_rows):
                 x = row_at(&self.rows, i)
-                out[i] = self.ops.dot(x.values, x.values, x.size) + self.bias * self.bias
+                out[i] = self.ops.dot(x.values, x.values, x.size)
         return norms
 
     cdef void score(

@@ -1,14 +1,19 @@
 """Dual coordinate descent with shrinking (Hsieh et al. 2008), for the L2 penalty |W|^2 / 2.
 
 It maximises sum h(a_i) - |W|^2 / 2 over one row's duals at a time, keeping W = A' X. A row that
-sits firmly on a bound is set aside, and all rows are visited again at intervals.
+sits firmly on a bound is set aside. Between rounds of sweeps, one pass in order over all the rows
+gives the duality gap and brings back those that are no longer content.
+
+The constant feature is shared by every row, so at full size it would shorten each step and pass
+each row's error on to the next. Its weight therefore follows only a fraction of each step, and
+makes up that fraction of its lag after each sweep: a proximal step, which has the same optimum.
 """
 
 cimport cython
 from libc.math cimport INFINITY
 from libc.stdint cimport uint64_t
 
-from cs725._core.margin.design cimport Design, add_row, score_row
+from cs725._core.margin.design cimport Design, row_add, score_row
 from cs725._core.margin.losses cimport KinkedLoss, Move
 from cs725._core.margin.objective cimport Objective, address
 from cs725._core.matrix cimport Row, row_at
@@ -23,135 +28,186 @@ cdef extern from *:
     void __builtin_prefetch(const void*) nogil
 
 
-cdef enum:
-    PASSES_BETWEEN_FULL_SWEEPS = 4
+cdef double CONSTANT_SHARE = 0.02  # of a row's squared length that its constant may count for
+cdef double OVERSHOOT = 1.3  # over-relaxation; any factor below 2 still ascends
+cdef double FIRMNESS = 0.1  # a row is set aside if its slack is this share of the worst violation
+cdef double STRAGGLER_RATIO = 4
+# A round ends when the worst violation has fallen this many times, or after this many passes.
+cdef double ROUND_GAIN = 15
+cdef Py_ssize_t PASSES_PER_ROUND = 4
 
 
 @cython.final
 @cython.auto_pickle(False)
 cdef class DualDescent:
-    """Starts from zero duals. `norms` has the squared length of each row of the design."""
+    """Starts from zero duals. `norms` has the squared length of each row, without its constant."""
 
     cdef Objective objective
     cdef Design design
     cdef KinkedLoss loss
     cdef readonly object duals
-    cdef object weights, work
+    cdef object weights
     cdef const double[::1] norms
-    cdef Py_ssize_t[::1] order
+    cdef Py_ssize_t[::1] active
     cdef Py_ssize_t n_active, n_visits
     cdef uint64_t seed
     cdef double* W
     cdef double* A
-    cdef double* scratch
-    cdef double violation
+    cdef double[::1] scores, moved, violations
+    cdef double[::1] constant_pull  # the constant's entries of A' X, behind which its weights lag
+    cdef double following, constant_norm, violation
 
     def __init__(self, Objective objective not None, const double[::1] norms, uint64_t seed):
         if objective.l1 != 0 or objective.l2 != 1 or objective.free_intercept:
             raise ValueError("Dual descent needs the plain L2 penalty on every weight.")
         if norms.shape[0] != objective.design.n_rows:
             raise ValueError("There must be a norm for each row.")
-        self.objective, self.design, self.norms, self.seed = objective, objective.design, norms, seed
-        self.loss = <KinkedLoss?>objective.loss
+        self.objective, self.design = objective, objective.design
+        self.loss, self.norms, self.seed = <KinkedLoss?>objective.loss, norms, seed
         self.weights = np.zeros(objective.shape)
         self.duals = np.zeros((self.design.n_rows, objective.k))
-        self.work = np.empty(objective.size)
-        self.W, self.A, self.scratch = address(self.weights), address(self.duals), address(self.work)
-        self.order = np.flatnonzero(self.loss.costs)
+        self.W, self.A = address(self.weights), address(self.duals)
+        self.scores, self.moved, self.constant_pull = np.zeros((3, objective.k))
+        self.active = np.flatnonzero(self.loss.costs)
+        self.n_active = self.active.shape[0]
+        self.violations = np.empty(self.n_active)
+        cdef double square = max(self.design.bias * self.design.bias, 1e-100)
+        self.following = min(1, CONSTANT_SHARE * (np.mean(norms) / square + 1))
+        self.constant_norm = self.following * square
 
-    cdef inline void prefetch(self, Py_ssize_t i) noexcept nogil:
-        """The order is random, so the processor cannot guess the next row."""
-        cdef Row x = row_at(&self.design.rows, i)
-        cdef Py_ssize_t j, size = min(x.size, 192)
+    cdef inline void prefetch(self, Py_ssize_t soon, Py_ssize_t later) noexcept nogil:
+        """The order is random, so the processor cannot guess the next rows."""
+        cdef Row x = row_at(&self.design.rows, soon)
+        cdef Py_ssize_t j, size = min(x.size, 256)
         for j in range(0, size, 8):
             __builtin_prefetch(x.values + j)
         if x.columns != NULL:
             for j in range(0, size, 16):
                 __builtin_prefetch(x.columns + j)
-        __builtin_prefetch(self.A + i * self.objective.k)
-        __builtin_prefetch(&self.norms[i])
+            __builtin_prefetch(self.design.rows.starts + later)
+        __builtin_prefetch(self.A + soon * self.objective.k)
+        __builtin_prefetch(&self.norms[soon])
+        __builtin_prefetch(&self.loss.costs[soon])
 
-    cdef void sweep(self, double firm) noexcept nogil:
-        """Visit the active rows in random order, and drop those whose slack exceeds `firm`."""
-        cdef Py_ssize_t k = self.objective.k, width = self.design.width, n = self.n_active
-        cdef Py_ssize_t* order = &self.order[0]
-        cdef Py_ssize_t place, i, c, kept = 0
-        cdef double* z = self.scratch
-        cdef double* moved = z + k
-        cdef double* a
-        cdef double worst = 0
-        cdef Move move
+    cdef inline Move visit(self, Py_ssize_t i) noexcept nogil:
+        cdef Py_ssize_t c, k = self.objective.k, width = self.design.width
+        cdef double* a = self.A + i * k
+        cdef double change
+        for c in range(k):
+            self.scores[c] = score_row(self.design, i, self.W + c * width)
+        cdef Move move = self.loss.ascend(
+            i, &self.scores[0], (self.norms[i] + self.constant_norm) / OVERSHOOT, a, &self.moved[0]
+        )
+        for c in range(k):
+            change, a[c] = self.moved[c] - a[c], self.moved[c]
+            if change != 0:
+                row_add(self.design.ops, change, row_at(&self.design.rows, i), self.W + c * width)
+                self.constant_pull[c] += change * self.design.bias
+                self.W[c * width + width - 1] += self.following * change * self.design.bias
+        return move
+
+    cdef void shuffle(self, Py_ssize_t* rows, Py_ssize_t n) noexcept nogil:
+        cdef Py_ssize_t place, other
         for place in range(n - 1, 0, -1):
-            i = random_below(&self.seed, place + 1)
-            order[place], order[i] = order[i], order[place]
+            other = random_below(&self.seed, place + 1)
+            rows[place], rows[other] = rows[other], rows[place]
+
+    cdef void sweep(self) noexcept nogil:
+        """Visit the active rows in random order, and drop those that sit firmly on a bound."""
+        cdef Py_ssize_t* active = &self.active[0]
+        cdef Py_ssize_t place, c, kept = 0, n = self.n_active
+        cdef double worst = 0, firm = FIRMNESS * self.violation
+        cdef double* weight
+        cdef Move move
+        self.shuffle(active, n)
         for place in range(n):
-            if place + 2 < n:
-                self.prefetch(order[place + 2])
-            i = order[place]
-            a = self.A + i * k
-            for c in range(k):
-                z[c] = score_row(self.design, i, self.W + c * width)
-            move = self.loss.ascend(i, z, max(self.norms[i], 1e-100), a, moved)
-            if move.violation > 0:
-                worst = max(worst, move.violation)
-                for c in range(k):
-                    if moved[c] != a[c]:
-                        add_row(self.design, moved[c] - a[c], i, self.W + c * width)
-                        a[c] = moved[c]
-            if move.slack <= firm:
-                order[kept], order[place] = i, order[kept]
-                kept += 1
+            self.prefetch(active[min(place + 2, n - 1)], active[min(place + 6, n - 1)])
+            move = self.visit(active[place])
+            worst = max(worst, move.violation)
+            active[kept], self.violations[kept] = active[place], move.violation
+            kept += move.slack <= firm
             if place % 256 == 255 and self.objective.monitor.stopped():
                 break
         self.n_active, self.n_visits, self.violation = kept, self.n_visits + n + 1, worst
+        self.help_stragglers()
+        for c in range(self.objective.k):
+            weight = self.W + (c + 1) * self.design.width - 1
+            weight[0] += self.following * (self.constant_pull[c] - weight[0])
 
-    cdef bint run_round(self, double tolerance, Py_ssize_t max_visits) noexcept nogil:
-        """Sweep all the rows, then the active ones until they are ten times nearer their optimum.
-
-        Returns whether all the rows met the tolerance.
-        """
-        cdef Py_ssize_t n = self.order.shape[0]
-        self.n_active = n
-        self.sweep(self.violation)
-        if self.violation <= tolerance:
-            return True
-        cdef double enough = max(self.violation / 10, 0.7 * tolerance)
-        max_visits = min(max_visits, self.n_visits + PASSES_BETWEEN_FULL_SWEEPS * n)
-        while self.violation > enough and self.n_visits < max_visits:
-            if self.objective.monitor.stopped():
+    cdef void help_stragglers(self) noexcept nogil:
+        """Nearly equal rows trade weight in tiny steps, long after the rest have settled. When a
+        few rows stand out so, repeat them alone."""
+        cdef Py_ssize_t* active = &self.active[0]
+        cdef Py_ssize_t place, n = 0
+        cdef double worst, outstanding = self.violation / STRAGGLER_RATIO
+        for place in range(self.n_active):
+            if self.violations[place] > outstanding:
+                active[n], active[place] = active[place], active[n]
+                n += 1
+        if n == 0 or 16 * n > self.n_active:
+            return
+        for _ in range(self.n_active // (2 * n)):
+            worst = 0
+            self.shuffle(active, n)
+            for place in range(n):
+                worst = max(worst, self.visit(active[place]).violation)
+            self.n_visits += n
+            if worst <= outstanding or self.objective.monitor.stopped():
                 break
-            self.sweep(self.violation)
-        return False
 
-    cdef int certify(self, solution) except -1:
-        cdef double value, bound
-        with nogil:
-            value = self.objective.evaluate(self.W, self.scratch)
-            bound = self.objective.dual_objective(self.A, self.W)
-        require_no_overflow(value)
-        solution.weights, solution.objective = self.weights.copy(), value
-        solution.raise_bound(bound)
+    cdef void choose_active(self) noexcept nogil:
+        """From the scores last measured, find the largest violation and the rows to work on."""
+        cdef Py_ssize_t i, k = self.objective.k
+        cdef double* slack = self.objective.spare
+        cdef Move move
+        self.violation, self.n_active = 0, 0
+        for i in range(self.design.n_rows):
+            move = Move(0, INFINITY)
+            if self.loss.costs[i] > 0:
+                move = self.loss.ascend(
+                    i, self.objective.scores + i * k, self.norms[i] + self.constant_norm,
+                    self.A + i * k, &self.moved[0],
+                )
+            self.violation, slack[i] = max(self.violation, move.violation), move.slack
+        for i in range(self.design.n_rows):
+            if slack[i] <= FIRMNESS * self.violation:
+                self.active[self.n_active] = i
+                self.n_active += 1
+
+    cdef double dual_objective(self) noexcept nogil:
+        cdef Py_ssize_t c
+        cdef double weight, bound = self.loss.dual_value(self.A, 1) - self.objective.penalty(self.W)
+        for c in range(self.objective.k):
+            weight = self.W[(c + 1) * self.design.width - 1]
+            bound += (weight * weight - self.constant_pull[c] * self.constant_pull[c]) / 2
+        return bound
 
     def minimise(self, solution, double unit, double tol, max_iter):
         """Sweep until no row is more than ``tol * unit`` from its optimality condition, and the
-        duality gap is small. An iteration is as many visits as there are rows."""
-        cdef Py_ssize_t n = self.order.shape[0] + 1, max_visits = min(max_iter, 2**62 // n) * n
-        cdef double tolerance = tol * unit
-        cdef bint met, last = max_visits == 0 or n == 1
-        self.violation = INFINITY
-        relative_gap = max(tol, 10 * ROUNDING)
-        if last:
-            self.certify(solution)
-        while not (last or solution.finished or self.objective.monitor.stopped()):
+        relative duality gap is below `tol`. An iteration is as many visits as there are rows."""
+        cdef Py_ssize_t n = self.n_active + 1, max_visits = min(max_iter, 2**62 // n) * n, limit
+        cdef double tolerance = tol * unit, enough = unit / 2, value, bound
+        self.violation = 1e300
+        while not self.objective.monitor.stopped():
+            limit = min(max_visits, self.n_visits + PASSES_PER_ROUND * n)
             with nogil:
-                met = self.run_round(tolerance, max_visits)
-            last = self.n_visits >= max_visits
-            self.certify(solution)
+                while self.n_visits < limit and not self.objective.monitor.stopped():
+                    self.sweep()
+                    if self.violation <= enough:
+                        break
+                value, bound = self.objective.measure(self.W), self.dual_objective()
+                self.choose_active()
+            require_no_overflow(value)
+            solution.weights, solution.objective = self.weights, value
             solution.residual = self.violation / unit
-            if met:
-                solution.finished = solution.gap <= relative_gap * solution.objective
-                tolerance = min(tolerance, self.violation) / 4
+            solution.raise_bound(bound)
             n_iter = min(max_iter, (self.n_visits + n - 1) // n)
-            solution.history[n_iter - 1:] = []
-            solution.history += [solution.objective] * (n_iter - solution.n_iter)
-            self.objective.monitor.record(n_iter, solution.objective)
+            solution.note(value, n_iter)
+            self.objective.monitor.record(n_iter, value)
+            enough = max(self.violation / ROUND_GAIN, 0.7 * tolerance)
+            if self.violation <= tolerance:
+                solution.finished = solution.gap <= max(tol, 10 * ROUNDING) * value
+                enough = self.violation / ROUND_GAIN
+            if solution.finished or self.n_visits >= max_visits:
+                break
+            self.n_visits += n // 4  # the pass that measured

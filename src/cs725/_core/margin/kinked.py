@@ -85,7 +85,7 @@ class Machine:
 
     def stiffness(self, loss: KinkedLoss) -> float:
         """The typical C |x|^2: how much more sharply a row's loss curves than the penalty."""
-        return loss.total_cost / loss.n_rows * float(self.norms.mean())
+        return loss.total_cost / loss.n_rows * float(self.norms.mean() + self.design.bias**2)
 
     def begins_in_the_dual(self, loss: KinkedLoss) -> bool:
         if not loss.differentiable or self.dual:

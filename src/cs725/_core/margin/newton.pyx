@@ -273,7 +273,8 @@ cdef class Newton:
                 solution.finished = True
             if last or (solution.finished and solution.n_iter):
                 break
-            self.advance(2 * l2 * goal if self.gradient_norm > 2 * l2 * goal else 0, max_residual)
+            # A small gradient may still leave a gap, through an unpenalised intercept.
+            self.advance(min(2 * l2 * goal, self.gradient_norm / 4 if small else INFINITY), max_residual)
             solution.history.append(self.value)
             objective.monitor.record(solution.n_iter, self.value)
         solution.weights = self.weights
@@ -312,7 +313,7 @@ cdef class Newton:
                 bound = objective.lower_bound()
             loss.smooth(0)
             with nogil:
-                value = objective.evaluate(self.W, self.product)
+                value = objective.measure(self.W)
             solution.raise_bound(bound)
             moves = np.abs(duals - centre).max(axis=1) / np.maximum(loss.costs, 1e-300)
             violation = smoothing / unit * moves.max()

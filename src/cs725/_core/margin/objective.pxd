@@ -4,7 +4,8 @@ from cs725._core.runtime cimport Monitor
 
 
 cdef enum Pass:
-    EVALUATE  # scores, duals and curvatures at some weights; gives X' duals
+    MEASURE  # scores, duals and curvatures at some weights
+    EVALUATE  # the same, and X' duals
     HESSIAN  # X' H X times some weights
     COMBINE  # X' times values given for each row
     SQUARES  # the same, with every feature squared
@@ -50,6 +51,7 @@ cdef class Objective:
     cdef Sums sweep(self, Pass kind, const double* operand, double* out) noexcept nogil
     cdef double penalty(self, const double* W) noexcept nogil
     cdef void add_ridge(self, const double* W, double* out) noexcept nogil
+    cdef double measure(self, const double* W) noexcept nogil
     cdef double evaluate(self, const double* W, double* gradient) noexcept nogil
     cdef void start_line(self) noexcept nogil
     cdef Sums along(self, double t) noexcept nogil

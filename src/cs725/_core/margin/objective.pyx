@@ -87,16 +87,18 @@ cdef class Objective:
         cdef double* H = A + block * k
         cdef double* U = H + block * k
         cdef Sums sums = Sums(0, 0, 0)
-        if self.kind != LINE:
+        cdef bint accumulates = self.kind != LINE and self.kind != MEASURE
+        if accumulates:
             memset(out, 0, self.size * sizeof(double))
         while start < stop:
             count, at = min(block, stop - start), start * k
-            if self.kind == EVALUATE:
+            if self.kind == MEASURE or self.kind == EVALUATE:
                 self.design.score(start, count, self.operand, k, NULL, self.scores + at)
                 sums.value += self.loss.evaluate(
                     start, count, self.scores + at, self.duals + at, self.curvatures + at
                 )
-                self.design.accumulate(start, count, self.duals + at, k, out)
+                if accumulates:
+                    self.design.accumulate(start, count, self.duals + at, k, out)
             elif self.kind == HESSIAN:
                 self.design.score(start, count, self.operand, k, self.curvatures + at, Z)
                 apply_curvature(self.curvatures + at, Z, count, k)
@@ -121,12 +123,12 @@ cdef class Objective:
         self.sums[chunk] = sums
 
     cdef Sums sweep(self, Pass kind, const double* operand, double* out) noexcept nogil:
-        """Make one pass. `out`, shaped as the weights, is not used along a line."""
+        """Make one pass. `out` is shaped as the weights, or NULL if the pass gives none."""
         cdef bint flip = self.design.sparse and self.k > 1
         cdef Sums total = Sums(0, 0, 0)
         cdef Py_ssize_t chunk
         self.kind, self.operand = kind, operand
-        if flip and (kind == EVALUATE or kind == HESSIAN):
+        if flip and (kind == MEASURE or kind == EVALUATE or kind == HESSIAN):
             transpose(operand, self.k, self.design.width, self.transposed)
             self.operand = self.transposed
         run_tasks(chunk_task, <void*>self, self.n_chunks, self.n_threads, self.monitor)
@@ -134,7 +136,7 @@ cdef class Objective:
             total.value += self.sums[chunk].value
             total.slope += self.sums[chunk].slope
             total.curvature += self.sums[chunk].curvature
-        if kind != LINE:
+        if out != NULL:
             for chunk in range(1, self.n_chunks):
                 self.design.ops.add(1, self.partials + chunk * self.size, self.partials, self.size)
             if flip:
@@ -161,6 +163,10 @@ cdef class Objective:
         cdef Py_ssize_t c, width = self.design.width
         for c in range(self.k):
             self.design.ops.add(self.l2, W + c * width, out + c * width, self.n_penalised)
+
+    cdef double measure(self, const double* W) noexcept nogil:
+        """P(W)."""
+        return self.sweep(MEASURE, W, NULL).value + self.penalty(W)
 
     cdef double evaluate(self, const double* W, double* gradient) noexcept nogil:
         """P(W). Writes the gradient of all but the L1 penalty."""

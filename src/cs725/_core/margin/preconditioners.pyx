@@ -19,7 +19,7 @@ cdef enum:
 
 # Correlated features leave most eigenvalues far below the diagonal of X' H X, and the penalty has
 # already gathered those together. Scaling by the whole diagonal would spread them out again.
-cdef double DIAGONAL_SHARE = 0.03
+cdef double DIAGONAL_SHARE = 0.15
 
 # With no penalty, this keeps the step out of the directions that collinear features leave free.
 cdef double UNPENALISED_DAMPING = 1e-12

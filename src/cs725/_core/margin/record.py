@@ -37,6 +37,11 @@ class Solution:
             return None
         return max(self.objective - self.bound, 0.0) + ROUNDING * self.objective
 
+    def note(self, objective: float, n_iter: int) -> None:
+        """Record the objective for every iteration since the last note, up to this one."""
+        del self.history[max(n_iter - 1, 0) :]
+        self.history += [objective] * (n_iter - self.n_iter)
+
     def raise_bound(self, bound: float) -> None:
         self.bound = max(self.bound or 0.0, bound)
 
