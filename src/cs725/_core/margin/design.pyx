@@ -129,7 +129,7 @@ cdef class Design:
 
         Dense rows need scratch for `count` rows.
         """
-        cdef Py_ssize_t i, j, l, width = self.width, d = width - 1
+        cdef Py_ssize_t i, j, p, width = self.width, d = width - 1
         cdef double value
         cdef double* line
         cdef Row x
@@ -138,8 +138,8 @@ cdef class Design:
             if self.sparse:
                 for j in range(x.size):
                     line, value = out + x.columns[j] * stride, weights[i] * x.values[j]
-                    for l in range(j + 1):
-                        line[x.columns[l]] += value * x.values[l]
+                    for p in range(j + 1):
+                        line[x.columns[p]] += value * x.values[p]
                 add_row(self, weights[i] * self.bias, chosen[i], out + d * stride)
             else:
                 line, value = scratch + i * width, sqrt(weights[i])

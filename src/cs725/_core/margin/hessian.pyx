@@ -107,7 +107,7 @@ cdef bint factorise(const margin_ops* ops, double* M, Py_ssize_t m, Monitor moni
     whether none was.
     """
     cdef double[PANEL_ROWS * PANEL] known
-    cdef Py_ssize_t first = 0, width, top, count, i, j, l
+    cdef Py_ssize_t first = 0, width, top, count, i, j, p
     cdef double value
     cdef double* row
     cdef bint exact = True
@@ -120,8 +120,8 @@ cdef bint factorise(const margin_ops* ops, double* M, Py_ssize_t m, Monitor moni
                 row = M + i * m
                 for j in range(first, min(first + width, i + 1)):
                     value = row[j] - known[(i - top) * PANEL + j - first]
-                    for l in range(first, j):
-                        value -= row[l] * M[j * m + l]
+                    for p in range(first, j):
+                        value -= row[p] * M[j * m + p]
                     if j < i:
                         row[j] = value / M[j * m + j]
                     elif value > LOST_PIVOT * row[j]:

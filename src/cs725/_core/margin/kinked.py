@@ -109,7 +109,8 @@ class Machine:
         if self.begins_in_the_dual(loss):
             descent = DualDescent(objective, self.norms, self.seed)
             passes = NARROW_PASSES if self.narrow else WIDE_PASSES
-            descent.minimise(solution, unit, tol, min(passes, max_iter))
+            small = self.design.n_values * loss.n_outputs <= SMALL_PROBLEM
+            descent.minimise(solution, unit, tol / (1000 if small else 2), min(passes, max_iter))
             if solution.finished or solution.n_iter >= max_iter:
                 return solution
             duals = descent.duals
@@ -118,7 +119,9 @@ class Machine:
             minimise_smooth(objective, solution, tol, steps, unit, slack=1e-3)
             if solution.finished or solution.n_iter >= max_iter:
                 return solution
-        smoothing = max(self.stiffness(loss) / FIRST_STAGE_STIFFNESS, 1 if loss.differentiable else unit)
+        smoothing = max(
+            self.stiffness(loss) / FIRST_STAGE_STIFFNESS, 1 if loss.differentiable else unit
+        )
         newton = Newton(objective, solution.weights)
         newton.minimise_in_stages(solution, duals, smoothing, unit, tol * min(tol, 1), max_iter)
         return solution

@@ -159,12 +159,13 @@ cdef class SoftmaxLoss(Loss):
 
     cdef double dual_value(self, const double* A, double scale) noexcept nogil:
         cdef Py_ssize_t i, c, k = self.n_outputs
-        cdef double total = 0, entropy
+        cdef double total = 0, entropy, shift
         for i in range(self.n_rows):
             if self.costs[i] > 0:
                 entropy = 0
                 for c in range(k):
-                    entropy += entropy_term(self.targets[i, c], scale * A[i * k + c] / self.costs[i])
+                    shift = scale * A[i * k + c] / self.costs[i]
+                    entropy += entropy_term(self.targets[i, c], shift)
                 total += self.costs[i] * entropy
         return total
 

@@ -25,6 +25,8 @@ cdef enum:
     SUBSPACE_WIDTH = 100  # with fewer features, the exact factor is cheap enough
 
 cdef double NOISE = ROUNDING
+# Far from the origin the scores cancel, and changes of the objective up to this may be noise too.
+cdef double FAINT = 1e-9
 cdef double LONGEST_STEP = 8
 cdef double DIRECT_PASSES = 12  # a factor that costs fewer passes than this is made at every step
 
@@ -192,6 +194,8 @@ cdef class Newton:
         """
         cdef Py_ssize_t m = self.size
         cdef double ceiling = self.value + NOISE * fabs(self.value)
+        if self.decrement <= FAINT * fabs(self.value):
+            ceiling = INFINITY
         memcpy(self.previous, self.W, m * sizeof(double))
         self.objective.start_line()
         self.move_to(1)
@@ -231,7 +235,7 @@ cdef class Newton:
     cdef int advance(self, double wanted_norm, double wanted_max) except -1:
         """Take one step. Sets `stalled` if rounding has put an end to progress."""
         cdef bint refresh = self.choose_preconditioner()
-        cdef double before = self.gradient_norm
+        cdef double old_norm = self.gradient_norm, old_value = self.value
         with nogil:
             self.find_step(refresh, wanted_norm, wanted_max)
             self.decrement = -self.ops.dot(self.gradient, self.step, self.size)
@@ -240,7 +244,9 @@ cdef class Newton:
         require_no_overflow(self.value + self.gradient_norm + self.decrement)
         self.n_steps += 1
         self.stalled = (
-            self.decrement <= NOISE * fabs(self.value) and not self.gradient_norm < 0.5 * before
+            self.decrement <= FAINT * fabs(self.value)
+            and self.value >= old_value - NOISE * fabs(old_value)
+            and self.gradient_norm >= old_norm / 2
         )
 
     def minimise(self, solution, double relative_gap, double max_residual, Py_ssize_t max_iter):
@@ -249,7 +255,7 @@ cdef class Newton:
         With no penalty there is no gap, and the decrease promised by the last step stands for it.
         """
         cdef Objective objective = self.objective
-        cdef double l2 = objective.l2, goal, bound
+        cdef double l2 = objective.l2, goal, wanted, bound
         cdef bint small, last
         with nogil:
             self.evaluate()
@@ -274,7 +280,8 @@ cdef class Newton:
             if last or (solution.finished and solution.n_iter):
                 break
             # A small gradient may still leave a gap, through an unpenalised intercept.
-            self.advance(min(2 * l2 * goal, self.gradient_norm / 4 if small else INFINITY), max_residual)
+            wanted = min(2 * l2 * goal, self.gradient_norm / 4 if small else INFINITY)
+            self.advance(wanted, max_residual)
             solution.history.append(self.value)
             objective.monitor.record(solution.n_iter, self.value)
         solution.weights = self.weights
@@ -332,4 +339,5 @@ cdef class Newton:
                 solution.objective - max(bound, solution.bound) <= relative_gap * solution.objective
                 or (violation <= NOISE and value <= solution.objective)
             )
-            smoothing = max(smoothing / (10 if n_inner <= 2 else 4 if n_inner <= 10 else 1.5), least)
+            smoothing /= 10 if n_inner <= 2 else 4 if n_inner <= 10 else 1.5
+            smoothing = max(smoothing, least)

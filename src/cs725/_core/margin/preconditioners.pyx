@@ -191,7 +191,9 @@ cdef class Subspace(Preconditioner):
                 self.scaled[c, j] = self.scale[j] * (
                     residual[c * self.width + j] - self.centre[j] * residual[c * self.width + d]
                 )
-        self.ops.dots(&self.scaled[0, 0], d, k, &self.basis[0, 0], d, rank, d, &self.inside[0, 0], m)
+        self.ops.dots(
+            &self.scaled[0, 0], d, k, &self.basis[0, 0], d, rank, d, &self.inside[0, 0], m
+        )
         for c in range(k):
             self.inside[c, rank] = residual[c * self.width + d]
             memcpy(&self.solved[c, 0], &self.inside[c, 0], m * sizeof(double))

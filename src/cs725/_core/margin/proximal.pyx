@@ -28,6 +28,7 @@ cdef enum:
     SWEEPS_PER_ROUND = 4
     MAX_CG_STEPS = 200
     MAX_FACE = 500  # the most non-zero weights to solve for directly
+    PATIENCE = 15  # the steps after which that is tried in any case
     MAX_HALVINGS = 100
 
 cdef double NOISE = ROUNDING
@@ -64,7 +65,7 @@ cdef class ProximalNewton:
     cdef double[:, ::1] curvatures, own, moved, trial, bent
     cdef double* W
     cdef double value
-    cdef bint hard  # conjugate gradients have struggled
+    cdef bint struggled, direct
     cdef double[:, ::1] gram
     cdef double[::1] factor
 
@@ -79,8 +80,6 @@ cdef class ProximalNewton:
         self.gradient, self.target, self.previous = np.empty((3, objective.size))
         self.totals, self.mean = np.empty((2, self.n))
         self.curvatures, self.own, self.moved, self.trial, self.bent = np.empty((5, self.k, self.n))
-        cdef Py_ssize_t face = min(objective.size, <Py_ssize_t>MAX_FACE)
-        self.gram, self.factor = np.empty((face, face)), np.empty(face * face)
         self.storage = np.empty(objective.size * sizeof(Coordinate) // sizeof(double))
         self.working = <Coordinate*>address(self.storage)
 
@@ -338,7 +337,7 @@ cdef class ProximalNewton:
             worst = self.sweep(True)
             if (attempt and worst <= enough) or self.objective.monitor.stopped():
                 return
-            if self.hard and self.settle_face():
+            if self.direct and self.settle_face():
                 continue
             for _ in range(SWEEPS_PER_ROUND):
                 if self.sweep(False) <= max(enough, worst / 4):
@@ -347,7 +346,7 @@ cdef class ProximalNewton:
                 self.solve_face(max(enough, worst / 100) / 2)
                 self.take_change()
                 n_solves += 1
-                self.hard |= n_solves >= 3
+                self.struggled |= n_solves >= 3
 
     cdef void place_at(self, double t) noexcept nogil:
         cdef Py_ssize_t j
@@ -396,7 +395,9 @@ cdef class ProximalNewton:
                 solution.finished = worst <= max_residual and solution.gap <= goal
             if stalled or (solution.finished and solution.n_iter) or solution.n_iter >= max_iter:
                 break
-            self.hard |= solution.n_iter >= 15
+            if not self.direct and (self.struggled or solution.n_iter >= PATIENCE):
+                self.direct, size = True, min(self.objective.size, <Py_ssize_t>MAX_FACE)
+                self.gram, self.factor = np.empty((size, size)), np.empty(size * size)
             with nogil:
                 self.build_model()
                 self.solve_model(0.1 * worst)

@@ -1,0 +1,100 @@
+"""What the linear classifiers share: prediction from ``coef_``, and the record of a fit."""
+
+from typing import Any, Self
+
+import numpy as np
+
+from cs725._base.convergence import Convergence
+from cs725._base.sparse import canonical_sparse, is_sparse
+from cs725._base.supervised import Classifier
+from cs725._base.types import Array, Checked, Data
+from cs725._core.margin import Solution
+
+
+def kept_layout(X: Data) -> Any:
+    """The sparse layout that needs no copy of X."""
+    return "csc" if is_sparse(X) and X.format == "csc" else "csr"
+
+
+def convergence_of(solution: Solution, tol: float) -> Convergence:
+    gap = solution.gap
+    # The solvers aim beyond `tol`, so one that was cut short may still have met it.
+    certified = gap is not None and gap <= tol * solution.objective
+    return Convergence(
+        converged=solution.finished or certified,
+        n_iter=solution.n_iter,
+        objective=solution.objective,
+        history=np.array(solution.history or [solution.objective]),
+        residual=solution.residual,
+        gap=gap,
+    )
+
+
+class LinearClassifier(Classifier):
+    """Scores are ``X @ coef_.T + intercept_``. Two classes have one score, that of the second."""
+
+    coef_: Any
+    intercept_: Any
+
+    def _traits(self) -> dict[str, Any]:
+        return super()._traits() | {"sparse": True}
+
+    def _check_rows(self, X: Data) -> Checked:
+        return self._check_new_matrix(X, sparse=kept_layout(X), order="any", keep_float32=True)
+
+    def _scores(self, X: Checked) -> Array:
+        coef = self.coef_
+        if is_sparse(coef):
+            coef = canonical_sparse(coef, "coef_", "csr")
+        with np.errstate(over="ignore", invalid="ignore"):
+            scores = X @ coef.T
+            scores = (scores.toarray() if is_sparse(scores) else scores) + self.intercept_
+        if not np.isfinite(scores).all():
+            raise ValueError("A score overflowed or is NaN. Scale X down, or check coef_.")
+        return scores[:, 0] if scores.shape[1] == 1 else scores
+
+    def decision_function(self, X: Data) -> Array:
+        """Return the scores: a column for each class or, with two classes, the second one's alone.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+
+        Returns
+        -------
+        ndarray of shape (n_samples,) or (n_samples, n_classes)
+        """
+        return self._scores(self._check_rows(X))
+
+    def predict(self, X: Data) -> Array:
+        """Return the class of highest score.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+        """
+        scores = self._scores(self._check_rows(X))
+        return self.classes_.take(scores > 0 if scores.ndim == 1 else scores.argmax(axis=1))
+
+
+class SparsifiableClassifier(LinearClassifier):
+    """A linear classifier whose ``coef_`` may be held as a sparse matrix."""
+
+    def sparsify(self) -> Self:
+        """Store ``coef_`` as a CSR matrix, which saves memory when most of it is zero."""
+        from scipy.sparse import csr_matrix
+
+        self._require_fitted()
+        self.coef_ = csr_matrix(self.coef_)
+        return self
+
+    def densify(self) -> Self:
+        """Store ``coef_`` as an array again."""
+        self._require_fitted()
+        if is_sparse(self.coef_):
+            self.coef_ = self.coef_.toarray()
+        return self
