@@ -1,5 +1,5 @@
 """Split scans: exact decision trees.
 
-``columns`` orders the data once, ``criteria`` scores cuts, ``search`` finds a column's best cut
+``ordering`` sorts the data once, ``criteria`` scores cuts, ``search`` finds a column's best cut
 and ``growth`` builds the tree. ``walk`` and ``pruning`` work on the arrays of a finished tree.
 """

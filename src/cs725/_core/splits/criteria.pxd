@@ -1,6 +1,6 @@
 from libc.stdint cimport int8_t, int32_t, uint8_t, uint32_t, uint64_t
 
-from cs725._core.splits.columns cimport Entry, Item, Layout
+from cs725._core.splits.ordering cimport Entry, Item, Layout
 
 
 cdef enum Criterion:

@@ -10,7 +10,7 @@ from libc.stdint cimport int32_t
 from libc.string cimport memset
 
 from cs725._core.runtime cimport Monitor
-from cs725._core.splits.columns cimport Entry
+from cs725._core.splits.ordering cimport Entry
 
 cdef double SLACK = 1e-12  # relative; above the rounding of sums and below any real difference
 cdef double[2] BARRED = [0.0, -INFINITY]  # added to a gain, in place of an unpredictable branch

@@ -11,7 +11,7 @@ from libc.string cimport memcpy, memset
 
 from cs725._core.random cimport random_below, random_bits
 from cs725._core.runtime cimport Monitor, atomic_add, run_tasks
-from cs725._core.splits.columns cimport (
+from cs725._core.splits.ordering cimport (
     MAX_LEVELS, MISSING_KEY, Buffers, Entry, Item, Layout, borrow, order_columns,
 )
 from cs725._core.splits.criteria cimport (

@@ -1,5 +1,5 @@
 modules += [
-  {'pyx': files('columns.pyx')},
+  {'pyx': files('ordering.pyx')},
   {'pyx': files('criteria.pyx')},
   {'pyx': files('search.pyx')},
   {'pyx': files('growth.pyx')},

@@ -6,7 +6,7 @@ from libc.string cimport memcpy, memset
 
 from cs725._core.random cimport random_bits, random_unit
 from cs725._core.runtime cimport Monitor
-from cs725._core.splits.columns cimport (
+from cs725._core.splits.ordering cimport (
     MAX_LEVELS, MISSING_KEY, ZERO_KEY, Column, Entry, Item, sort_items, sort_key,
 )
 from cs725._core.splits.criteria cimport (

@@ -4,7 +4,7 @@ from libc.math cimport INFINITY
 from libc.stdint cimport int32_t, uint8_t
 
 from cs725._core.runtime cimport Monitor, atomic_add, run_tasks
-from cs725._core.splits.columns cimport Buffers, borrow
+from cs725._core.splits.ordering cimport Buffers, borrow
 from cs725._core.splits.source cimport Source, read_cell, value_at
 
 import numpy as np
