@@ -152,8 +152,9 @@ class KernelDensity(Estimator):
             return float((n if rule == "scott" else n * (d + 2) / 4) ** (-1 / (d + 4)))
         # A copy left in would make the likelihood grow without end as the bandwidth shrinks.
         distinct, copy_of = np.unique(X, axis=0, return_inverse=True)
-        totals = np.bincount(copy_of.ravel(), None if weights is None else weights / weights.max())
-        distinct, totals = distinct[totals > 0], totals[totals > 0].astype(np.float64)
+        shares = None if weights is None else weights / weights.max()
+        totals = np.bincount(copy_of.ravel(), shares).astype(np.float64)
+        distinct, totals = distinct[totals > 0], totals[totals > 0]
         if len(distinct) < 2:
             raise ValueError(
                 "bandwidth='loo' needs 2 distinct rows, but X has 1 sample, or only copies of it. "
@@ -176,7 +177,7 @@ class KernelDensity(Estimator):
         if (np.abs(widths - widths.T) > 1e-8 * np.outer(spread, spread)).any():
             raise ValueError("A bandwidth matrix must be symmetric.")
         square_root(widths, "A bandwidth matrix", inverse=True)
-        return widths, np.linalg.cholesky(widths)
+        return widths, np.linalg.cholesky(widths).astype(np.float64)
 
     def _log_density(self, X: Floats, leave_out: bool = False) -> Floats:
         bandwidth, log_divisor = 1.0, self._windows.log_total

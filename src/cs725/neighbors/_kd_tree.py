@@ -265,6 +265,7 @@ class KDTree:
         start, stop, first_child, n_children = self._index.nodes.T[:4].astype(np.intp)
         node_data = np.rec.fromarrays(
             [start, stop, n_children == 0, first_child, n_children],
+            formats="intp,intp,bool,intp,intp",
             names="idx_start,idx_end,is_leaf,first_child,n_children",
         )
         # reduceat also reduces the gaps between the nodes, and needs a row after the last.

@@ -252,6 +252,7 @@ cdef int children_of(const Rows* rows, Span span, Span* children) noexcept nogil
 cdef list link_nodes(const Rows* rows, Py_ssize_t n, Node* nodes):
     """Write the nodes, level after level, and return the number at which each level ends."""
     cdef Span children[MAX_CHILDREN]
+    cdef Span child
     cdef Py_ssize_t c, i = 0, n_nodes = 1, level_end = 1
     cdef list level_ends = []
     # Until the boxes are made, lowest_index says whether a node is the left side of its cut.
@@ -263,7 +264,8 @@ cdef list link_nodes(const Rows* rows, Py_ssize_t n, Node* nodes):
                 rows, Span(nodes[i].start, nodes[i].stop, nodes[i].lowest_index), children
             )
             for c in range(nodes[i].n_children):
-                nodes[n_nodes] = Node(children[c].start, children[c].stop, 0, 0, children[c].is_left)
+                child = children[c]
+                nodes[n_nodes] = Node(child.start, child.stop, 0, 0, child.is_left)
                 n_nodes += 1
         i += 1
         if i == level_end:
