@@ -1,5 +1,5 @@
 # A module is {'pyx': its source, 'simd': the C files to build once per instruction set}.
-modules = [{'pyx': files('runtime.pyx')}, {'pyx': files('matrix.pyx')}]
+modules = [{'pyx': files('runtime.pyx')}, {'pyx': files('matrix.pyx')}, {'pyx': files('arena.pyx')}]
 subdir('centres')
 subdir('gaussian')
 subdir('margin')
@@ -7,6 +7,8 @@ subdir('neighbors')
 subdir('squares')
 subdir('tiles')
 subdir('counts')
+subdir('kernel')
+subdir('smo')
 subdir('chain')
 subdir('splits')
 

@@ -140,8 +140,9 @@ REDUCTION(lane_min, a < b ? a : b)
 #define LN2_HIGH 0x1.62e42feep-1
 #define LN2_LOW 0x1.a39ef35793c76p-33
 
-/* exp within 1 ulp. Results below 3.2e-308 are 0, since subnormal arithmetic is slow. */
-INLINE vec vexp(vec x) {
+/* exp within 1 ulp, in place. Results below 3.2e-308 are 0, since subnormal arithmetic is slow.
+ * Up to 12 vectors advance together, which hides the latency of Horner's rule. */
+INLINE void vexp_each(vec *x, int count) {
     /* 2 exp(r) for |r| <= ln(2) / 2, by Chebyshev interpolation. The factor 2 lets the power of
      * two below reach 0 at one end of the range without overflowing at the other. */
     static const double series[] = {
@@ -150,13 +151,23 @@ INLINE vec vexp(vec x) {
         0.016666666666660078, 0.08333333333324765, 0.33333333333333337,
         1.0000000000000002, 2.0, 2.0,
     };
-    x = vmin(vsplat(710.0), vmax(vsplat(-708.5), x));
     const vec rounder = vsplat(0x1.8p52 + 1022);
-    vec biased = vfma(x, vsplat(M_LOG2E), rounder), n = biased - rounder;
-    vec r = vfma(n, vsplat(-LN2_LOW), vfma(n, vsplat(-LN2_HIGH), x));
-    vec p = vsplat(series[0]);
-    UNROLL for (int i = 1; i < 12; i++) p = vfma(p, r, vsplat(series[i]));
-    return p * (vec)((uvec)biased << 52);
+    vec power[12], r[12];
+    UNROLL for (int k = 0; k < count; k++) {
+        vec clamped = vmin(vsplat(710.0), vmax(vsplat(-708.5), x[k]));
+        vec biased = vfma(clamped, vsplat(M_LOG2E), rounder), n = biased - rounder;
+        r[k] = vfma(n, vsplat(-LN2_LOW), vfma(n, vsplat(-LN2_HIGH), clamped));
+        power[k] = (vec)((uvec)biased << 52);
+        x[k] = vsplat(series[0]);
+    }
+    UNROLL for (int i = 1; i < 12; i++)
+        UNROLL for (int k = 0; k < count; k++) x[k] = vfma(x[k], r[k], vsplat(series[i]));
+    UNROLL for (int k = 0; k < count; k++) x[k] *= power[k];
+}
+
+INLINE vec vexp(vec x) {
+    vexp_each(&x, 1);
+    return x;
 }
 
 /* log within 2 ulp, of positive, finite, normal numbers only. */

@@ -1,0 +1,38 @@
+"""Scratch memory for loops that hold no GIL."""
+
+cimport cython
+
+import numpy as np
+
+
+cdef enum:
+    CACHE_LINE = 64
+    SMALLEST_BLOCK = 1 << 16
+
+
+@cython.auto_pickle(False)
+cdef class Arena:
+    """Hands out uninitialised, aligned memory that NumPy owns and frees with the arena."""
+
+    def __cinit__(self):
+        self.blocks = []
+
+    cdef void* take(self, Py_ssize_t count, Py_ssize_t size) except NULL:
+        cdef unsigned char[::1] block
+        if not 0 <= <double>count * size < 2.0**62:
+            raise MemoryError(f"Cannot allocate {count} items of {size} bytes.")
+        cdef Py_ssize_t n_bytes = (count * size // CACHE_LINE + 1) * CACHE_LINE
+        if n_bytes > self.n_spare:
+            self.blocks.append(np.empty(max(n_bytes, SMALLEST_BLOCK) + CACHE_LINE, np.uint8))
+            block = self.blocks[len(self.blocks) - 1]
+            self.spare = <char*>&block[CACHE_LINE - <size_t>&block[0] % CACHE_LINE]
+            self.n_spare = block.shape[0] - CACHE_LINE
+        self.spare += n_bytes
+        self.n_spare -= n_bytes
+        return self.spare - n_bytes
+
+    cdef double* doubles(self, Py_ssize_t count) except NULL:
+        return <double*>self.take(count, sizeof(double))
+
+    cdef Py_ssize_t* indices(self, Py_ssize_t count) except NULL:
+        return <Py_ssize_t*>self.take(count, sizeof(Py_ssize_t))

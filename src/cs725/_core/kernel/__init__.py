@@ -1,0 +1,1 @@
+"""Kernels compiled to flat programs, and the products and Gram matrices built from them."""

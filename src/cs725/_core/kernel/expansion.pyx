@@ -1,0 +1,176 @@
+"""Gram matrices and weighted sums of kernel values, threaded over blocks of columns.
+
+Each column is summed over the rows in order, so no result depends on the number of threads.
+"""
+
+from libc.string cimport memcpy
+
+from cs725._core.arena cimport Arena
+from cs725._core.kernel.program cimport BLOCK_COLUMNS, BLOCK_ROWS, Panel
+from cs725._core.runtime cimport run_tasks
+from cs725._core.tiles.tiles cimport padded, tile_ops, tile_table
+
+import numpy as np
+
+
+cdef const tile_ops* tiles = tile_table()
+
+cdef double LEAST_THREADED_WORK = 4e5  # multiply-adds
+
+
+cdef struct Job:
+    const Expansion* expansion
+    const Scratch* scratch
+    void* program
+    void* monitor
+
+
+cdef int threads_for(Program program, double n_values, int n_threads) noexcept nogil:
+    """Small jobs stay on one thread, and so does a user's function."""
+    return 1 if program.calls_python or n_values * program.cost < LEAST_THREADED_WORK else n_threads
+
+
+cdef Panel pack_columns(const Job* job, Py_ssize_t task, int thread) noexcept nogil:
+    cdef Py_ssize_t first = task * BLOCK_COLUMNS
+    cdef Panel panel
+    panel.points = job.expansion.columns + first
+    panel.size = min(<Py_ssize_t>BLOCK_COLUMNS, job.expansion.n_columns - first)
+    panel.data = job.scratch[thread].panel
+    (<Program>job.program).pack(&panel, 0, panel.size)
+    return panel
+
+
+cdef bint fill_block(
+    const Job* job, const Panel* panel, Py_ssize_t first_row, Py_ssize_t n_rows, int thread
+) noexcept nogil:
+    """Kernel values into the thread's block. False once the job has been stopped."""
+    cdef double* lines[BLOCK_ROWS]
+    cdef Py_ssize_t r
+    for r in range(n_rows):
+        lines[r] = job.scratch[thread].block + r * BLOCK_COLUMNS
+    (<Program>job.program).evaluate(
+        job.expansion.rows + first_row, n_rows, panel, 0, panel.size, lines,
+        &job.scratch[thread], <Monitor>job.monitor,
+    )
+    return not (<Monitor>job.monitor).stopped()
+
+
+cdef void expand_columns(void* context, Py_ssize_t task, int thread) noexcept nogil:
+    cdef const Job* job = <const Job*>context
+    cdef const Expansion* e = job.expansion
+    cdef Panel panel = pack_columns(job, task, thread)
+    cdef double* out = e.out + task * BLOCK_COLUMNS
+    cdef const double* weights[BLOCK_ROWS]
+    cdef double* sums[BLOCK_ROWS]
+    cdef Py_ssize_t first = 0, height, segment, line, k
+    for segment in range(e.n_segments):
+        while first < e.segment_ends[segment]:
+            height = min(<Py_ssize_t>BLOCK_ROWS, e.segment_ends[segment] - first)
+            if not fill_block(job, &panel, first, height, thread):
+                return
+            for line in range(e.n_lines):
+                k = line % BLOCK_ROWS
+                weights[k] = e.weights + line * e.n_rows + first
+                sums[k] = out + e.targets[segment * e.n_lines + line] * padded(e.n_columns)
+                if k == BLOCK_ROWS - 1 or line == e.n_lines - 1:
+                    tiles.add_product(
+                        weights, k + 1, job.scratch[thread].block, BLOCK_COLUMNS, panel.size,
+                        height, sums,
+                    )
+            first += height
+
+
+cdef void store_columns(void* context, Py_ssize_t task, int thread) noexcept nogil:
+    cdef const Job* job = <const Job*>context
+    cdef const Expansion* e = job.expansion
+    cdef Panel panel = pack_columns(job, task, thread)
+    cdef Py_ssize_t first = 0, height, r
+    while first < e.n_rows:
+        height = min(<Py_ssize_t>BLOCK_ROWS, e.n_rows - first)
+        if not fill_block(job, &panel, first, height, thread):
+            return
+        for r in range(height):
+            memcpy(
+                e.out + (first + r) * e.n_columns + task * BLOCK_COLUMNS,
+                job.scratch[thread].block + r * BLOCK_COLUMNS,
+                panel.size * sizeof(double),
+            )
+        first += height
+
+
+cdef inline Py_ssize_t n_blocks(const Expansion* expansion) noexcept nogil:
+    return (expansion.n_columns + BLOCK_COLUMNS - 1) // BLOCK_COLUMNS
+
+
+cdef void add_expansion(
+    const Expansion* expansion, Program program, const Scratch* scratch, int n_threads,
+    Monitor monitor,
+) noexcept nogil:
+    cdef Job job = Job(expansion, scratch, <void*>program, <void*>monitor)
+    n_threads = threads_for(program, <double>expansion.n_rows * expansion.n_columns, n_threads)
+    run_tasks(expand_columns, &job, n_blocks(expansion), n_threads, monitor)
+
+
+cdef int span_all_points(Expansion* expansion, Program program, Arena arena) except -1:
+    cdef Py_ssize_t i, n = max(program.n_left, program.n_right)
+    cdef Py_ssize_t* every = arena.indices(n)
+    for i in range(n):
+        every[i] = i
+    expansion.rows, expansion.n_rows = every, program.n_left
+    expansion.columns, expansion.n_columns = every, program.n_right
+    return 0
+
+
+def gram(Program program not None, int n_threads):
+    """The kernel of every left point with every right point."""
+    cdef Arena arena = Arena()
+    cdef Monitor monitor = Monitor()
+    cdef Expansion expansion
+    span_all_points(&expansion, program, arena)
+    values = np.empty((program.n_left, program.n_right))
+    cdef double[:, ::1] out = values
+    expansion.out = &out[0, 0]
+    n_threads = threads_for(program, values.size, n_threads)
+    cdef Job job = Job(
+        &expansion, program.new_scratch(arena, n_threads), <void*>program, <void*>monitor
+    )
+    with nogil:
+        run_tasks(store_columns, &job, n_blocks(&expansion), n_threads, monitor)
+    monitor.check()
+    return values
+
+
+def expand(
+    Program program not None,
+    const double[:, ::1] weights,
+    const Py_ssize_t[::1] segment_ends,
+    const Py_ssize_t[:, ::1] targets,
+    Py_ssize_t n_outputs,
+    int n_threads,
+):
+    """Weighted sums over the left points, as `Expansion` defines them: (n_outputs, n_right)."""
+    cdef Py_ssize_t s, line, end = 0
+    cdef bint valid = targets.shape[0] == len(segment_ends) and targets.shape[1] == len(weights)
+    for s in range(segment_ends.shape[0] if valid else 0):
+        valid &= segment_ends[s] >= end
+        end = segment_ends[s]
+        for line in range(targets.shape[1]):
+            valid &= 0 <= targets[s, line] < n_outputs
+    if not valid or not end == weights.shape[1] == program.n_left:
+        raise ValueError("The coefficients do not match the points that they weigh.")
+
+    cdef Arena arena = Arena()
+    cdef Monitor monitor = Monitor()
+    cdef Expansion expansion
+    span_all_points(&expansion, program, arena)
+    sums = np.zeros((n_outputs, padded(program.n_right)))
+    cdef double[:, ::1] out = sums
+    expansion.segment_ends, expansion.n_segments = &segment_ends[0], segment_ends.shape[0]
+    expansion.weights, expansion.n_lines = &weights[0, 0], weights.shape[0]
+    expansion.targets, expansion.out = &targets[0, 0], &out[0, 0]
+    n_threads = threads_for(program, <double>program.n_left * program.n_right, n_threads)
+    cdef const Scratch* scratch = program.new_scratch(arena, n_threads)
+    with nogil:
+        add_expansion(&expansion, program, scratch, n_threads, monitor)
+    monitor.check()
+    return sums[:, :program.n_right]

@@ -1,0 +1,87 @@
+from cs725._core.arena cimport Arena
+from cs725._core.matrix cimport Rows
+from cs725._core.runtime cimport Monitor
+from cs725._core.tiles.tiles cimport Measure
+
+
+cdef enum:
+    # A block of kernel values has this shape, or the same area, and fits in L1.
+    BLOCK_ROWS = 24
+    BLOCK_COLUMNS = 120
+
+cdef enum Operation:
+    # These push a block on the stack.
+    PACKED  # a measure, of rows against a packed panel
+    SCATTERED  # dot products of wide, sparse rows
+    PAIRWISE  # a measure, one pair at a time
+    CHI_SQUARED
+    TABLE
+    CALLBACK
+    # These change the top block.
+    GAUSSIAN_FROM_DOTS
+    EXP
+    TANH
+    AFFINE
+    POWER
+    RESCALE
+    # These combine the top two.
+    ADD
+    MULTIPLY
+
+
+cdef struct Step:
+    Operation operation
+    Measure measure
+    double a
+    double b
+    Rows left
+    Rows right
+    const double* left_values  # a number for each point: its squared norm, or its scale
+    const double* right_values
+    Py_ssize_t offset  # of this step's part of a panel, in doubles for each point
+    const double* table
+    Py_ssize_t left_stride
+    Py_ssize_t right_stride
+    void* function
+
+
+cdef struct Panel:
+    # Chosen points of the right-hand set, laid out for `evaluate`.
+    const Py_ssize_t* points
+    Py_ssize_t size
+    double* data  # room for padded(size) * panel_depth
+
+
+cdef struct Scratch:
+    # One thread's.
+    double* block
+    double* panel
+    double* stack
+    double* scattered  # all zero between calls
+
+
+cdef class Program:
+    cdef Step* steps
+    cdef Py_ssize_t n_steps
+    cdef Py_ssize_t stack_depth
+    cdef Py_ssize_t panel_depth
+    cdef Py_ssize_t scatter_depth
+    cdef readonly Py_ssize_t n_left
+    cdef readonly Py_ssize_t n_right
+    cdef double cost  # of one value, roughly, in multiply-adds
+    cdef bint calls_python
+    cdef Arena arena
+    cdef list owners
+
+    cdef Step* add_step(self, Operation operation, double cost) except NULL
+    cdef int add_measure(self, Measure measure, left, right) except -1
+    cdef int add_gaussian(self, left, right, double gamma) except -1
+    cdef int attach_points(self, Step* step, left, right) except -1
+    cdef int attach_values(self, Step* step, left, right) except -1
+    cdef int add_table(self, const double[:, :] table) except -1
+    cdef Scratch* new_scratch(self, Arena arena, int n_threads) except NULL
+    cdef void pack(self, const Panel* panel, Py_ssize_t first, Py_ssize_t count) noexcept nogil
+    cdef void evaluate(
+        self, const Py_ssize_t* rows, Py_ssize_t n_rows, const Panel* panel, Py_ssize_t first,
+        Py_ssize_t count, double** out, const Scratch* scratch, Monitor monitor,
+    ) noexcept nogil

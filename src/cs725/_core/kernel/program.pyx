@@ -1,0 +1,469 @@
+"""A kernel between a left and a right set of points, as a postfix program over blocks of values.
+
+A value depends on its two points alone, never on the block in which it is computed.
+"""
+
+cimport cython
+from libc.math cimport fabs, floor, pow
+from libc.stdint cimport int32_t
+from libc.string cimport memset
+
+from cs725._core.matrix cimport Matrix, Row, row_at
+from cs725._core.runtime cimport simd_level
+from cs725._core.tiles.tiles cimport (
+    DOT,
+    MANHATTAN,
+    SQUARED_DISTANCE,
+    TILE_WIDTH,
+    padded,
+    tile_ops,
+    tile_table,
+)
+
+import numpy as np
+
+
+cdef extern from "kernel/kernel_ops.h" nogil:
+    enum:
+        SCATTER_WIDTH
+
+    ctypedef struct kernel_ops:
+        void scaled_exp(double* values, Py_ssize_t n, double scale)
+        void gaussian(double* dots, Py_ssize_t n, double gamma, double norm, const double* norms)
+        void tanh(double* values, Py_ssize_t n)
+        double pair(Measure measure, const double* x, const double* z, Py_ssize_t depth)
+        void scattered_dots(
+            const double* values, const int32_t* columns, Py_ssize_t n_values,
+            const double* scattered, double* out,
+        )
+
+    const kernel_ops* kernel_ops_for(int level)
+
+
+cdef const tile_ops* tiles = tile_table()
+cdef const kernel_ops* ops = kernel_ops_for(simd_level())
+
+cdef enum:
+    FEWEST_PACKED_POINTS = 5  # below this, a panel would be mostly padding
+    WIDEST_PACKED_SPARSE = 400
+    EXP_COST = 20
+
+# |x|^2 - 2 x.z + |z|^2 errs by about 1e-16 |x|^2 where the Gaussian is not negligible.
+cdef double LARGEST_SAFE_EXPONENT = 4096
+
+
+def squared_norms(X):
+    """Of the rows of a dense or CSR matrix."""
+    cdef Matrix matrix = Matrix(X)
+    cdef Py_ssize_t i
+    cdef Row row
+    norms = np.empty(matrix.rows.n_rows)
+    cdef double[::1] out = norms
+    with nogil:
+        for i in range(out.shape[0]):
+            row = row_at(&matrix.rows, i)
+            out[i] = ops.pair(DOT, row.values, row.values, row.size)
+    return norms
+
+
+@cython.auto_pickle(False)
+cdef class Program:
+    """Built from instructions ``(name, *arguments)``, in postfix order.
+
+    ==========================================  =====================================
+    ``dot``, ``manhattan``, ``chi2`` L R        push a measure of the rows of L and R
+    ``gaussian`` L R gamma                      push exp(-gamma |x - z|^2)
+    ``table`` K                                 push K[left, right]
+    ``callback`` f                              push f(left indices, right indices)
+    ``exp`` a, ``affine`` a b, ``power`` a      exp(a v), a v + b, v^a
+    ``tanh``; ``rescale`` l r                   tanh v; v l[left] r[right]
+    ``add``, ``multiply``                       combine the top two
+    ==========================================  =====================================
+
+    L and R are both C-ordered float64 arrays, or both canonical CSR matrices.
+    """
+
+    def __init__(self, list instructions, Py_ssize_t n_left, Py_ssize_t n_right):
+        cdef Step* step
+        cdef Py_ssize_t height = 0
+        self.n_left, self.n_right = n_left, n_right
+        self.arena, self.owners = Arena(), [instructions]
+        self.steps = <Step*>self.arena.take(2 * len(instructions), sizeof(Step))
+        for name, *arguments in instructions:
+            if name == "dot" or name == "manhattan":
+                self.add_measure(DOT if name == "dot" else MANHATTAN, arguments[0], arguments[1])
+            elif name == "gaussian":
+                self.add_gaussian(arguments[0], arguments[1], arguments[2])
+            elif name == "chi2":
+                step = self.add_step(CHI_SQUARED, 30 * arguments[0].shape[1])
+                self.attach_points(step, arguments[0], arguments[1])
+                if step.left.starts != NULL:
+                    raise TypeError("The chi-squared kernels need dense data, not sparse.")
+            elif name == "table":
+                self.add_table(arguments[0])
+            elif name == "callback":
+                step = self.add_step(CALLBACK, 1e4)
+                step.function, self.calls_python = <void*>arguments[0], True
+            elif name == "rescale":
+                self.attach_values(self.add_step(RESCALE, 2), arguments[0], arguments[1])
+                height -= 1
+            else:
+                operation, n_operands = ELEMENTWISE[name]
+                step = self.add_step(operation, EXP_COST if name in ("exp", "tanh") else 2)
+                step.a, step.b = (*arguments, 0, 0)[:2]
+                height -= n_operands
+            if height < 0:
+                raise ValueError(f"{name} lacks an operand.")
+            height += 1
+            self.stack_depth = max(self.stack_depth, height)
+        if height != 1:
+            raise ValueError("A program must leave one value.")
+
+    cdef Step* add_step(self, Operation operation, double cost) except NULL:
+        cdef Step* step = &self.steps[self.n_steps]
+        memset(step, 0, sizeof(Step))
+        step.operation, step.offset = operation, self.panel_depth
+        self.n_steps += 1
+        self.cost += cost
+        return step
+
+    cdef int attach_points(self, Step* step, left, right) except -1:
+        cdef Matrix x = Matrix(left)
+        cdef Matrix z = x if right is left else Matrix(right)
+        if (
+            x.rows.n_rows != self.n_left
+            or z.rows.n_rows != self.n_right
+            or x.rows.n_columns != z.rows.n_columns
+            or (x.rows.starts == NULL) != (z.rows.starts == NULL)
+        ):
+            raise ValueError(f"Points of shapes {left.shape} and {right.shape} do not match.")
+        self.owners += [x, z]
+        step.left, step.right = x.rows, z.rows
+        return 0
+
+    cdef int attach_values(self, Step* step, left, right) except -1:
+        cdef const double[::1] x = left, z = right
+        if x.shape[0] != self.n_left or z.shape[0] != self.n_right:
+            raise ValueError("There must be one value for each point.")
+        self.owners += [left, right]
+        step.left_values, step.right_values = &x[0], &z[0]
+        self.panel_depth += 1
+        return 0
+
+    cdef int add_table(self, const double[:, :] table) except -1:
+        if table.shape[0] != self.n_left or table.shape[1] != self.n_right:
+            raise ValueError("The table must have an entry for each pair of points.")
+        cdef Step* step = self.add_step(TABLE, 8)
+        step.table = &table[0, 0]
+        step.left_stride, step.right_stride = table.strides[0] // 8, table.strides[1] // 8
+        return 0
+
+    cdef int add_measure(self, Measure measure, left, right) except -1:
+        cdef Step* step = self.add_step(PAIRWISE, 0)
+        step.measure = measure
+        self.attach_points(step, left, right)
+        cdef Py_ssize_t depth = step.left.n_columns
+        cdef bint sparse = step.left.starts != NULL
+        cdef double length = depth
+        if sparse:
+            length = <double>step.left.starts[self.n_left] / max(self.n_left, 1)
+        if self.n_right < FEWEST_PACKED_POINTS or (sparse and measure != DOT):
+            self.cost += (40 if sparse else 4) * length
+        elif sparse and depth > WIDEST_PACKED_SPARSE:
+            step.operation = SCATTERED
+            self.scatter_depth = max(self.scatter_depth, depth)
+            self.cost += 3 * length
+        else:
+            step.operation = PACKED
+            self.panel_depth += depth
+            self.cost += length
+        return 0
+
+    cdef int add_gaussian(self, left, right, double gamma) except -1:
+        cdef Step* step
+        if self.n_right >= FEWEST_PACKED_POINTS and self.n_left > 0:
+            left_norms = squared_norms(left)
+            right_norms = left_norms if right is left else squared_norms(right)
+            largest = left_norms.max()
+            if max(largest, right_norms.max()) < 1e300 and gamma * largest < LARGEST_SAFE_EXPONENT:
+                self.add_measure(DOT, left, right)
+                step = self.add_step(GAUSSIAN_FROM_DOTS, EXP_COST)
+                step.a = gamma
+                return self.attach_values(step, left_norms, right_norms)
+        self.add_measure(SQUARED_DISTANCE, left, right)
+        step = self.add_step(EXP, EXP_COST)
+        step.a = -gamma
+        return 0
+
+    cdef Scratch* new_scratch(self, Arena arena, int n_threads) except NULL:
+        cdef Scratch* scratch = <Scratch*>arena.take(n_threads, sizeof(Scratch))
+        cdef Py_ssize_t width = min(padded(self.n_right), <Py_ssize_t>BLOCK_COLUMNS)
+        cdef int t
+        for t in range(n_threads):
+            scratch[t].block = arena.doubles(BLOCK_ROWS * BLOCK_COLUMNS)
+            scratch[t].panel = arena.doubles(width * self.panel_depth)
+            scratch[t].stack = arena.doubles((self.stack_depth - 1) * BLOCK_ROWS * BLOCK_COLUMNS)
+            scratch[t].scattered = arena.doubles(self.scatter_depth * SCATTER_WIDTH)
+            memset(scratch[t].scattered, 0, self.scatter_depth * SCATTER_WIDTH * sizeof(double))
+        return scratch
+
+    cdef void pack(self, const Panel* panel, Py_ssize_t first, Py_ssize_t count) noexcept nogil:
+        """Lay out `count` of the panel's points, from a multiple of TILE_WIDTH onward."""
+        cdef const Step* step
+        cdef double* data
+        cdef Py_ssize_t s, c
+        for s in range(self.n_steps):
+            step = &self.steps[s]
+            data = panel.data + step.offset * padded(panel.size)
+            if step.operation == PACKED:
+                pack_points(
+                    &step.right, panel.points + first, count, data + first * step.right.n_columns
+                )
+            elif step.right_values != NULL:
+                for c in range(first, first + padded(count)):
+                    data[c] = step.right_values[panel.points[c]] if c < first + count else 0
+
+    cdef void evaluate(
+        self, const Py_ssize_t* rows, Py_ssize_t n_rows, const Panel* panel, Py_ssize_t first,
+        Py_ssize_t count, double** out, const Scratch* scratch, Monitor monitor,
+    ) noexcept nogil:
+        """out[r][c] = k(rows[r], the panel's point first + c), for up to BLOCK_ROWS rows.
+
+        `first` is a multiple of TILE_WIDTH, and each row of `out` has room for padded(count).
+        """
+        cdef Py_ssize_t width = BLOCK_ROWS * BLOCK_COLUMNS // n_rows // TILE_WIDTH * TILE_WIDTH
+        cdef Py_ssize_t done = 0, s, r, top
+        cdef double* values[BLOCK_ROWS]
+        cdef double* operand[BLOCK_ROWS]
+        cdef const Step* step
+        cdef Block block
+        block.rows, block.n_rows, block.panel, block.values = rows, n_rows, panel, values
+        while done < count:
+            block.first, block.count = first + done, min(width, count - done)
+            top = -1
+            for s in range(self.n_steps):
+                step = &self.steps[s]
+                top += 1 if step.operation <= CALLBACK else -1 if step.operation >= ADD else 0
+                for r in range(n_rows):
+                    operand[r] = scratch.stack + top * BLOCK_ROWS * BLOCK_COLUMNS + r * width
+                    values[r] = operand[r] - BLOCK_ROWS * BLOCK_COLUMNS if top else out[r] + done
+                if step.operation <= CALLBACK:
+                    push(step, &block, scratch.scattered, monitor)
+                else:
+                    for r in range(n_rows):
+                        change(step, &block, r, operand[r])
+            done += width
+
+
+ELEMENTWISE = {
+    "exp": (EXP, 1),
+    "tanh": (TANH, 1),
+    "affine": (AFFINE, 1),
+    "power": (POWER, 1),
+    "add": (ADD, 2),
+    "multiply": (MULTIPLY, 2),
+}
+
+
+cdef struct Block:
+    const Py_ssize_t* rows
+    Py_ssize_t n_rows
+    const Panel* panel
+    Py_ssize_t first
+    Py_ssize_t count
+    double** values
+
+
+cdef void pack_points(
+    const Rows* source, const Py_ssize_t* points, Py_ssize_t count, double* data
+) noexcept nogil:
+    cdef const double* dense[TILE_WIDTH]
+    cdef Py_ssize_t depth = source.n_columns, strip = tiles.strip, c, k
+    cdef double* lane
+    cdef Row row
+    if source.starts == NULL:
+        for c in range(count):
+            k = c % TILE_WIDTH
+            dense[k] = source.values + points[c] * depth
+            if k == TILE_WIDTH - 1 or c == count - 1:
+                tiles.pack(dense, k + 1, depth, data + (c - k) * depth)
+        return
+    memset(data, 0, padded(count) * depth * sizeof(double))
+    for c in range(count):
+        row = row_at(source, points[c])
+        lane = data + (c - c % strip) * depth + c % strip
+        for k in range(row.size):
+            lane[row.columns[k] * strip] = row.values[k]
+
+
+cdef void push(
+    const Step* step, const Block* block, double* scattered, Monitor monitor
+) noexcept nogil:
+    cdef const Py_ssize_t* points = block.panel.points + block.first
+    cdef const double* line
+    cdef Py_ssize_t r, c
+    if step.operation == PACKED:
+        push_packed(step, block)
+        return
+    for r in range(block.n_rows):
+        for c in range(block.count, padded(block.count)):
+            block.values[r][c] = 0
+    if step.operation == SCATTERED:
+        push_scattered(step, block, scattered)
+    elif step.operation == CALLBACK:
+        with gil:
+            push_callback(step, block, monitor)
+    elif step.operation == TABLE:
+        for r in range(block.n_rows):
+            line = step.table + block.rows[r] * step.left_stride
+            for c in range(block.count):
+                block.values[r][c] = line[points[c] * step.right_stride]
+    else:
+        for r in range(block.n_rows):
+            for c in range(block.count):
+                block.values[r][c] = measure_pair(
+                    step, row_at(&step.left, block.rows[r]), row_at(&step.right, points[c])
+                )
+
+
+cdef void push_packed(const Step* step, const Block* block) noexcept nogil:
+    cdef Py_ssize_t depth = step.left.n_columns, r
+    cdef const double* data = (
+        block.panel.data + step.offset * padded(block.panel.size) + block.first * depth
+    )
+    cdef const double* dense[BLOCK_ROWS]
+    cdef Row row
+    for r in range(block.n_rows):
+        row = row_at(&step.left, block.rows[r])
+        dense[r] = row.values
+        if step.left.starts != NULL:
+            tiles.sparse_dots(
+                row.values, row.columns, row.size, data, block.count, depth, block.values[r]
+            )
+    if step.left.starts == NULL:
+        tiles.tile(step.measure, dense, block.n_rows, data, block.count, depth, block.values)
+
+
+cdef inline void scatter(Row row, double* lane, bint erase) noexcept nogil:
+    cdef Py_ssize_t k
+    for k in range(row.size):
+        lane[<Py_ssize_t>row.columns[k] * SCATTER_WIDTH] = 0 if erase else row.values[k]
+
+
+cdef void push_scattered(const Step* step, const Block* block, double* scattered) noexcept nogil:
+    cdef double dots[SCATTER_WIDTH]
+    cdef Py_ssize_t start = 0, height, r, c
+    cdef Row point
+    while start < block.n_rows:
+        height = min(<Py_ssize_t>SCATTER_WIDTH, block.n_rows - start)
+        for r in range(height):
+            scatter(row_at(&step.left, block.rows[start + r]), scattered + r, False)
+        for c in range(block.count):
+            point = row_at(&step.right, block.panel.points[block.first + c])
+            ops.scattered_dots(point.values, point.columns, point.size, scattered, dots)
+            for r in range(height):
+                block.values[start + r][c] = dots[r]
+        for r in range(height):
+            scatter(row_at(&step.left, block.rows[start + r]), scattered + r, True)
+        start += height
+
+
+cdef void push_callback(const Step* step, const Block* block, Monitor monitor) noexcept:
+    cdef const double[:, :] found
+    cdef Py_ssize_t r, c
+    for r in range(block.n_rows):
+        memset(block.values[r], 0, block.count * sizeof(double))
+    if monitor.failed:
+        return
+    try:
+        found = (<object>step.function)(
+            [block.rows[r] for r in range(block.n_rows)],
+            [block.panel.points[block.first + c] for c in range(block.count)],
+        )
+        if found.shape[0] != block.n_rows or found.shape[1] != block.count:
+            raise ValueError("The kernel function must return one number for each pair.")
+        for r in range(block.n_rows):
+            for c in range(block.count):
+                block.values[r][c] = found[r, c]
+    except BaseException as error:
+        monitor.fail(error)
+
+
+cdef double measure_pair(const Step* step, Row x, Row z) noexcept nogil:
+    cdef Py_ssize_t i = 0, j = 0
+    cdef double total = 0, a, b
+    cdef bint in_x, in_z
+    if step.operation == CHI_SQUARED:
+        for i in range(x.size):
+            a, b = x.values[i], z.values[i]
+            if a + b != 0:
+                total += (a - b) * (a - b) / (a + b)
+        return total
+    if step.left.starts == NULL:
+        return ops.pair(step.measure, x.values, z.values, x.size)
+    while i < x.size or j < z.size:
+        in_x = j == z.size or (i < x.size and x.columns[i] <= z.columns[j])
+        in_z = i == x.size or (j < z.size and z.columns[j] <= x.columns[i])
+        a = x.values[i] if in_x else 0
+        b = z.values[j] if in_z else 0
+        i += in_x
+        j += in_z
+        if step.measure == DOT:
+            total += a * b
+        else:
+            total += fabs(a - b) if step.measure == MANHATTAN else (a - b) * (a - b)
+    return total
+
+
+cdef void raise_to(double* values, Py_ssize_t n, double exponent) noexcept nogil:
+    cdef double square[TILE_WIDTH]
+    cdef Py_ssize_t c, tile, bits
+    if exponent != floor(exponent) or not 0 <= exponent <= 64:
+        for c in range(n):
+            values[c] = pow(values[c], exponent)
+        return
+    for tile in range(n // TILE_WIDTH):
+        for c in range(TILE_WIDTH):
+            square[c], values[c] = values[c], 1
+        bits = <Py_ssize_t>exponent
+        while bits:
+            if bits & 1:
+                for c in range(TILE_WIDTH):
+                    values[c] *= square[c]
+            bits >>= 1
+            if bits:
+                for c in range(TILE_WIDTH):
+                    square[c] *= square[c]
+        values += TILE_WIDTH
+
+
+cdef void change(
+    const Step* step, const Block* block, Py_ssize_t r, const double* operand
+) noexcept nogil:
+    cdef double* values = block.values[r]
+    cdef Py_ssize_t n = padded(block.count), c
+    cdef double a = step.a, b = step.b, own = 0
+    cdef const double* others = NULL
+    if step.left_values != NULL:
+        own = step.left_values[block.rows[r]]
+        others = block.panel.data + step.offset * padded(block.panel.size) + block.first
+    if step.operation == GAUSSIAN_FROM_DOTS:
+        ops.gaussian(values, n, a, own, others)
+    elif step.operation == EXP:
+        ops.scaled_exp(values, n, a)
+    elif step.operation == TANH:
+        ops.tanh(values, n)
+    elif step.operation == POWER:
+        raise_to(values, n, a)
+    elif step.operation == AFFINE:
+        for c in range(n):
+            values[c] = a * values[c] + b
+    elif step.operation == RESCALE:
+        for c in range(n):
+            values[c] *= own * others[c]
+    elif step.operation == ADD:
+        for c in range(n):
+            values[c] += operand[c]
+    else:
+        for c in range(n):
+            values[c] *= operand[c]

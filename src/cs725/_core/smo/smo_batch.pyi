@@ -1,0 +1,46 @@
+import numpy as np
+from numpy.typing import NDArray
+
+from cs725._core.kernel.program import Program
+from cs725._core.runtime import Monitor
+
+class Batch:
+    points: NDArray[np.intp]
+    linear: NDArray[np.float64]
+    lower: NDArray[np.float64]
+    upper: NDArray[np.float64]
+    u: NDArray[np.float64]
+    group_sizes: NDArray[np.intp]
+    totals: NDArray[np.float64]
+    epsilon: float
+    gradient: NDArray[np.float64]
+    levels: NDArray[np.float64]
+    history: NDArray[np.float64]
+    n_steps: NDArray[np.intp]
+    status: NDArray[np.intp]
+    violation: NDArray[np.float64]
+    dual: NDArray[np.float64]
+    gap: NDArray[np.float64]
+    squared_norm: NDArray[np.float64]
+    def __init__(
+        self,
+        points: NDArray[np.intp],
+        linear: NDArray[np.float64],
+        lower: NDArray[np.float64],
+        upper: NDArray[np.float64],
+        u: NDArray[np.float64],
+        group_sizes: NDArray[np.intp],
+        totals: NDArray[np.float64],
+        epsilon: float = 0.0,
+    ) -> None: ...
+    def solve(
+        self,
+        program: Program,
+        diagonal: NDArray[np.float64],
+        tol: float,
+        max_steps: int,
+        shrinking: bool,
+        cache_bytes: float,
+        n_threads: int,
+        monitor: Monitor,
+    ) -> None: ...

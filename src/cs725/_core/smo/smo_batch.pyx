@@ -1,0 +1,161 @@
+"""Many SMO problems on one kernel: threads go inside the large ones, and across the rest."""
+
+cimport cython
+
+from cs725._core.arena cimport Arena
+from cs725._core.kernel.expansion cimport threads_for
+from cs725._core.kernel.program cimport Program
+from cs725._core.runtime cimport Monitor, run_tasks
+from cs725._core.smo.problem cimport HISTORY_LENGTH, Problem
+from cs725._core.smo.two_level cimport Settings, Solver, working_set_size
+
+import numpy as np
+
+
+cdef enum:
+    LEAST_THREADED_SIZE = 3000
+    PANEL_ALLOWANCE = 1 << 20  # doubles that each thread may pack, beyond one copy of the data
+
+
+cdef struct Job:
+    Problem* problems
+    const Py_ssize_t* order
+    void** solvers
+
+
+cdef void solve_one(void* context, Py_ssize_t task, int thread) noexcept nogil:
+    cdef const Job* job = <const Job*>context
+    (<Solver>job.solvers[thread]).solve(&job.problems[job.order[task]])
+
+
+@cython.auto_pickle(False)
+cdef class Batch:
+    """Problems laid end to end, each with the same number of groups.
+
+    `group_sizes` and `totals` have a row for each problem. The other arrays have an entry for each
+    variable, and ``u`` is overwritten. `solve` fills the remaining attributes.
+    """
+
+    cdef readonly object points, linear, lower, upper, u, group_sizes, totals
+    cdef readonly double epsilon
+    cdef readonly object gradient, levels, history, n_steps, status, violation, dual, gap
+    cdef readonly object squared_norm
+
+    def __init__(self, points, linear, lower, upper, u, group_sizes, totals, epsilon=0.0):
+        self.points, self.linear, self.lower, self.upper, self.u = points, linear, lower, upper, u
+        self.group_sizes, self.totals, self.epsilon = group_sizes, totals, epsilon
+
+    cdef Problem* describe(self, const double[::1] diagonal, Arena arena) except NULL:
+        cdef const Py_ssize_t[::1] points = self.points
+        cdef const Py_ssize_t[:, ::1] sizes = self.group_sizes
+        cdef const double[:, ::1] totals = self.totals
+        cdef const double[::1] linear = self.linear, lower = self.lower, upper = self.upper
+        cdef double[::1] u = self.u
+        cdef Py_ssize_t n = len(points), n_problems = len(sizes), first = 0, k, group
+        self.gradient, self.levels = np.empty(n), np.empty(self.totals.shape)
+        self.history = np.empty((n_problems, HISTORY_LENGTH))
+        cdef double[::1] gradient = self.gradient
+        cdef double[:, ::1] levels = self.levels, history = self.history
+        cdef bint valid = (
+            n == len(linear) == len(lower) == len(upper) == len(u)
+            and self.totals.shape == self.group_sizes.shape
+            and self.totals.size > 0
+        )
+        for k in range(n if valid else 0):
+            valid &= 0 <= points[k] < diagonal.shape[0] and lower[k] <= 0 <= upper[k]
+        cdef Problem* problems = <Problem*>arena.take(n_problems, sizeof(Problem))
+        cdef Problem* p
+        for k in range(n_problems if valid else 0):
+            p = &problems[k]
+            p.n_groups, p.group_sizes, p.totals = sizes.shape[1], &sizes[k, 0], &totals[k, 0]
+            p.points, p.linear, p.u = &points[first], &linear[first], &u[first]
+            p.lower, p.upper, p.gradient = &lower[first], &upper[first], &gradient[first]
+            p.levels, p.history = &levels[k, 0], &history[k, 0]
+            p.epsilon, p.diagonal, p.size = self.epsilon, &diagonal[0], 0
+            for group in range(p.n_groups):
+                valid &= 0 < sizes[k, group] <= n
+                p.size += sizes[k, group]
+            first += p.size
+        if not valid or first != n:
+            raise ValueError("The arrays do not describe a batch of SMO problems.")
+        return problems
+
+    def solve(
+        self, Program program not None, const double[::1] diagonal, double tol,
+        Py_ssize_t max_steps, bint shrinking, double cache_bytes, int n_threads,
+        Monitor monitor not None,
+    ):
+        """Solve every problem, from ``u`` made feasible. `max_steps` applies to each."""
+        if not program.n_left == program.n_right == diagonal.shape[0]:
+            raise ValueError("SMO needs the kernel of one set of points with itself.")
+        cdef Arena arena = Arena()
+        cdef Problem* problems = self.describe(diagonal, arena)
+        cdef Settings settings = Settings(tol, max_steps, shrinking, cache_bytes)
+        cdef const Py_ssize_t[::1] order = (-self.group_sizes.sum(axis=1)).argsort(kind="stable")
+        cdef Py_ssize_t n = order.shape[0], n_large = 0, k
+        cdef double work = 0, size
+        for k in range(n):
+            work += <double>problems[k].size * problems[k].size
+        n_threads = threads_for(program, work / 16, n_threads)
+
+        # A problem gets every thread if it would otherwise keep the rest waiting.
+        while n_large < n:
+            size = problems[order[n_large]].size
+            if n > 1 and (size < LEAST_THREADED_SIZE or size * size * n_threads < work):
+                break
+            work -= size * size
+            n_large += 1
+        run(program, problems, order[:n_large], settings, n_threads, False, monitor)
+        run(program, problems, order[n_large:], settings, n_threads, True, monitor)
+        self.collect(problems, n)
+
+    cdef collect(self, const Problem* problems, Py_ssize_t n):
+        counts, figures = np.empty((2, n), np.intp), np.zeros((4, n))
+        cdef Py_ssize_t[:, ::1] whole = counts
+        cdef double[:, ::1] real = figures
+        cdef Py_ssize_t k, v, length = 1
+        cdef const Problem* p
+        for k in range(n):
+            p = &problems[k]
+            whole[0, k], whole[1, k] = p.n_steps, p.status
+            real[0, k], real[1, k], real[2, k] = p.violation, p.dual, p.gap
+            for v in range(p.size):
+                real[3, k] += p.u[v] * (p.gradient[v] - p.linear[v])
+            while (<long long>1) << (length - 1) < p.n_steps:
+                length += 1
+        self.n_steps, self.status = counts
+        self.violation, self.dual, self.gap, self.squared_norm = figures
+        self.history = self.history[:, :length]
+
+
+cdef int run(
+    Program program, Problem* problems, const Py_ssize_t[::1] order, Settings settings,
+    int n_threads, bint side_by_side, Monitor monitor,
+) except -1:
+    """Solve the problems in `order`, whose first is the largest."""
+    cdef Py_ssize_t n = order.shape[0], most_members = 0, n_solvers = 1, k
+    if n == 0:
+        return 0
+    for k in range(n):
+        most_members = max(
+            most_members, working_set_size(program, problems[order[k]].size, settings.cache_bytes)
+        )
+    if side_by_side:
+        n_solvers = min(n, <Py_ssize_t>n_threads)
+        if most_members * program.panel_depth > PANEL_ALLOWANCE:
+            n_solvers = max(1, min(n_solvers, program.n_left // most_members))
+    solvers = [
+        Solver(
+            program, problems[order[0]].size, most_members, problems[0].n_groups, settings,
+            settings.cache_bytes / n_solvers, n_threads if n_solvers == 1 else 1, monitor,
+        )
+        for k in range(n_solvers)
+    ]
+    cdef Arena arena = Arena()
+    cdef Job job = Job(problems, &order[0], <void**>arena.take(n_solvers, sizeof(void*)))
+    for k in range(n_solvers):
+        job.solvers[k] = <void*>solvers[k]
+    with nogil:
+        run_tasks(solve_one, &job, n, n_solvers, monitor)
+    monitor.check()
+    return 0

@@ -1,0 +1,17 @@
+from typing import Any
+
+from cs725._core.kernel.program import Program
+from cs725._core.runtime import Monitor
+
+class Solver:
+    def __init__(
+        self,
+        program: Program,
+        n: int,
+        most_members: int,
+        n_groups: int,
+        settings: dict[str, Any],
+        own_cache_bytes: float,
+        n_threads: int,
+        monitor: Monitor,
+    ) -> None: ...

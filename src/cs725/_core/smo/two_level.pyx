@@ -1,0 +1,370 @@
+"""The outer level of SMO: working sets, shrinking, stopping and the duality gap.
+
+A round optimises one working set and then updates the other gradients in one threaded product.
+"""
+
+cimport cython
+from libc.float cimport DBL_EPSILON
+from libc.math cimport INFINITY, NAN, fabs, isfinite, sqrt
+from libc.string cimport memset
+
+from cs725._core.kernel.expansion cimport Expansion, add_expansion
+from cs725._core.smo.problem cimport (
+    CONVERGED,
+    HISTORY_LENGTH,
+    ITERATION_LIMIT,
+    ROUNDING_LIMIT,
+    STALLED,
+    down_offset,
+    select_smallest,
+    up_offset,
+)
+from cs725._core.tiles.tiles cimport padded
+
+
+cdef enum:
+    WORKING_SET = 1008
+    LARGEST_WHOLE_PROBLEM = 2400
+    LEAST_CACHED_COST = 128
+    STEPS_PER_MEMBER = 50  # in one round
+    SHRINK_SHARE = 5  # shrink when 1 in this many can go, so snapshots total this many times n
+    MOST_EPOCHS = 256
+    STALL_STEPS = 10_000_000
+
+cdef double ROUND_REDUCTION = 0.1  # of the violation, before choosing again
+cdef double STALL_REDUCTION = 0.95  # of the gap, over STALL_STEPS
+
+
+cdef Py_ssize_t working_set_size(Program program, Py_ssize_t n, double cache_bytes) noexcept nogil:
+    """The whole problem if it is small, or if its rows are dear and enough of them can be kept."""
+    cdef bint worth_caching = program.cost >= LEAST_CACHED_COST and 2.0 * n * n <= cache_bytes
+    return n if n <= LARGEST_WHOLE_PROBLEM or worth_caching or program.calls_python else WORKING_SET
+
+
+cdef void make_feasible(
+    double* u, const double* lower, const double* upper, Py_ssize_t n, double total
+) noexcept nogil:
+    """Clip u, then restore its sum: by shrinking one sign's values, and then by filling bounds."""
+    cdef double missing = total, opposed = 0, share, value
+    cdef Py_ssize_t v
+    for v in range(n):
+        u[v] = min(max(u[v], lower[v]), upper[v])
+        missing -= u[v]
+        opposed += fabs(u[v])
+    if fabs(missing) <= 1e-13 * opposed:
+        return
+    opposed = 0
+    for v in range(n):
+        if (u[v] < 0) == (missing > 0):
+            opposed += fabs(u[v])
+    share = 1 - fabs(missing) / opposed if opposed > fabs(missing) else 0
+    for v in range(n):
+        if (u[v] < 0) == (missing > 0):
+            u[v] *= share
+    if share > 0:
+        return
+    missing += -opposed if missing > 0 else opposed
+    for v in range(n):
+        value = min(max(u[v] + missing, lower[v]), upper[v])
+        missing -= value - u[v]
+        u[v] = value
+        if fabs(missing) <= DBL_EPSILON * fabs(total):
+            break
+
+
+cdef inline double regret(const Problem* p, Py_ssize_t v, double level) noexcept nogil:
+    """The variable's share of the duality gap: its term of the Lagrangian, less the least one."""
+    cdef double rate = p.gradient[v] - level, least = 0
+    if rate + p.epsilon < 0:
+        least = (rate + p.epsilon) * p.upper[v]
+    elif rate - p.epsilon > 0:
+        least = (rate - p.epsilon) * p.lower[v]
+    return max(rate * p.u[v] + p.epsilon * fabs(p.u[v]) - least, 0.0)
+
+
+cdef inline bint is_settled(const Problem* p, Py_ssize_t v, const Extremes* ends) noexcept nogil:
+    """Whether the variable is in no violating pair."""
+    return (
+        p.gradient[v] + up_offset(p.u[v], p.upper[v], p.epsilon) > ends.most_down
+        and p.gradient[v] + down_offset(p.u[v], p.lower[v], p.epsilon) < ends.least_up
+    )
+
+
+@cython.auto_pickle(False)
+cdef class Solver:
+    """Solves problems of up to `n` variables, one after another, in the same memory."""
+
+    def __init__(
+        self, Program program, Py_ssize_t n, Py_ssize_t most_members, Py_ssize_t n_groups,
+        Settings settings, double own_cache_bytes, int n_threads, Monitor monitor,
+    ):
+        cdef Arena arena = Arena()
+        self.arena, self.program, self.monitor, self.settings = arena, program, monitor, settings
+        self.members = WorkingSet(
+            program, most_members, n_groups, own_cache_bytes, n_threads, arena, monitor
+        )
+        self.extremes = <Extremes*>arena.take(n_groups, sizeof(Extremes))
+        self.active, self.active_ends = arena.indices(n), arena.indices(n_groups)
+        self.chosen_in, self.entered_in = arena.indices(n), arena.indices(n)
+        self.list, self.keys = arena.indices(n), arena.doubles(n)
+        self.changed_points, self.changes = arena.indices(n), arena.doubles(n)
+        self.columns, self.sums = arena.indices(n), arena.doubles(padded(n))
+        if n > LARGEST_WHOLE_PROBLEM:
+            self.shelved = arena.indices(n)
+            self.epochs = <Epoch*>arena.take(MOST_EPOCHS + 1, sizeof(Epoch))
+            self.epochs[0] = Epoch(0, 0)
+            self.snapshot_variables = arena.indices(SHRINK_SHARE * n)
+            self.snapshot_values = arena.doubles(SHRINK_SHARE * n)
+
+    cdef void solve(self, Problem* p) noexcept nogil:
+        cdef Py_ssize_t v
+        self.problem = p
+        self.start()
+        self.iterate()
+        if self.monitor.stopped():
+            return
+        p.dual = 0
+        for v in range(p.size):
+            p.dual -= p.u[v] * (p.gradient[v] + p.linear[v]) / 2 + p.epsilon * fabs(p.u[v])
+            p.gap += self.noise * fabs(p.u[v])
+        for v in range(HISTORY_LENGTH):
+            if p.n_steps <= (<long long>1) << v:
+                p.history[v] = p.dual
+
+    cdef void start(self) noexcept nogil:
+        cdef Problem* p = self.problem
+        cdef Py_ssize_t first = 0, group, v
+        for group in range(p.n_groups):
+            make_feasible(
+                p.u + first, p.lower + first, p.upper + first, p.group_sizes[group], p.totals[group]
+            )
+            first += p.group_sizes[group]
+        self.activate_all()
+        self.round = self.n_changed = self.members.size = p.n_steps = 0
+        for v in range(p.size):
+            p.gradient[v], self.chosen_in[v] = p.linear[v], -1
+            self.note_change(v, p.u[v])
+        self.propagate(self.active, p.size)
+        p.dual = 0
+        for v in range(p.size):
+            p.dual -= p.u[v] * (p.gradient[v] + p.linear[v]) / 2 + p.epsilon * fabs(p.u[v])
+
+    cdef void iterate(self) noexcept nogil:
+        """Run rounds until the problem has a status, leaving every gradient current."""
+        cdef Problem* p = self.problem
+        cdef Py_ssize_t size = working_set_size(self.program, p.size, self.settings.cache_bytes)
+        cdef Py_ssize_t stall_steps = max(<Py_ssize_t>STALL_STEPS, 100 * p.size)
+        cdef Py_ssize_t next_review = stall_steps, steps_before
+        cdef double best_gap = INFINITY, reviewed_gap = INFINITY, target
+        cdef bint stuck = False, stalled = False
+        while not self.monitor.stopped():
+            self.survey()
+            self.monitor.record(p.n_steps, p.gap)
+            best_gap = min(best_gap, p.gap if isfinite(p.gap) else p.violation)
+            if p.n_steps >= next_review:
+                stalled = not best_gap < STALL_REDUCTION * reviewed_gap
+                reviewed_gap, next_review = best_gap, p.n_steps + stall_steps
+
+            target = max(self.settings.tol, self.noise)
+            if not p.violation > target or stuck:
+                p.status = CONVERGED if max(p.violation, self.noise) <= self.settings.tol else (
+                    ROUNDING_LIMIT
+                )
+            elif p.n_steps >= self.settings.max_steps:
+                p.status = ITERATION_LIMIT
+            elif stalled:
+                p.status = STALLED
+            else:
+                if self.settings.shrinking and self.n_active > size:
+                    self.shrink()
+                if not self.holds_all_active:
+                    self.choose(size)
+                if not self.holds_all_active:
+                    target = max(target, ROUND_REDUCTION * p.violation)
+                steps_before = p.n_steps
+                self.members.optimise(
+                    target,
+                    min(self.settings.max_steps, p.n_steps + STEPS_PER_MEMBER * self.members.size),
+                )
+                stuck = p.n_steps == steps_before
+                self.write_back()
+                continue
+            if self.n_epochs == 0:
+                return
+            self.unshrink()
+
+    cdef void activate_all(self) noexcept nogil:
+        cdef Py_ssize_t v, group
+        for v in range(self.problem.size):
+            self.active[v] = v
+        self.n_active = self.n_epochs = 0
+        for group in range(self.problem.n_groups):
+            self.n_active += self.problem.group_sizes[group]
+            self.active_ends[group] = self.n_active
+        self.holds_all_active = False
+
+    cdef void survey(self) noexcept nogil:
+        """From the active variables: the extremes, levels, violation, gap and rounding noise."""
+        cdef Problem* p = self.problem
+        cdef Py_ssize_t first = 0, group, k, v, n_free
+        cdef double up, down, least, most, free_sum, own, spread = 0, largest = 0, checksum = 0
+        p.violation = p.gap = 0
+        for group in range(p.n_groups):
+            least, most, free_sum, n_free = INFINITY, -INFINITY, 0, 0
+            for k in range(first, self.active_ends[group]):
+                v = self.active[k]
+                up = p.gradient[v] + up_offset(p.u[v], p.upper[v], p.epsilon)
+                down = p.gradient[v] + down_offset(p.u[v], p.lower[v], p.epsilon)
+                least, most = min(least, up), max(most, down)
+                if up == down:
+                    free_sum += up
+                    n_free += 1
+                own = fabs(p.diagonal[p.points[v]])
+                spread += p.u[v] * own * p.u[v]
+                largest = max(largest, own)
+                checksum += 0 * p.gradient[v]
+            self.extremes[group].least_up, self.extremes[group].most_down = least, most
+            p.violation = max(p.violation, most - least)
+            if n_free:
+                p.levels[group] = free_sum / n_free
+            elif isfinite(least) and isfinite(most):
+                p.levels[group] = (least + most) / 2
+            else:
+                p.levels[group] = least if isfinite(least) else most if isfinite(most) else 0
+            for k in range(first, self.active_ends[group]):
+                p.gap += regret(p, self.active[k], p.levels[group])
+            first = self.active_ends[group]
+        # The typical rounding error of a gradient: below it, a violation means nothing.
+        self.noise = DBL_EPSILON * sqrt(spread) * sqrt(largest)
+        for group in range(p.n_groups):
+            self.noise += 2 * DBL_EPSILON * fabs(p.levels[group])
+        if checksum != 0:
+            p.violation = NAN
+
+    cdef void note_change(self, Py_ssize_t variable, double change) noexcept nogil:
+        if change != 0:
+            self.changed_points[self.n_changed] = self.problem.points[variable]
+            self.changes[self.n_changed] = change
+            self.n_changed += 1
+
+    cdef void propagate(self, const Py_ssize_t* variables, Py_ssize_t n) noexcept nogil:
+        """Add the effect of the noted changes to these variables' gradients, and forget them."""
+        cdef Py_ssize_t k, target = 0
+        cdef Expansion expansion
+        if self.n_changed and n:
+            for k in range(n):
+                self.columns[k] = self.problem.points[variables[k]]
+            memset(self.sums, 0, padded(n) * sizeof(double))
+            expansion.rows, expansion.n_rows = self.changed_points, self.n_changed
+            expansion.segment_ends, expansion.n_segments = &self.n_changed, 1
+            expansion.weights, expansion.n_lines, expansion.targets = self.changes, 1, &target
+            expansion.columns, expansion.n_columns, expansion.out = self.columns, n, self.sums
+            add_expansion(
+                &expansion, self.program, self.members.scratch, self.members.n_threads, self.monitor
+            )
+            for k in range(n):
+                self.problem.gradient[variables[k]] += self.sums[k]
+        self.n_changed = 0
+
+    cdef void choose(self, Py_ssize_t size) noexcept nogil:
+        """Load a working set: the last one's newest free variables, then the worst violators."""
+        cdef Problem* p = self.problem
+        cdef Py_ssize_t n = 0, first = 0, quota, group, side, k, v
+        cdef double up, down, key
+        self.round += 1
+        if self.n_active <= size:
+            self.members.load(p, self.active, self.n_active)
+            self.holds_all_active = True
+            return
+        for k in range(self.members.size):
+            v = self.members.variables[k]
+            if v >= 0 and self.members.up[k] == self.members.down[k]:
+                self.keys[n], self.list[n] = -self.entered_in[v], v
+                n += 1
+        self.enlist(n, size // 2)
+        quota = max(1, (size - min(n, size // 2)) // (2 * p.n_groups))
+        for group in range(p.n_groups):
+            for side in range(2):
+                n = 0
+                for k in range(first, self.active_ends[group]):
+                    v = self.active[k]
+                    up = p.gradient[v] + up_offset(p.u[v], p.upper[v], p.epsilon)
+                    down = p.gradient[v] + down_offset(p.u[v], p.lower[v], p.epsilon)
+                    key = -down if side else up
+                    self.keys[n], self.list[n] = key, v
+                    n += (key < INFINITY) & (self.chosen_in[v] != self.round)
+                self.enlist(n, quota)
+            first = self.active_ends[group]
+        n = 0
+        for k in range(self.n_active):
+            self.list[n] = self.active[k]
+            n += self.chosen_in[self.active[k]] == self.round
+        self.members.load(p, self.list, n)
+
+    cdef void enlist(self, Py_ssize_t n_candidates, Py_ssize_t count) noexcept nogil:
+        """Mark the `count` variables of `list` with the smallest keys for this round."""
+        cdef Py_ssize_t k, v
+        select_smallest(self.keys, self.list, n_candidates, count)
+        for k in range(min(n_candidates, count)):
+            v = self.list[k]
+            if self.chosen_in[v] != self.round - 1:
+                self.entered_in[v] = self.round
+            self.chosen_in[v] = self.round
+
+    cdef void write_back(self) noexcept nogil:
+        """Copy the working set's results, and bring the other active gradients up to date."""
+        cdef Problem* p = self.problem
+        cdef Py_ssize_t n = 0, k, v
+        for k in range(self.members.size):
+            v = self.members.variables[k]
+            if v >= 0:
+                self.note_change(v, self.members.u[k] - p.u[v])
+                p.u[v], p.gradient[v] = self.members.u[k], self.members.gradient[k]
+                if self.chosen_in[v] != self.round:
+                    self.chosen_in[v] = self.entered_in[v] = self.round
+        for k in range(self.n_active):
+            self.list[n] = self.active[k]
+            n += self.chosen_in[self.active[k]] != self.round
+        self.propagate(self.list, n)
+
+    cdef void shrink(self) noexcept nogil:
+        """Stop updating the gradients of settled variables, if there are enough of them."""
+        cdef Problem* p = self.problem
+        cdef Py_ssize_t n = 0, first = 0, group, k, v
+        for group in range(p.n_groups):
+            for k in range(first, self.active_ends[group]):
+                n += is_settled(p, self.active[k], &self.extremes[group])
+            first = self.active_ends[group]
+        if n * SHRINK_SHARE < self.n_active or self.n_epochs == MOST_EPOCHS:
+            return
+        cdef Epoch end = self.epochs[self.n_epochs]
+        n = first = 0
+        for group in range(p.n_groups):
+            for k in range(first, self.active_ends[group]):
+                v = self.active[k]
+                if is_settled(p, v, &self.extremes[group]):
+                    self.shelved[end.first_shelved] = v
+                    end.first_shelved += 1
+                else:
+                    self.active[n] = self.snapshot_variables[end.first_snapshot] = v
+                    self.snapshot_values[end.first_snapshot] = p.u[v]
+                    end.first_snapshot += 1
+                    n += 1
+            first, self.active_ends[group] = self.active_ends[group], n
+        self.n_active = n
+        self.n_epochs += 1
+        self.epochs[self.n_epochs] = end
+
+    cdef void unshrink(self) noexcept nogil:
+        """Tell each batch of shelved variables of the net change since it left."""
+        cdef Py_ssize_t epoch, k, v
+        cdef Epoch begin, end
+        for epoch in range(self.n_epochs):
+            begin, end = self.epochs[epoch], self.epochs[epoch + 1]
+            for k in range(begin.first_snapshot, end.first_snapshot):
+                v = self.snapshot_variables[k]
+                self.note_change(v, self.problem.u[v] - self.snapshot_values[k])
+            self.propagate(
+                self.shelved + begin.first_shelved, end.first_shelved - begin.first_shelved
+            )
+        self.activate_all()

@@ -1,0 +1,15 @@
+from cs725._core.arena import Arena
+from cs725._core.kernel.program import Program
+from cs725._core.runtime import Monitor
+
+class WorkingSet:
+    def __init__(
+        self,
+        program: Program,
+        capacity: int,
+        n_groups: int,
+        cache_bytes: float,
+        n_threads: int,
+        arena: Arena,
+        monitor: Monitor,
+    ) -> None: ...

@@ -1,0 +1,280 @@
+"""SMO on some of a problem's variables, with second-order pair selection and a row cache.
+
+The cache and the prefetching change when a row is computed, never its values or the steps taken.
+"""
+
+cimport cython
+from libc.math cimport INFINITY, fabs
+
+from cs725._core.arena cimport Arena
+from cs725._core.kernel.expansion cimport threads_for
+from cs725._core.kernel.program cimport BLOCK_COLUMNS, BLOCK_ROWS
+from cs725._core.runtime cimport run_tasks, simd_level
+from cs725._core.smo.problem cimport HISTORY_LENGTH, down_offset, select_smallest, up_offset
+from cs725._core.tiles.tiles cimport TILE_WIDTH
+
+
+cdef extern from "smo/smo_ops.h" nogil:
+    ctypedef struct smo_ops:
+        void update(
+            double* g, double a, const double* row_a, double b, const double* row_b,
+            const double* up, const double* down, Py_ssize_t n, Extremes* out,
+        )
+        Py_ssize_t partner(
+            const double* g, const double* down, const double* diagonal, const double* row,
+            Py_ssize_t n, double least_up, double own_diagonal, double least_curvature,
+        )
+
+    const smo_ops* smo_ops_for(int level)
+
+
+cdef const smo_ops* ops = smo_ops_for(simd_level())
+
+cdef enum:
+    # One row of wide data is bound by memory; several at once cost little more.
+    LEAST_PREFETCHED_COST = 64
+    PREFETCHED_ROWS = 8
+    STEPS_BETWEEN_POLLS = 64
+    COLUMNS_PER_TASK = 2 * BLOCK_COLUMNS
+
+
+cdef inline void touch(RowCache* cache, Py_ssize_t slot) noexcept nogil:
+    cache.clock += 1
+    cache.last_use[slot] = cache.clock
+
+
+cdef Py_ssize_t claim_slot(RowCache* cache, Py_ssize_t member) noexcept nogil:
+    """A slot for the member's row. The last n_slots / 2 uses are never evicted."""
+    cdef Py_ssize_t slot = cache.n_used
+    if slot < cache.n_slots:
+        cache.n_used += 1
+    else:
+        while cache.last_use[cache.hand] > cache.clock - cache.n_slots // 2:
+            cache.hand = (cache.hand + 1) % cache.n_slots
+        slot = cache.hand
+        cache.slot_of[cache.member_in[slot]] = -1
+    cache.slot_of[member], cache.member_in[slot] = slot, member
+    touch(cache, slot)
+    return slot
+
+
+cdef struct ColumnJob:
+    void* program
+    void* monitor
+    const Scratch* scratch
+    const Panel* panel
+    Py_ssize_t width
+    Py_ssize_t n_rows
+    Py_ssize_t[BLOCK_ROWS] rows
+    double* out[BLOCK_ROWS]
+
+
+cdef void pack_columns(void* context, Py_ssize_t task, int thread) noexcept nogil:
+    cdef const ColumnJob* job = <const ColumnJob*>context
+    cdef Py_ssize_t first = task * job.width
+    (<Program>job.program).pack(job.panel, first, min(job.width, job.panel.size - first))
+
+
+cdef void evaluate_columns(void* context, Py_ssize_t task, int thread) noexcept nogil:
+    cdef const ColumnJob* job = <const ColumnJob*>context
+    cdef Py_ssize_t first = task * job.width, r
+    cdef double* out[BLOCK_ROWS]
+    for r in range(job.n_rows):
+        out[r] = job.out[r] + first
+    (<Program>job.program).evaluate(
+        job.rows, job.n_rows, job.panel, first, min(job.width, job.panel.size - first), out,
+        &job.scratch[thread], <Monitor>job.monitor,
+    )
+
+
+cdef void run_columns(WorkingSet members, ColumnJob* job, bint packing) noexcept nogil:
+    cdef double n_values = <double>members.size * (4 if packing else job.n_rows)
+    cdef int n_threads = threads_for(members.program, n_values, members.n_threads)
+    job.program, job.monitor = <void*>members.program, <void*>members.monitor
+    job.scratch, job.panel = members.scratch, &members.panel
+    job.width = COLUMNS_PER_TASK * (1 if n_threads > 1 else 16)
+    run_tasks(
+        pack_columns if packing else evaluate_columns, job,
+        (members.size + job.width - 1) // job.width, n_threads, members.monitor,
+    )
+
+
+@cython.auto_pickle(False)
+cdef class WorkingSet:
+    """Room for `capacity` variables. `arena` must outlive it."""
+
+    def __init__(
+        self, Program program, Py_ssize_t capacity, Py_ssize_t n_groups, double cache_bytes,
+        int n_threads, Arena arena, Monitor monitor,
+    ):
+        cdef Py_ssize_t n = capacity + n_groups * TILE_WIDTH
+        self.program, self.monitor, self.n_threads = program, monitor, n_threads
+        self.scratch = program.new_scratch(arena, n_threads)
+        self.group_starts = arena.indices(n_groups + 1)
+        self.extremes = <Extremes*>arena.take(n_groups, sizeof(Extremes))
+        self.variables, self.points = arena.indices(n), arena.indices(n)
+        self.u, self.gradient, self.diagonal = arena.doubles(n), arena.doubles(n), arena.doubles(n)
+        self.up, self.down = arena.doubles(n), arena.doubles(n)
+        self.keys, self.candidates = arena.doubles(n), arena.indices(n)
+        self.panel.points, self.panel.data = self.points, arena.doubles(n * program.panel_depth)
+        self.cache.slot_of, self.cache.member_in = arena.indices(n), arena.indices(n)
+        self.cache.last_use = arena.indices(n)
+        # A step needs two rows at once, however small the cache.
+        self.cache.capacity = <Py_ssize_t>max(2.0 * n, min(cache_bytes / 8, <double>n * n))
+        self.cache.values = arena.doubles(self.cache.capacity)
+
+    cdef void load(self, Problem* problem, const Py_ssize_t* chosen, Py_ssize_t n) noexcept nogil:
+        """Take n > 0 variables, given in increasing order."""
+        cdef Py_ssize_t m = 0, k = 0, group_end = 0, group, v
+        cdef double largest = 0
+        cdef ColumnJob job
+        self.problem = problem
+        for group in range(problem.n_groups):
+            self.group_starts[group] = m
+            group_end += problem.group_sizes[group]
+            while k < n and chosen[k] < group_end:
+                v = self.variables[m] = chosen[k]
+                self.points[m], self.gradient[m] = problem.points[v], problem.gradient[v]
+                self.u[m] = 0
+                self.move(m, problem.u[v])
+                m += 1
+                k += 1
+            while m % TILE_WIDTH:
+                self.variables[m], self.points[m], self.gradient[m] = -1, self.points[0], 0
+                self.up[m], self.down[m] = INFINITY, -INFINITY
+                m += 1
+        self.size = self.panel.size = self.group_starts[problem.n_groups] = m
+        for m in range(self.size):
+            self.diagonal[m] = problem.diagonal[self.points[m]]
+            largest = max(largest, fabs(self.diagonal[m]))
+            self.cache.slot_of[m] = -1
+        self.least_curvature = 1e-15 * largest if largest > 1e-200 else 1e-200
+        self.cache.n_slots = min(self.size, self.cache.capacity // self.size)
+        self.cache.n_used = self.cache.hand = 0
+        self.batch_size = 1
+        if self.program.cost >= LEAST_PREFETCHED_COST and not self.program.calls_python:
+            self.batch_size = max(1, min(<Py_ssize_t>PREFETCHED_ROWS, self.cache.n_slots // 4))
+        run_columns(self, &job, True)
+
+    cdef bint optimise(self, double tol, Py_ssize_t last_step) noexcept nogil:
+        """Step until no violation exceeds tol. False if rounding allows no further step."""
+        cdef Py_ssize_t group, worst
+        cdef double violation, excess
+        self.update(0, self.diagonal, 0, self.diagonal)
+        while self.problem.n_steps < last_step:
+            worst, violation = -1, tol
+            for group in range(self.problem.n_groups):
+                excess = self.extremes[group].most_down - self.extremes[group].least_up
+                if excess > violation:
+                    worst, violation = group, excess
+            if worst < 0:
+                break
+            if not self.step(worst):
+                return False
+            if self.problem.n_steps % STEPS_BETWEEN_POLLS == 0 and self.monitor.stopped():
+                break
+        return True
+
+    cdef bint step(self, Py_ssize_t group) noexcept nogil:
+        """Raise the group's most promising variable and lower its best partner, as far as pays."""
+        cdef Problem* problem = self.problem
+        cdef Py_ssize_t start = self.group_starts[group], i = self.extremes[group].rising, j
+        cdef double least_up = self.extremes[group].least_up
+        if i < 0:
+            return False
+        i += start
+        cdef const double* row_i = self.row(i)
+        j = ops.partner(
+            self.gradient + start, self.down + start, self.diagonal + start, row_i + start,
+            self.group_starts[group + 1] - start, least_up, self.diagonal[i], self.least_curvature,
+        )
+        if j < 0:
+            return False
+        j += start
+        cdef const double* row_j = self.row(j)
+
+        # The objective has a kink at 0, so a step stops there as it does at a bound.
+        cdef double u_i = self.u[i], u_j = self.u[j]
+        cdef double ceiling = 0 if u_i < 0 else problem.upper[self.variables[i]]
+        cdef double floor = 0 if u_j > 0 else problem.lower[self.variables[j]]
+        cdef double slope = self.gradient[j] + self.down[j] - least_up
+        cdef double curvature = self.diagonal[i] + self.diagonal[j] - 2 * row_i[j]
+        cdef double t = min(slope / max(curvature, self.least_curvature), ceiling - u_i, u_j - floor)
+        # A remainder of a few ulps would leave a variable free that belongs on its bound.
+        cdef double reach = t * (1 + 1e-14)
+        cdef double rise = self.move(i, ceiling if reach >= ceiling - u_i else u_i + t)
+        cdef double fall = self.move(j, floor if reach >= u_j - floor else u_j - t)
+        if rise == 0 and fall == 0:
+            return False
+        self.update(rise, row_i, fall, row_j)
+
+        problem.dual += t * (slope - 0.5 * t * curvature)
+        problem.n_steps += 1
+        if problem.n_steps & (problem.n_steps - 1) == 0:
+            for j in range(HISTORY_LENGTH):
+                if problem.n_steps >> j == 1:
+                    problem.history[j] = problem.dual
+        return True
+
+    cdef double move(self, Py_ssize_t member, double value) noexcept nogil:
+        """Set a variable, and return its change."""
+        cdef Py_ssize_t v = self.variables[member]
+        cdef double change = value - self.u[member]
+        self.u[member] = value
+        self.up[member] = up_offset(value, self.problem.upper[v], self.problem.epsilon)
+        self.down[member] = down_offset(value, self.problem.lower[v], self.problem.epsilon)
+        return change
+
+    cdef void update(
+        self, double a, const double* row_a, double b, const double* row_b
+    ) noexcept nogil:
+        cdef Py_ssize_t group, start
+        for group in range(self.problem.n_groups):
+            start = self.group_starts[group]
+            ops.update(
+                self.gradient + start, a, row_a + start, b, row_b + start, self.up + start,
+                self.down + start, self.group_starts[group + 1] - start, &self.extremes[group],
+            )
+
+    cdef const double* row(self, Py_ssize_t member) noexcept nogil:
+        """The member's kernel row. It stays valid through the next call."""
+        if self.cache.slot_of[member] < 0:
+            self.compute_rows(member)
+        else:
+            touch(&self.cache, self.cache.slot_of[member])
+        return self.cache.values + self.cache.slot_of[member] * self.size
+
+    cdef Py_ssize_t likely_next(self, Py_ssize_t* members, Py_ssize_t wanted) noexcept nogil:
+        """Find up to `wanted` of the worst violators whose rows are absent. Returns how many."""
+        cdef Py_ssize_t n = 0, group, m
+        cdef double key
+        cdef Extremes ends
+        for group in range(self.problem.n_groups):
+            ends = self.extremes[group]
+            for m in range(self.group_starts[group], self.group_starts[group + 1]):
+                key = min(
+                    self.gradient[m] + self.up[m] - ends.most_down,
+                    ends.least_up - self.gradient[m] - self.down[m],
+                )
+                if key < 0 and self.cache.slot_of[m] < 0:
+                    self.keys[n], self.candidates[n] = key, m
+                    n += 1
+        select_smallest(self.keys, self.candidates, n, wanted)
+        for m in range(min(n, wanted)):
+            members[m] = self.candidates[m]
+        return min(n, wanted)
+
+    cdef void compute_rows(self, Py_ssize_t member) noexcept nogil:
+        cdef Py_ssize_t[PREFETCHED_ROWS] members
+        cdef ColumnJob job
+        cdef Py_ssize_t r
+        claim_slot(&self.cache, member)
+        members[0], job.n_rows = member, 1
+        if self.batch_size > 1:
+            job.n_rows += self.likely_next(&members[1], self.batch_size - 1)
+        for r in range(job.n_rows):
+            if r:
+                claim_slot(&self.cache, members[r])
+            job.rows[r] = self.points[members[r]]
+            job.out[r] = self.cache.values + self.cache.slot_of[members[r]] * self.size
+        run_columns(self, &job, False)

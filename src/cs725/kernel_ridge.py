@@ -1,0 +1,162 @@
+"""Kernel ridge regression."""
+
+from collections.abc import Mapping
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+
+from cs725._base.arrays import as_floats, check_shaped, is_float32, require_finite
+from cs725._base.config import thread_count
+from cs725._base.errors import warn
+from cs725._base.scalars import check_real, invalid
+from cs725._base.supervised import Regressor
+from cs725._base.targets import check_targets, check_weights
+from cs725._base.types import Checked, Data, Floats
+from cs725.kernels import Kernel
+from cs725.kernels._machine import KernelMachine, Precomputed
+from cs725.kernels._named import pairwise_kernel
+
+__all__ = ["KernelRidge"]
+
+
+def _solve_in_place(make_system: Any, targets: Floats) -> Floats:
+    """Solve a symmetric system, which `make_system` can build again if Cholesky spoils it."""
+    from scipy.linalg import lapack, lstsq
+
+    system = make_system()
+    largest = np.abs(system.diagonal())
+    factor, failed = lapack.dpotrf(system.T, lower=True, overwrite_a=True, clean=False)
+    # A pivot at the level of rounding means that the matrix is singular, whatever its sign.
+    if not failed and (factor.diagonal() ** 2 > 1e-15 * largest).all():
+        return lapack.dpotrs(factor, targets, lower=True)[0]
+    del system, factor
+    warn(
+        "Singular matrix in solving dual problem. Using least-squares solution instead. "
+        "A larger alpha avoids this."
+    )
+    return lstsq(make_system(), targets, overwrite_a=True, check_finite=False)[0]
+
+
+class KernelRidge(Regressor, KernelMachine):
+    """Ridge regression in a kernel's feature space.
+
+    Minimises ``sum_i s_i (y_i - f(x_i))^2 + alpha |f|^2`` exactly, by a Cholesky factorisation of
+    the Gram matrix. That takes 8 n² bytes, and a larger job than memory allows is refused.
+
+    Parameters
+    ----------
+    alpha : float or array-like of shape (n_targets,), default=1
+        The strength of the penalty.
+    kernel : str, Kernel or callable, default="linear"
+        "linear", "poly", "polynomial", "rbf", "laplacian", "sigmoid", "cosine", "chi2",
+        "additive_chi2" or "precomputed"; an object from `cs725.kernels`; or a function of two rows.
+    gamma : float, optional
+        For a named kernel. The default is 1 / n_features, and 1 for "chi2".
+    degree : float, default=3
+        For "poly".
+    coef0 : float, default=1
+        For "poly" and "sigmoid".
+    kernel_params : dict, optional
+        Keyword arguments for a kernel that is a function.
+    n_jobs : int, optional
+        Threads for the kernel's values; see `cs725.set_config`. BLAS does the factorisation.
+
+    Attributes
+    ----------
+    dual_coef_ : ndarray of shape (n_samples,) or (n_samples, n_targets)
+        The weight of each training sample in f.
+    X_fit_ : ndarray or sparse matrix
+        The training samples, or their Gram matrix if it was precomputed.
+    n_features_in_ : int
+        The number of columns of X, if it had columns.
+    feature_names_in_ : ndarray of str
+        Their names, if they had names.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from cs725.kernel_ridge import KernelRidge
+    >>> x = np.linspace(0, 3, 40)[:, None]
+    >>> KernelRidge(1e-4, kernel="rbf").fit(x, np.sin(x[:, 0])).predict([[1.0]]).round(3)
+    array([0.841])
+    """
+
+    def __init__(
+        self,
+        alpha: Data = 1,
+        *,
+        kernel: Any = "linear",
+        gamma: float | None = None,
+        degree: float = 3,
+        coef0: float = 1,
+        kernel_params: Mapping[str, Any] | None = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.alpha, self.kernel, self.gamma, self.degree = alpha, kernel, gamma, degree
+        self.coef0, self.kernel_params, self.n_jobs = coef0, kernel_params, n_jobs
+
+    def _traits(self) -> dict[str, Any]:
+        return super()._traits() | {"multi_output": True}
+
+    def _choose_kernel(self, points: Checked) -> Kernel:
+        gamma = None if self.gamma is None else check_real(self.gamma, "gamma", at_least=0)
+        degree = check_real(self.degree, "degree", at_least=0)
+        coef0 = check_real(self.coef0, "coef0")
+        if not isinstance(self.kernel_params, Mapping | None):
+            raise invalid("kernel_params", "a dict or None", self.kernel_params)
+        kernel = self.kernel
+        if callable(kernel) and not isinstance(kernel, Kernel) and self.kernel_params:
+            kernel = partial(kernel, **self.kernel_params)
+        return pairwise_kernel(kernel, points.shape[-1], gamma, degree, coef0)
+
+    def _check_alpha(self, n_targets: int) -> Floats:
+        if np.ndim(self.alpha) == 0:
+            return np.full(n_targets, check_real(self.alpha, "alpha", at_least=0))
+        alpha = as_floats(self.alpha, "alpha")
+        if alpha.shape not in ((1,), (n_targets,)) or not (np.isfinite(alpha) & (alpha >= 0)).all():
+            raise invalid("alpha", f"a number >= 0, or {n_targets} of them", self.alpha)
+        return np.broadcast_to(alpha, n_targets)
+
+    def fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
+        """Fit to samples `X` and one or several targets `y`."""
+        points = self._check_training_points(X)
+        n = points.shape[0]
+        y = check_targets(y, n, multi_output=True)
+        roots = np.sqrt(check_weights(sample_weight, n))[:, None]
+        targets = y.reshape(n, -1) * roots
+        alphas, n_threads = self._check_alpha(targets.shape[1]), thread_count(self.n_jobs)
+        self._bind(self._choose_kernel(points), X)
+
+        def system(alpha: float) -> Floats:
+            K = self._kernel._gram(points, points, n_threads)
+            if sample_weight is not None:
+                K *= roots
+                K *= roots.T
+                require_finite(K, "sample_weight times the kernel")
+            K.flat[:: n + 1] += alpha
+            return K
+
+        coef = np.empty_like(targets)
+        for alpha in np.unique(alphas):
+            shared = alphas == alpha
+            coef[:, shared] = _solve_in_place(partial(system, alpha), targets[:, shared])
+        if not np.isfinite(coef).all():
+            raise ValueError("The solution overflows. Scale y, or increase alpha.")
+        self.dual_coef_, self.X_fit_ = (coef * roots).reshape(y.shape), points
+        self._fitted_on_float32 = is_float32(X)
+        return self
+
+    def predict(self, X: Data) -> Floats:
+        """Return f(x) for each sample, with a column for each target if `y` had columns."""
+        queries = self._check_queries(X)
+        if isinstance(self._kernel, Precomputed):
+            stored = np.arange(self.n_features_in_)
+        else:
+            stored = self._check_stored_points(self.X_fit_, "X_fit_")
+        shape = (stored.shape[0], None)[: max(1, np.ndim(self.dual_coef_))]
+        coef = check_shaped(self.dual_coef_, "dual_coef_", shape)
+        weights = np.ascontiguousarray(coef.reshape(len(coef), -1).T)
+        values = np.hstack(list(self._kernel_sums(stored, queries, weights))).T
+        values = values.reshape(-1, *coef.shape[1:])
+        return values.astype(np.float32) if self._fitted_on_float32 and is_float32(X) else values

@@ -1,0 +1,122 @@
+"""What models on a kernel share: reading points of any kind, and sums over the training points."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from cs725._base.arrays import check_matrix
+from cs725._base.config import thread_count
+from cs725._base.estimator import Estimator
+from cs725._base.names import feature_names
+from cs725._base.types import Checked, Data, Floats, Indices
+from cs725._core.kernel.expansion import expand
+from cs725.kernels._algebra import Instructions, Kernel, require_finite_values
+from cs725.kernels._definite import is_psd
+
+_OUTPUTS_AT_ONCE = 1 << 20
+_LEAST_QUERIES_AT_ONCE = 24
+_SPOT_CHECKED_POINTS = 128
+
+
+class Precomputed(Kernel):
+    """A sample is its row of kernel values, and a stored training point is its index."""
+
+    def _instructions(self, left: Checked, right: Checked) -> Instructions:
+        return [("table", left if right is left else right.take(left, axis=1).T)]
+
+    def _diagonal(self, points: Checked) -> Floats:
+        return points.diagonal().copy()
+
+    def _definite(self) -> None:
+        return None
+
+    def _check_points(self, X: Data, name: str = "X") -> Checked:
+        return check_matrix(X, "the precomputed kernel")
+
+
+def seems_definite(kernel: Kernel, points: Checked) -> bool:
+    """Whether a duality gap means anything. A user's kernel is trusted if a sample of it passes."""
+    verdict = kernel._definite()
+    if verdict is not None:
+        return verdict
+    n = points.shape[0]
+    sample = np.linspace(0, n - 1, min(n, _SPOT_CHECKED_POINTS)).astype(np.intp)
+    if isinstance(kernel, Precomputed):
+        return is_psd(points[np.ix_(sample, sample)], 1e-6)  # it may have been float32
+    chosen = points[sample]
+    return is_psd(kernel._gram(chosen, chosen, 1), 1e-6)
+
+
+class KernelMachine(Estimator):
+    """A model that is a weighted sum of kernels. ``fit`` leaves the bound kernel in `_kernel`."""
+
+    kernel: Any
+    n_jobs: int | None
+    _kernel: Kernel
+
+    def _is_precomputed(self) -> bool:
+        return isinstance(self.kernel, str) and self.kernel == "precomputed"
+
+    def _traits(self) -> dict[str, Any]:
+        pairwise = self._is_precomputed()
+        return super()._traits() | {"pairwise": pairwise, "sparse": not pairwise}
+
+    def _check_training_points(self, X: Data) -> Checked:
+        """Check X as the `kernel` parameter requires, and record its columns if it has any."""
+        if self._is_precomputed():
+            points = Precomputed()._check_points(X)
+            if points.shape[0] != points.shape[1]:
+                raise ValueError(
+                    "Precomputed matrix must be a square matrix. "
+                    f"Input is a {points.shape[0]}x{points.shape[1]} matrix."
+                )
+        elif isinstance(self.kernel, Kernel):
+            points = self.kernel._check_points(X)
+        else:
+            points = check_matrix(X, sparse="csr")
+        if points.ndim == 2:
+            self._record_features(X, points.shape[1])
+        else:
+            self._forget("n_features_in_", "feature_names_in_")
+        return points
+
+    def _bind(self, kernel: Kernel, X: Data) -> None:
+        self._kernel = kernel._bound(feature_names(X))
+
+    def _check_queries(self, X: Data) -> Checked:
+        self._require_fitted()
+        self._compare_names(X)
+        queries = self._kernel._check_points(X)
+        if queries.ndim == 2 and "n_features_in_" in vars(self):
+            self._compare_width(queries.shape[1])
+        return queries
+
+    def _check_stored_points(self, points: Data, name: str) -> Checked:
+        """Training points that the model kept, and that a user may have replaced."""
+        if self._kernel._takes_objects():
+            return self._kernel._check_points(points, name) if np.shape(points)[0] else points
+        return check_matrix(points, name, sparse="csr", scan=False, min_rows=0)
+
+    def _kernel_sums(
+        self,
+        stored: Checked,
+        queries: Checked,
+        weights: Floats,
+        segment_ends: Indices | None = None,
+        targets: Indices | None = None,
+    ) -> Iterator[Floats]:
+        """`weights @ k(stored, queries)`, for a bounded number of queries at a time.
+
+        Given segments of the stored points, line j of segment s adds to output ``targets[s, j]``.
+        """
+        if segment_ends is None or targets is None:
+            segment_ends, targets = np.array([weights.shape[1]]), np.arange(len(weights))[None]
+        n_outputs, n_queries = int(targets[-1, -1]) + 1, queries.shape[0]
+        size = max(_LEAST_QUERIES_AT_ONCE, _OUTPUTS_AT_ONCE // n_outputs)
+        n_threads = thread_count(self.n_jobs)
+        for start in range(0, n_queries, size):
+            chunk = queries if n_queries <= size else queries[start : start + size]
+            program = self._kernel._program(stored, chunk)
+            sums = expand(program, weights, segment_ends, targets, n_outputs, n_threads)
+            yield require_finite_values(np.ascontiguousarray(sums))

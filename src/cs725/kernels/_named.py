@@ -1,0 +1,78 @@
+"""scikit-learn's names of kernels."""
+
+from typing import Any
+
+from cs725._base.arrays import check_matrix
+from cs725._base.scalars import check_choice
+from cs725._base.types import Array, Checked, Data
+from cs725.kernels._algebra import Instructions, Kernel
+from cs725.kernels._machine import Precomputed
+from cs725.kernels._objects import FromFunction
+from cs725.kernels._vectors import Gaussian, Laplacian, Linear, Polynomial, Sigmoid
+
+SVM_NAMES = ("linear", "poly", "rbf", "sigmoid", "precomputed")
+PAIRWISE_NAMES = (*SVM_NAMES, "polynomial", "laplacian", "cosine", "chi2", "additive_chi2")
+
+
+class _AnyPowerPolynomial(Polynomial):
+    """A fractional degree gives no kernel, but kernel ridge regression accepts one."""
+
+    def _settle(self, names: Array | None) -> None:
+        self._factor = None
+
+
+class _ChiSquared(Kernel):
+    """With d = sum (x - z)^2 / (x + z): exp(-gamma d), or -d if gamma is None."""
+
+    def __init__(self, gamma: float | None) -> None:
+        self.gamma = gamma
+
+    def _check_points(self, X: Data, name: str = "X") -> Checked:
+        return check_matrix(X, name, non_negative=True)
+
+    def _instructions(self, left: Checked, right: Checked) -> Instructions:
+        distance = ("chi2", self._check_points(left), self._check_points(right))
+        return [distance, ("affine", -1.0, 0.0) if self.gamma is None else ("exp", -self.gamma)]
+
+
+class _OfRows(FromFunction):
+    """A function of two rows of numbers."""
+
+    def _takes_objects(self) -> bool:
+        return False
+
+
+def named_kernel(name: str, gamma: float, degree: Any, coef0: float) -> Kernel:
+    match name:
+        case "rbf":
+            return Gaussian(gamma)
+        case "linear":
+            return Linear()
+        case "poly" | "polynomial":
+            whole = degree == int(degree)
+            return (
+                Polynomial(int(degree), gamma, coef0)
+                if whole
+                else _AnyPowerPolynomial(degree, gamma, coef0)
+            )
+        case "sigmoid":
+            return Sigmoid(gamma, coef0)
+        case "laplacian":
+            return Laplacian(gamma)
+        case "cosine":
+            return Linear().normalized()
+        case "chi2" | "additive_chi2":
+            return _ChiSquared(gamma if name == "chi2" else None)
+    return Precomputed()
+
+
+def pairwise_kernel(
+    kernel: Any, n_features: int, gamma: float | None, degree: float, coef0: float
+) -> Kernel:
+    """The kernel that ``sklearn.metrics.pairwise_kernels`` would compute."""
+    if callable(kernel):
+        return kernel if isinstance(kernel, Kernel) else _OfRows(kernel)
+    name = check_choice(kernel, "kernel", PAIRWISE_NAMES)
+    if gamma is None:
+        gamma = 1.0 if name == "chi2" else 1 / n_features
+    return named_kernel(name, gamma, degree, coef0)

@@ -1,0 +1,64 @@
+"""Sets of points: a checked matrix of numbers, or an array of any objects."""
+
+from typing import Any
+
+import numpy as np
+
+from cs725._base.arrays import check_matrix
+from cs725._base.sparse import is_sparse
+from cs725._base.types import Checked, Data
+
+
+def as_objects(X: Data, name: str = "X") -> Checked:
+    """An array with one sample in each row. A table keeps its columns."""
+    if is_sparse(X):
+        return check_matrix(X, name, sparse="csr")
+    if isinstance(X, (str, bytes, dict, set, frozenset)) or not hasattr(X, "__len__"):
+        raise TypeError(f"{name} must be a sequence of samples, not a {type(X).__name__}.")
+    if hasattr(X, "__array__"):
+        points = np.asarray(X)
+    else:
+        points = np.fromiter(X, dtype=object, count=len(X))
+    if points.ndim == 0 or len(points) == 0:
+        raise ValueError(f"Found {name} with 0 sample(s) while a minimum of 1 is required.")
+    return points
+
+
+def as_vectors(points: Checked) -> Checked:
+    """Numbers, for a kernel on vectors. Beside a kernel on objects, they are still unchecked."""
+    if is_sparse(points):
+        return points
+    if points.dtype == np.float64 and points.ndim == 2:
+        return np.ascontiguousarray(points)
+    return check_matrix(points.tolist() if points.ndim == 1 else points, min_rows=0)
+
+
+def paired_vectors(left: Checked, right: Checked) -> tuple[Checked, Checked]:
+    """Both sets as numbers: both sparse if either is, and still one object if they were."""
+    if left is right:
+        left = as_vectors(left)
+        return left, left
+    left, right = as_vectors(left), as_vectors(right)
+    if is_sparse(left) != is_sparse(right):
+        from scipy.sparse import csr_array
+
+        left, right = csr_array(left), csr_array(right)
+    if left.shape[1] != right.shape[1]:
+        raise ValueError(
+            f"The two sets have {left.shape[1]} and {right.shape[1]} features; they must agree."
+        )
+    return left, right
+
+
+def select_columns(points: Checked, columns: Any) -> Checked:
+    if points.ndim == 1:
+        points = np.array(points.tolist(), dtype=object)
+    if points.ndim != 2:
+        raise ValueError("To choose columns, every sample must be a row of the same length.")
+    try:
+        chosen = points[:, columns]
+    except IndexError as error:
+        raise ValueError(f"columns does not fit X's {points.shape[1]} columns: {error}") from error
+    if chosen.shape[1] == 0:
+        raise ValueError("columns must choose at least one column.")
+    return check_matrix(chosen, sparse="csr", min_rows=0) if is_sparse(chosen) else chosen

@@ -1,0 +1,207 @@
+"""Kernels on vectors of numbers, dense or sparse."""
+
+import numpy as np
+
+from cs725._base.scalars import check_int, check_real
+from cs725._base.sparse import is_sparse
+from cs725._base.types import Array, Checked, Data, Floats
+from cs725._core.kernel.program import squared_norms
+from cs725.kernels._algebra import Instructions, Kernel
+from cs725.kernels._definite import square_root
+from cs725.kernels._points import as_vectors, paired_vectors
+
+
+class _WithMatrix(Kernel):
+    """With S = F F', a kernel under S is the plain kernel of the points x F."""
+
+    matrix: Data
+    _factor: Floats | None
+
+    def _settle(self, names: Array | None) -> None:
+        self._factor = None if self.matrix is None else square_root(self.matrix)
+
+    def _mapped(self, points: Checked) -> Checked:
+        factor = self._factor
+        if factor is None:
+            return points
+        if len(factor) != points.shape[1]:
+            raise ValueError(f"matrix is for {len(factor)} features, but X has {points.shape[1]}.")
+        with np.errstate(over="ignore", invalid="ignore"):
+            if factor.ndim == 2:
+                return np.ascontiguousarray(points @ factor)
+            if not is_sparse(points):
+                return points * factor
+            values = points.data * factor[points.indices]
+        return type(points)((values, points.indices, points.indptr), shape=points.shape)
+
+    def _mapped_pair(self, left: Checked, right: Checked) -> tuple[Checked, Checked]:
+        mapped = self._mapped(left)
+        return mapped, mapped if right is left else self._mapped(right)
+
+
+class Linear(_WithMatrix):
+    """The kernel x'Sz.
+
+    Parameters
+    ----------
+    matrix : array-like of shape (n_features, n_features) or (n_features,), optional
+        A positive semi-definite S, or its diagonal. The default is the identity.
+
+    Examples
+    --------
+    >>> from cs725.kernels import Linear
+    >>> Linear(matrix=[1.0, 4.0])([[1.0, 2.0]], [[3.0, 1.0]])
+    array([[11.]])
+    """
+
+    def __init__(self, matrix: Data = None) -> None:
+        self.matrix = matrix
+
+    def _instructions(self, left: Checked, right: Checked) -> Instructions:
+        return [("dot", *self._mapped_pair(*paired_vectors(left, right)))]
+
+    def _diagonal(self, points: Checked) -> Floats:
+        return squared_norms(self._mapped(as_vectors(points)))
+
+
+class Polynomial(_WithMatrix):
+    """The kernel (gamma x'Sz + coef0)^degree. It may be indefinite if coef0 is negative.
+
+    Parameters
+    ----------
+    degree : int, default=3
+        The power.
+    gamma : float, default=1.0
+        The scale of the inner product.
+    coef0 : float, default=1.0
+        The constant term.
+    matrix : array-like of shape (n_features, n_features) or (n_features,), optional
+        A positive semi-definite S, or its diagonal. The default is the identity.
+
+    Examples
+    --------
+    >>> from cs725.kernels import Polynomial
+    >>> Polynomial(degree=2)([[1.0, 2.0]], [[3.0, 0.0]])
+    array([[16.]])
+    """
+
+    def __init__(
+        self, degree: int = 3, gamma: float = 1.0, coef0: float = 1.0, matrix: Data = None
+    ) -> None:
+        self.degree, self.gamma, self.coef0, self.matrix = degree, gamma, coef0, matrix
+
+    def _settle(self, names: Array | None) -> None:
+        super()._settle(names)
+        self.degree = check_int(self.degree, "degree")
+        self.gamma = check_real(self.gamma, "gamma", at_least=0)
+        self.coef0 = check_real(self.coef0, "coef0")
+
+    def _instructions(self, left: Checked, right: Checked) -> Instructions:
+        dot = ("dot", *self._mapped_pair(*paired_vectors(left, right)))
+        return [dot, ("affine", self.gamma, self.coef0), ("power", self.degree)]
+
+    def _diagonal(self, points: Checked) -> Floats:
+        norms = squared_norms(self._mapped(as_vectors(points)))
+        return (self.gamma * norms + self.coef0) ** self.degree
+
+    def _definite(self) -> bool:
+        return self.coef0 >= 0 or self.degree == 0
+
+
+class Gaussian(_WithMatrix):
+    """The kernel exp(-gamma (x - z)'S(x - z)), also called RBF.
+
+    Parameters
+    ----------
+    gamma : float, default=1.0
+        One over twice the squared width.
+    matrix : array-like of shape (n_features, n_features) or (n_features,), optional
+        A positive semi-definite S, or its diagonal. The default is the identity.
+
+    Examples
+    --------
+    >>> from cs725.kernels import Gaussian
+    >>> Gaussian(gamma=0.5)([[0.0, 0.0]], [[1.0, 1.0]]).round(4)
+    array([[0.3679]])
+    """
+
+    def __init__(self, gamma: float = 1.0, matrix: Data = None) -> None:
+        self.gamma, self.matrix = gamma, matrix
+
+    def _settle(self, names: Array | None) -> None:
+        super()._settle(names)
+        self.gamma = check_real(self.gamma, "gamma", at_least=0)
+
+    def _instructions(self, left: Checked, right: Checked) -> Instructions:
+        left, right = paired_vectors(left, right)
+        if self._factor is not None and not is_sparse(left) and len(left):
+            # Far from the origin, the product with the factor would round the differences away.
+            moved = left - left[0]
+            left, right = moved, moved if right is left else right - left[0]
+        return [("gaussian", *self._mapped_pair(left, right), self.gamma)]
+
+    def _diagonal(self, points: Checked) -> Floats:
+        return np.ones(self._mapped(as_vectors(points)).shape[0])
+
+
+class Laplacian(Kernel):
+    """The kernel exp(-gamma sum_j abs(x_j - z_j)), on the Manhattan distance as in scikit-learn.
+
+    Parameters
+    ----------
+    gamma : float, default=1.0
+        One over the width.
+
+    Examples
+    --------
+    >>> from cs725.kernels import Laplacian
+    >>> Laplacian(gamma=0.5)([[0.0, 0.0]], [[1.0, -3.0]]).round(4)
+    array([[0.1353]])
+    """
+
+    def __init__(self, gamma: float = 1.0) -> None:
+        self.gamma = gamma
+
+    def _settle(self, names: Array | None) -> None:
+        self.gamma = check_real(self.gamma, "gamma", at_least=0)
+
+    def _instructions(self, left: Checked, right: Checked) -> Instructions:
+        return [("manhattan", *paired_vectors(left, right)), ("exp", -self.gamma)]
+
+    def _diagonal(self, points: Checked) -> Floats:
+        return np.ones(as_vectors(points).shape[0])
+
+
+class Sigmoid(Kernel):
+    """The function tanh(gamma x'z + coef0). It is indefinite, so a fit on it has no duality gap.
+
+    Parameters
+    ----------
+    gamma : float, default=1.0
+        The scale of the inner product.
+    coef0 : float, default=0.0
+        The constant term.
+
+    Examples
+    --------
+    >>> from cs725.kernels import Sigmoid
+    >>> Sigmoid(gamma=0.5)([[1.0, 1.0]]).round(4)
+    array([[0.7616]])
+    """
+
+    def __init__(self, gamma: float = 1.0, coef0: float = 0.0) -> None:
+        self.gamma, self.coef0 = gamma, coef0
+
+    def _settle(self, names: Array | None) -> None:
+        self.gamma = check_real(self.gamma, "gamma", at_least=0)
+        self.coef0 = check_real(self.coef0, "coef0")
+
+    def _instructions(self, left: Checked, right: Checked) -> Instructions:
+        dot = ("dot", *paired_vectors(left, right))
+        return [dot, ("affine", self.gamma, self.coef0), ("tanh",)]
+
+    def _diagonal(self, points: Checked) -> Floats:
+        return np.tanh(self.gamma * squared_norms(as_vectors(points)) + self.coef0)
+
+    def _definite(self) -> bool:
+        return False

@@ -1,0 +1,182 @@
+"""Kernel support vector classifiers."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from cs725._base.scalars import check_real
+from cs725._base.types import Floats, Indices
+from cs725.svm._docs import with_shared_docs
+from cs725.svm._kernel_svm import weighted_bounds
+from cs725.svm._margins import hard_margin, nu_margin, soft_margin
+from cs725.svm._one_against_one import OneAgainstOne
+from cs725.svm._pairs import Pairs
+from cs725.svm._smo import Engine, Solution
+
+
+@with_shared_docs
+class SVC(OneAgainstOne):
+    """Support vector classifier.
+
+    For each pair of classes, with y = 1 or -1, f(x) = w.phi(x) + b and weights s, minimises
+    ``|w|^2 / 2 + C sum_i s_i max(0, 1 - y_i f(x_i))``. The pairs then vote.
+
+    Parameters
+    ----------
+    C : float, default=1.0
+        Multiplies the summed loss. ``inf`` is the hard margin, and is refused if the classes are
+        not separable.
+    {kernel}
+    {classifier}
+    {solver}
+
+    Attributes
+    ----------
+    {classes}
+    {fitted}
+
+    Examples
+    --------
+    >>> from cs725.svm import SVC
+    >>> X, y = [[0, 0], [0, 1], [2, 0], [3, 1]], ["left", "left", "right", "right"]
+    >>> model = SVC(kernel="linear", C=float("inf")).fit(X, y)
+    >>> model.predict([[1.5, 0.5]]).tolist(), model.margin_.round(3)
+    (['right'], array([2.]))
+    """
+
+    def __init__(
+        self,
+        *,
+        C: float = 1.0,
+        kernel: Any = "rbf",
+        degree: int = 3,
+        gamma: float | str = "scale",
+        coef0: float = 0.0,
+        shrinking: bool = True,
+        probability: bool | str = "deprecated",
+        tol: float = 1e-3,
+        cache_size: float = 200,
+        class_weight: Any = None,
+        verbose: bool | int = False,
+        max_iter: int = -1,
+        decision_function_shape: str = "ovr",
+        break_ties: bool = False,
+        random_state: Any = None,
+        n_jobs: int | None = None,
+        warm_start: bool = False,
+    ) -> None:
+        self.C = C
+        self.kernel = kernel
+        self.degree = degree
+        self.gamma = gamma
+        self.coef0 = coef0
+        self.shrinking = shrinking
+        self.probability = probability
+        self.tol = tol
+        self.cache_size = cache_size
+        self.class_weight = class_weight
+        self.verbose = verbose
+        self.max_iter = max_iter
+        self.decision_function_shape = decision_function_shape
+        self.break_ties = break_ties
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+        self.warm_start = warm_start
+
+    def _bounds(self, weights: Floats, codes: Indices) -> Floats:
+        return weighted_bounds(check_real(self.C, "C", above=0, at_most=math.inf), weights)
+
+    def _solve(
+        self, engine: Engine, pairs: Pairs, bounds: Floats, start: Floats, held_out: bool
+    ) -> Solution:
+        # Part of a separable set is separable, so a fold needs no proof of its own.
+        if math.isinf(self.C) and not held_out:
+            return hard_margin(engine, pairs, start, self.classes_)
+        return soft_margin(engine, pairs, bounds, start)
+
+
+@with_shared_docs
+class NuSVC(OneAgainstOne):
+    """Support vector classifier whose parameter is the share of margin errors.
+
+    For each pair of classes, with y = 1 or -1, f(x) = w.phi(x) + b and weights s, minimises
+    ``|w|^2 / 2 - nu r sum_i s_i + sum_i s_i max(0, r - y_i f(x_i))`` over w, b and r. The fitted
+    attributes are those of f / r, whose margins lie at 1 and -1. The pairs then vote.
+
+    Parameters
+    ----------
+    nu : float, default=0.5
+        In (0, 1]: at most this share of the weight violates the margin, and at least this share is
+        on support vectors. It cannot exceed twice the smaller class's share of any pair.
+    {kernel}
+    {classifier}
+    {solver}
+
+    Attributes
+    ----------
+    {classes}
+    {fitted}
+
+    Examples
+    --------
+    >>> from cs725.svm import NuSVC
+    >>> NuSVC().fit([[0], [1], [4], [5]], [0, 0, 1, 1]).predict([[0.5], [3.5]])
+    array([0, 1])
+    """
+
+    def __init__(
+        self,
+        *,
+        nu: float = 0.5,
+        kernel: Any = "rbf",
+        degree: int = 3,
+        gamma: float | str = "scale",
+        coef0: float = 0.0,
+        shrinking: bool = True,
+        probability: bool | str = "deprecated",
+        tol: float = 1e-3,
+        cache_size: float = 200,
+        class_weight: Any = None,
+        verbose: bool | int = False,
+        max_iter: int = -1,
+        decision_function_shape: str = "ovr",
+        break_ties: bool = False,
+        random_state: Any = None,
+        n_jobs: int | None = None,
+        warm_start: bool = False,
+    ) -> None:
+        self.nu = nu
+        self.kernel = kernel
+        self.degree = degree
+        self.gamma = gamma
+        self.coef0 = coef0
+        self.shrinking = shrinking
+        self.probability = probability
+        self.tol = tol
+        self.cache_size = cache_size
+        self.class_weight = class_weight
+        self.verbose = verbose
+        self.max_iter = max_iter
+        self.decision_function_shape = decision_function_shape
+        self.break_ties = break_ties
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+        self.warm_start = warm_start
+
+    def _bounds(self, weights: Floats, codes: Indices) -> Floats:
+        nu = check_real(self.nu, "nu", above=0, at_most=1)
+        bounds = weighted_bounds(1.0, weights)
+        totals = np.bincount(codes, bounds)
+        largest_nu = 2 * totals.min() / (totals.min() + totals.max())
+        if nu > largest_nu * (1 + 1e-12):
+            raise ValueError(
+                f"The specified nu is infeasible: for these classes it can be at most "
+                f"{largest_nu:.6g}. Lower nu, or use class_weight='balanced'."
+            )
+        return bounds
+
+    def _solve(
+        self, engine: Engine, pairs: Pairs, bounds: Floats, start: Floats, held_out: bool
+    ) -> Solution:
+        return nu_margin(engine, pairs, bounds, start, float(self.nu))

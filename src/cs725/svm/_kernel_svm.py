@@ -1,0 +1,231 @@
+"""What the kernel SVMs share: their solver's parameters, their kernel and their fitted state."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from cs725._base.arrays import check_indices, check_matrix, check_shaped
+from cs725._base.config import thread_count
+from cs725._base.convergence import sum_convergence, warn_unless_converged
+from cs725._base.machine import require_memory, total_memory
+from cs725._base.progress import monitored
+from cs725._base.scalars import LARGEST_INT, check_bool, check_choice, check_int, check_real
+from cs725._base.sparse import is_sparse
+from cs725._base.types import Array, Checked, Data, Floats, Indices
+from cs725._core.smo.smo_batch import Batch
+from cs725.kernels import Kernel, Linear
+from cs725.kernels._machine import KernelMachine, Precomputed, seems_definite
+from cs725.kernels._named import SVM_NAMES, named_kernel
+from cs725.svm._smo import CONVERGED, ITERATION_LIMIT, REMEDIES, Engine, Solution, read_solution
+
+_VALUES_AT_ONCE = 1 << 16
+
+
+def _scaled_gamma(X: Checked) -> float:
+    """1 / (n_features * X.var()), with no copy of X."""
+    values, size = X.data if is_sparse(X) else X.ravel(), X.shape[0] * X.shape[1]
+    with np.errstate(all="ignore"):
+        mean = values.sum() / size
+        squares = (size - len(values)) * mean**2
+        for start in range(0, len(values), _VALUES_AT_ONCE):
+            squares += np.square(values[start : start + _VALUES_AT_ONCE] - mean).sum()
+        gamma = X.shape[0] / squares if squares else 1.0
+    if not 0 < gamma < np.inf:
+        raise ValueError("X is too large or too small for gamma='scale'. Scale the features.")
+    return float(gamma)
+
+
+def weighted_bounds(C: float, weights: Floats) -> Floats:
+    """C times positive weights."""
+    if C < np.inf and C * float(weights.max()) * len(weights) > 1e300:
+        raise ValueError("C times the weights overflows. Lower them, or use C=inf.")
+    return C * weights
+
+
+class KernelSVM(KernelMachine):
+    degree: int
+    gamma: float | str
+    coef0: float
+    shrinking: bool
+    tol: float
+    cache_size: float
+    verbose: bool | int
+    max_iter: int
+    warm_start: bool
+
+    support_: Array
+    dual_coef_: Any
+    shape_fit_: tuple[int, ...]
+
+    def _has_gram_function(self) -> bool:
+        return callable(self.kernel) and not isinstance(self.kernel, Kernel)
+
+    def _read_training_data(self, X: Data) -> Checked:
+        """Check X, bind the kernel, and return the points on which the kernel works."""
+        degree, coef0 = check_int(self.degree, "degree"), check_real(self.coef0, "coef0")
+        gamma: Any = self.gamma
+        if isinstance(gamma, str):
+            check_choice(gamma, "gamma", ("scale", "auto"))
+        else:
+            gamma = check_real(gamma, "gamma", at_least=0)
+        self._gram_function = None
+        if self._has_gram_function():
+            return self._read_through_function(X)
+        points = self._check_training_points(X)
+        kernel = self.kernel
+        if not isinstance(kernel, Kernel):
+            if check_choice(kernel, "kernel", SVM_NAMES) in ("linear", "precomputed"):
+                gamma = 0.0
+            elif isinstance(gamma, str):
+                gamma = _scaled_gamma(points) if gamma == "scale" else 1 / points.shape[1]
+            kernel, self._gamma = named_kernel(kernel, gamma, degree, coef0), gamma
+        self._bind(kernel, X)
+        return points
+
+    def _read_through_function(self, X: Data) -> Floats:
+        """As in scikit-learn, the function gets X as it came, and returns the whole Gram matrix."""
+        n = X.shape[0] if hasattr(X, "shape") else len(X)
+        require_memory(8 * n * n, "A callable kernel's Gram matrix", "Use kernels.FromFunction.")
+        self._forget("n_features_in_", "feature_names_in_")
+        self._gram_function, self._training_data, self._kernel = self.kernel, X, Precomputed()
+        return self._call_gram_function(X, n)
+
+    def _call_gram_function(self, X: Data, n_training: int) -> Floats:
+        assert self._gram_function is not None
+        K = self._gram_function(X, self._training_data)
+        K = check_matrix(K.toarray() if is_sparse(K) else K, "the callable kernel's result")
+        expected = (X.shape[0] if hasattr(X, "shape") else len(X), n_training)
+        if K.shape != expected:
+            raise ValueError(f"The callable kernel must return shape {expected}, not {K.shape}.")
+        return K
+
+    def _engine(self, points: Checked) -> Engine:
+        """Check the solver's parameters. Use the engine inside ``with engine.monitor``."""
+        max_iter = check_int(self.max_iter, "max_iter", at_least=-1)
+        cache_bytes = check_real(self.cache_size, "cache_size", above=0) * 2**20
+        check_bool(self.warm_start, "warm_start")
+        return Engine(
+            tol=check_real(self.tol, "tol", above=0),
+            max_steps=LARGEST_INT if max_iter < 0 else max_iter,
+            shrinking=check_bool(self.shrinking, "shrinking"),
+            cache_bytes=min(cache_bytes, total_memory() / 2),
+            n_threads=thread_count(self.n_jobs),
+            diagonal=self._kernel._checked_diagonal(points),
+            program=self._kernel._program(points, points),
+            definite=seems_definite(self._kernel, points),
+            monitor=monitored(self.verbose, type(self).__name__),
+        )
+
+    def _dense_dual_coef(self, n_lines: int, n_support: int) -> Floats:
+        coef = self.dual_coef_
+        if is_sparse(coef):
+            coef = check_matrix(coef, "dual_coef_", sparse="csr", min_columns=0).toarray()
+        return check_shaped(coef, "dual_coef_", (n_lines, n_support), finite=False)
+
+    def _last_solution(self, n_rows: int, n_lines: int = 1) -> tuple[Indices, Floats] | None:
+        """For a warm start: each row's column of the last fit's coefficients, and those.
+
+        Rows are matched by position. The last column is zero, for rows that were not supporting.
+        """
+        if not self.warm_start or "support_" not in vars(self):
+            return None
+        support = check_indices(self.support_, "support_", self.shape_fit_[0])
+        coef = np.zeros((n_lines, len(support) + 1))
+        coef[:, :-1] = check_shaped(
+            self._dense_dual_coef(n_lines, len(support)), "dual_coef_", (None, None)
+        )
+        columns = np.full(max(n_rows, self.shape_fit_[0]), len(support))
+        columns[support] = np.arange(len(support))
+        return columns, coef
+
+    def _start(self, rows: Indices, n_rows: int) -> Floats:
+        last = self._last_solution(n_rows)
+        return np.zeros(len(rows)) if last is None else last[1][0, last[0][rows]]
+
+    def _store(
+        self,
+        points: Checked,
+        support: Indices,
+        coef: Floats,
+        bounded: Array,
+        solutions: Sequence[Solution],
+    ) -> None:
+        """Name the results. `bounded` is a mask over the training rows."""
+        self.shape_fit_ = points.shape
+        if self._gram_function is not None:
+            self.shape_fit_ = getattr(self._training_data, "shape", (len(points),))
+        self.support_ = support.astype(np.int32)
+        self.bounded_support_ = self.support_[bounded[support]]
+        self.support_vectors_ = np.empty((0, 0))
+        if not isinstance(self._kernel, Precomputed):
+            self.support_vectors_ = points[support]
+        self.dual_coef_ = coef
+        if is_sparse(points):
+            from scipy.sparse import csr_matrix
+
+            self.support_vectors_ = csr_matrix(self.support_vectors_)
+            self.dual_coef_ = csr_matrix(coef)
+        self.intercept_ = np.concatenate([part.intercepts for part in solutions])
+        squared_norms = np.concatenate([part.squared_norms for part in solutions])
+        with np.errstate(divide="ignore"):
+            self.margin_ = 2 / np.sqrt(np.maximum(squared_norms, 0))
+        self.convergence_ = sum_convergence([part.record for part in solutions])
+        status = max(part.status for part in solutions)
+        self.fit_status_ = int(status != CONVERGED)
+        warn_unless_converged(self.convergence_, self, REMEDIES.get(status, ""))
+
+    def _fit_one_problem(self, points: Checked, batch: Batch) -> None:
+        """For the machines that have a single function. A row may own several variables."""
+        engine = self._engine(points)
+        with engine.monitor:
+            solution = read_solution(engine.solve(batch), engine)
+        if solution.status > ITERATION_LIMIT and np.isinf(batch.upper).any():
+            raise ValueError(
+                "C=inf asks for a function within epsilon of every target, but with this kernel "
+                "there is none, or none that can be found. Use a finite C."
+            )
+        n = points.shape[0]
+        coef = np.bincount(batch.points, solution.coef, n)
+        support = coef.nonzero()[0]
+        bounded = np.bincount(batch.points, solution.bounded, n) > 0
+        self.n_support_, self.n_iter_ = np.array([len(support)], np.int32), solution.record.n_iter
+        self._store(points, support, coef[None, support], bounded, [solution])
+
+    def _decision_chunks(
+        self, X: Data, class_ends: Indices | None = None, pairs: Indices | None = None
+    ) -> Iterator[Floats]:
+        """The functions' values, as (n_functions, some samples) arrays."""
+        self._require_fitted()
+        if self._gram_function is None:
+            queries = self._check_queries(X)
+        else:
+            queries = self._call_gram_function(X, self.shape_fit_[0])
+        if isinstance(self._kernel, Precomputed):
+            stored = check_indices(self.support_, "support_", queries.shape[1])
+        else:
+            stored = self._check_stored_points(self.support_vectors_, "support_vectors_")
+        coef = self._dense_dual_coef(1 if pairs is None else pairs.shape[1], stored.shape[0])
+        for sums in self._kernel_sums(stored, queries, coef, class_ends, pairs):
+            sums += check_shaped(self.intercept_, "intercept_", (len(sums),))[:, None]
+            yield sums
+
+    def _decision(self, X: Data) -> Floats:
+        return np.concatenate([chunk[0] for chunk in self._decision_chunks(X)])
+
+    def _by_function(self) -> Any:
+        """The dual coefficients, with a row for each function and a column for each vector."""
+        return self.dual_coef_
+
+    @property
+    def coef_(self) -> Any:
+        """The weights of the features in each function. Only for the linear kernel; read-only."""
+        self._require_fitted()
+        if not isinstance(self._kernel, Linear):
+            raise AttributeError("coef_ is only available when using a linear kernel")
+        coef = self._by_function() @ self.support_vectors_
+        if (factor := self._kernel._factor) is not None:
+            coef = coef.toarray() if is_sparse(coef) else coef
+            coef = coef * factor**2 if factor.ndim == 1 else coef @ factor @ factor.T
+        (coef.data if is_sparse(coef) else coef).flags.writeable = False
+        return coef

@@ -1,0 +1,113 @@
+"""The soft, hard and nu forms of the two-class machine, stated to the SMO engine.
+
+`bounds` and `start` have an entry for each variable. A variable whose bound is 0 takes no part in
+the fit, but its decision value is still computed, which is how cross-validation holds rows out.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from cs725._base.types import Array, Floats
+from cs725._core.smo.smo_batch import Batch
+from cs725.svm._pairs import Pairs
+from cs725.svm._smo import CONVERGED, NO_MARGIN, Engine, Solution, each_variable, read_solution
+
+_HULL_STEPS = 2_000_000
+_LEAST_HULL_DISTANCE = 1e-13  # squared, as a share of the largest k(x, x)
+_NU_REFINEMENTS = 4
+
+
+def soft_margin(engine: Engine, pairs: Pairs, bounds: Floats, start: Floats) -> Solution:
+    return read_solution(_solve_soft(engine, pairs, bounds, start), engine)
+
+
+def _solve_soft(engine: Engine, pairs: Pairs, bounds: Floats, start: Floats) -> Batch:
+    sizes = pairs.sizes.sum(axis=1, keepdims=True)
+    batch = Batch(
+        pairs.points, -pairs.signs, *pairs.box(bounds), start, sizes, np.zeros(sizes.shape)
+    )
+    return engine.solve(batch)
+
+
+def _hulls(pairs: Pairs, bounds: Floats, start: Floats, mass: Floats) -> Batch:
+    """The nearest points of the two classes' hulls, each a sum of `mass` with bounded weights."""
+    totals = mass[:, None] * [1.0, -1.0]
+    return Batch(pairs.points, np.zeros(len(start)), *pairs.box(bounds), start, pairs.sizes, totals)
+
+
+def _separating_start(engine: Engine, pairs: Pairs, start: Floats, classes: Array) -> Floats:
+    """Dual variables near the hard margin's, from the nearest points of the convex hulls.
+
+    That problem is bounded even where the classes overlap, so the search ends either way.
+    """
+    mass = pairs.by_class(np.add, np.abs(start))
+    start = start / np.where(mass > 0, mass, 1).repeat(pairs.sizes.ravel())
+    batch = _hulls(pairs, np.ones(len(start)), start, np.ones(len(mass)))
+    floor = _LEAST_HULL_DISTANCE * engine.diagonal.max()
+    steps = max(_HULL_STEPS, 200 * len(engine.diagonal))
+    tol, separated = np.inf, np.zeros(len(mass), bool)
+    while True:
+        engine.solve(batch, tol, steps)
+        squared_distance = batch.squared_norm
+        width = pairs.by_class(np.minimum, pairs.signs * batch.gradient).sum(axis=1)
+        apart = squared_distance > floor
+        separated |= apart & (width > squared_distance / 2)
+        if separated.all():
+            return batch.u * each_variable(batch, 2 / squared_distance)
+        hopeless = ~separated & (~apart | (batch.status != CONVERGED))
+        if hopeless.any():
+            first, second = classes[pairs.classes[hopeless.argmax()]].tolist()
+            raise ValueError(
+                f"C=inf asks for a hard margin, but classes {first!r} and {second!r} are not "
+                "separable with this kernel, or only by a margin too thin to find. Use a finite C."
+            )
+        # At this tol a pair either proves separable, or its hulls come much closer.
+        tol = squared_distance[~separated].min() / 64
+
+
+def hard_margin(engine: Engine, pairs: Pairs, start: Floats, classes: Array) -> Solution:
+    if not engine.definite:
+        raise ValueError("C=inf needs a positive semi-definite kernel. Use a finite C.")
+    start = _separating_start(engine, pairs, start, classes)
+    batch = _solve_soft(engine, pairs, np.full(len(start), np.inf), start)
+    solution = read_solution(batch, engine)
+    # Scaled until its least margin is 1, the solution is feasible, and so bounds the optimum.
+    least = pairs.by_class(np.minimum, pairs.signs * solution.values).min(axis=1)
+    objective = float((batch.squared_norm / least**2).sum() / 2) if least.min() > 0 else np.inf
+    gap = max(objective - float(batch.dual.sum()), 0.0)
+    return replace(solution, record=replace(solution.record, objective=objective, gap=gap))
+
+
+def nu_margin(engine: Engine, pairs: Pairs, bounds: Floats, start: Floats, nu: float) -> Solution:
+    """Solve, then rescale so that the margins lie at 1 and -1."""
+    capacity = pairs.by_class(np.add, bounds)
+    mass = np.minimum(nu * capacity.sum(axis=1) / 2, capacity.min(axis=1))
+    batch = engine.solve(_hulls(pairs, bounds, start, mass))
+    n_steps = batch.n_steps
+    for refinement in range(_NU_REFINEMENTS + 1):
+        margins = (batch.levels[:, 0] - batch.levels[:, 1]) / 2
+        # Rescaling multiplies the violation too, so a thin margin needs a tighter solution.
+        loose = (batch.violation > engine.tol * margins) & (batch.status == CONVERGED)
+        steps_left = engine.max_steps - int(n_steps.max())
+        if not loose.any() or refinement == _NU_REFINEMENTS or steps_left <= 0:
+            break
+        tol = engine.tol * np.maximum(margins, batch.violation)[loose].min() / 2
+        n_steps = n_steps + engine.solve(batch, tol, min(steps_left, _HULL_STEPS)).n_steps
+    if refinement:  # tol itself was met before the refinement began
+        batch.status[batch.violation <= engine.tol] = CONVERGED
+    solution = read_solution(batch, engine)
+    clear = (margins > batch.violation) & (margins > 1e-13 * mass * engine.diagonal.max())
+    scales = 1 / np.where(clear | (solution.status != CONVERGED) & (margins > 0), margins, 1)
+    status = NO_MARGIN if solution.status == CONVERGED and not clear.all() else solution.status
+    return replace(
+        solution,
+        coef=solution.coef * each_variable(batch, scales),
+        values=solution.values * each_variable(batch, scales),
+        intercepts=solution.intercepts * scales,
+        squared_norms=solution.squared_norms * scales**2,
+        n_steps=n_steps,
+        status=status,
+        record=replace(solution.record, converged=status == CONVERGED, n_iter=int(n_steps.sum())),
+        scales=scales,
+    )

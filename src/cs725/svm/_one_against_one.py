@@ -1,0 +1,213 @@
+"""Classification with a two-class machine for each pair of classes."""
+
+from collections.abc import Iterator
+from typing import Any, Self
+
+import numpy as np
+
+from cs725._base.arrays import check_indices, check_shaped
+from cs725._base.errors import NotFittedError, twin
+from cs725._base.estimator import available_if
+from cs725._base.machine import require_memory
+from cs725._base.scalars import check_bool, check_choice, check_random_state, check_seed
+from cs725._base.supervised import Classifier
+from cs725._base.targets import check_labels, check_weights, class_weights, encode_labels
+from cs725._base.types import Array, Data, Floats, Indices
+from cs725._core.smo.votes import pair_table, tally
+from cs725.svm._kernel_svm import KernelSVM
+from cs725.svm._pairs import Pairs, pair_batches
+from cs725.svm._probability import N_FOLDS, assign_folds, couple, fit_sigmoids
+from cs725.svm._smo import Engine, Solution
+
+
+def _wants_probability(model: "OneAgainstOne") -> bool:
+    if isinstance(model.probability, str) and model.probability == "deprecated":
+        return False
+    return bool(model.probability)
+
+
+class OneAgainstOne(Classifier, KernelSVM):
+    """Within a pair, the function is positive for the first class.
+
+    With two classes, the public coefficients have the opposite sign, as in scikit-learn.
+    """
+
+    probability: bool | str
+    class_weight: Any
+    decision_function_shape: str
+    break_ties: bool
+    random_state: Any
+
+    def _bounds(self, weights: Floats, codes: Indices) -> Floats:
+        """Check the model's own parameter, and return each row's bound from its positive weight."""
+        raise NotImplementedError
+
+    def _solve(
+        self, engine: Engine, pairs: Pairs, bounds: Floats, start: Floats, held_out: bool
+    ) -> Solution:
+        raise NotImplementedError
+
+    def _check_voting(self) -> None:
+        check_choice(self.decision_function_shape, "decision_function_shape", ("ovr", "ovo"))
+        check_bool(self.break_ties, "break_ties")
+
+    def _read_classes(self, y: Data, sample_weight: Floats) -> tuple[Indices, Indices, Floats]:
+        """The rows of positive weight class by class, their classes and their weights."""
+        classes, codes = encode_labels(check_labels(y, len(sample_weight)), min_classes=2)
+        rows = sample_weight.nonzero()[0]
+        by_class = class_weights(self.class_weight, classes, codes[rows])
+        if not by_class.all():
+            rows = rows[by_class[codes[rows]] > 0]
+        rows = rows[codes[rows].argsort(kind="stable")]
+        codes = codes[rows]
+        present = np.bincount(codes, minlength=len(classes)) > 0
+        if np.count_nonzero(present) < 2:
+            raise ValueError(
+                "At least 2 classes must have a positive weight, but 1 class or none has."
+            )
+        self.classes_, self.class_weight_ = classes[present], by_class[present]
+        return rows, (present.cumsum() - 1)[codes], sample_weight[rows] * by_class[codes]
+
+    def fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
+        """Fit to samples `X` and labels `y`. Rows of weight zero are left out."""
+        self._check_voting()
+        check_seed(self.random_state)
+        if not (isinstance(self.probability, str) and self.probability == "deprecated"):
+            check_bool(self.probability, "probability")
+        points = self._read_training_data(X)
+        n, last_classes = points.shape[0], vars(self).get("classes_")
+        sample_weight = check_weights(sample_weight, n)
+        rows, codes, weights = self._read_classes(y, sample_weight)
+        n_classes, counts = len(self.classes_), np.bincount(codes)
+        require_memory(
+            8 * n_classes * (len(rows) + 16 * n_classes),
+            f"A machine for each pair of {n_classes} classes",
+            "If y is a quantity, use SVR.",
+        )
+        bounds = np.zeros(n)
+        bounds[rows] = self._bounds(weights, codes)
+        last = None
+        if self.warm_start and np.array_equal(last_classes, self.classes_):
+            last = self._last_solution(n, n_classes - 1)
+        folds = None
+        if _wants_probability(self):
+            folds = assign_folds(rows, counts, n, check_random_state(self.random_state))
+
+        sign = -1.0 if n_classes == 2 else 1.0
+        entries, solutions, sigmoids = [], [], [np.empty((2, 0))]
+        supporting, bounded = np.zeros((2, n), bool)
+        engine = self._engine(points)
+        with engine.monitor:
+            for pairs in pair_batches(rows, counts):
+                start = np.zeros(len(pairs.points))
+                if last is not None:
+                    start = sign * last[1][pairs.lines, last[0][pairs.points]]
+                    start /= self._dual_scales[pairs.numbers].repeat(pairs.sizes.sum(axis=1))
+                solution = self._solve(engine, pairs, bounds[pairs.points], start, False)
+                if folds is not None:
+                    values = self._held_out_values(engine, pairs, bounds, solution, folds)
+                    sigmoids.append(
+                        np.array(fit_sigmoids(pairs, values, sample_weight[pairs.points]))
+                    )
+                used = solution.coef.nonzero()[0]
+                entries.append((pairs.lines[used], pairs.points[used], solution.coef[used]))
+                supporting[pairs.points[used]] = bounded[pairs.points[solution.bounded]] = True
+                solutions.append(solution.summary())
+
+        support, columns = rows[supporting[rows]], np.zeros(n, np.intp)
+        columns[support] = np.arange(len(support))
+        coef = np.zeros((n_classes - 1, len(support)))
+        for lines, owners, values in entries:
+            coef[lines, columns[owners]] = sign * values
+        self.n_support_ = np.bincount(codes[supporting[rows]], minlength=n_classes).astype(np.int32)
+        self.n_iter_ = np.concatenate([part.n_steps for part in solutions])
+        self.probA_, self.probB_ = np.concatenate(sigmoids, axis=1)
+        self._dual_scales: Floats = np.concatenate([part.scales for part in solutions])
+        self._store(points, support, coef, bounded, solutions)
+        self.intercept_ = sign * self.intercept_
+        return self
+
+    def _held_out_values(
+        self, engine: Engine, pairs: Pairs, bounds: Floats, fitted: Solution, folds: Indices
+    ) -> Floats:
+        """Each variable's decision value from a fit without its fold, warm from the full fit."""
+        values = np.empty(len(pairs.points))
+        start = fitted.coef / fitted.scales.repeat(pairs.sizes.sum(axis=1))
+        for fold in range(N_FOLDS):
+            out = folds[pairs.points] == fold
+            kept = np.where(out, 0, bounds[pairs.points])
+            values[out] = self._solve(engine, pairs, kept, start.copy(), True).values[out]
+        return values
+
+    def _support_layout(self) -> tuple[Indices, Indices]:
+        """Where each class's support vectors end, and the pair that each line of them serves."""
+        self._require_fitted()
+        counts = check_indices(self.n_support_, "n_support_", 2**31)
+        if len(counts) != len(self.classes_) or len(counts) < 2:
+            raise ValueError("n_support_ must have an entry for each of at least 2 classes_.")
+        return counts.cumsum(), pair_table(len(counts))
+
+    def _pair_values(self, X: Data) -> Iterator[Floats]:
+        """Chunks of shape (n_pairs, some samples), positive where a pair's first class wins."""
+        for chunk in self._decision_chunks(X, *self._support_layout()):
+            yield chunk if len(chunk) > 1 else -chunk
+
+    def _class_scores(self, pair_values: Floats) -> Floats:
+        """Votes, plus a confidence below 1/3 that can only break ties."""
+        votes, confidence = tally(pair_values, len(self.classes_), True)
+        return votes + confidence / (3 * (np.abs(confidence) + 1))
+
+    def decision_function(self, X: Data) -> Floats:
+        """Return the decision values.
+
+        With two classes the shape is (n_samples,), and positive values mean ``classes_[1]``. With
+        more, there is a column for each class ("ovr") or for each pair of classes ("ovo").
+        """
+        self._check_voting()
+        chunks = self._pair_values(X)
+        self._require_fitted()
+        if len(self.classes_) == 2:
+            return np.concatenate([-chunk[0] for chunk in chunks])
+        by_class = self.decision_function_shape == "ovr"
+        return np.vstack([(self._class_scores(c) if by_class else c).T for c in chunks])
+
+    def predict(self, X: Data) -> Array:
+        """Return the class that wins the most pairs."""
+        self._check_voting()
+        if self.break_ties and self.decision_function_shape == "ovo":
+            raise ValueError("break_ties must be False when decision_function_shape is 'ovo'")
+        winners = []
+        for chunk in self._pair_values(X):
+            if self.break_ties and len(chunk) > 1:
+                winners.append(self._class_scores(chunk).argmax(axis=0))
+            else:
+                winners.append(tally(chunk, len(self.classes_), False)[0].argmax(axis=0))
+        return np.asarray(self.classes_)[np.concatenate(winners)]
+
+    @available_if(_wants_probability, "when probability=True")
+    def predict_proba(self, X: Data) -> Floats:
+        """Return each class's probability. The likeliest class may differ from `predict`."""
+        self._require_fitted()
+        if len(self.probA_) == 0:
+            raise twin(NotFittedError)("predict_proba needs a fit with probability=True.")
+        shape = (len(self.intercept_),)
+        A, B = (
+            check_shaped(self.probA_, "probA_", shape),
+            check_shaped(self.probB_, "probB_", shape),
+        )
+        return np.vstack([couple(c, A, B, len(self.classes_)) for c in self._pair_values(X)])
+
+    @available_if(_wants_probability, "when probability=True")
+    def predict_log_proba(self, X: Data) -> Floats:
+        """Return the logarithm of `predict_proba`."""
+        return np.log(self.predict_proba(X))
+
+    def _by_function(self) -> Any:
+        from scipy.sparse import csr_matrix
+
+        ends, pairs = self._support_layout()
+        coef = self._dense_dual_coef(pairs.shape[1], int(ends[-1]))
+        lines, columns = coef.nonzero()
+        owners = pairs[ends.searchsorted(columns, "right"), lines]
+        shape = (len(self.intercept_), coef.shape[1])
+        return csr_matrix((coef[lines, columns], (owners, columns)), shape=shape)

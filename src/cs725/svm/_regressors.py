@@ -1,0 +1,178 @@
+"""Kernel support vector regression."""
+
+import math
+from typing import Any, Self
+
+import numpy as np
+
+from cs725._base.scalars import check_real
+from cs725._base.supervised import Regressor
+from cs725._base.targets import check_targets, check_weights
+from cs725._base.types import Data, Floats, Indices
+from cs725._core.smo.smo_batch import Batch
+from cs725.svm._docs import with_shared_docs
+from cs725.svm._kernel_svm import KernelSVM, weighted_bounds
+
+
+class _KernelRegressor(Regressor, KernelSVM):
+    def _problem(self, rows: Indices, y: Floats, weights: Floats, start: Floats) -> Batch:
+        """The dual problem on these rows, whose targets and weights are given."""
+        raise NotImplementedError
+
+    def fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
+        """Fit to samples `X` and targets `y`. Rows of weight zero are left out."""
+        points = self._read_training_data(X)
+        n = points.shape[0]
+        y, weights = check_targets(y, n), check_weights(sample_weight, n)
+        rows = weights.nonzero()[0]
+        # The intercept absorbs a shift of y, and the gradients are more accurate without it.
+        centre = y[rows].min() / 2 + y[rows].max() / 2
+        problem = self._problem(rows, y[rows] - centre, weights[rows], self._start(rows, n))
+        self._fit_one_problem(points, problem)
+        self.intercept_ = self.intercept_ + centre
+        return self
+
+    def predict(self, X: Data) -> Floats:
+        """Return f(x) for each sample."""
+        return self._decision(X)
+
+
+@with_shared_docs
+class SVR(_KernelRegressor):
+    """Support vector regression.
+
+    With f(x) = w.phi(x) + b and weights s, minimises
+    ``|w|^2 / 2 + C sum_i s_i max(0, |y_i - f(x_i)| - epsilon)``.
+
+    Parameters
+    ----------
+    C : float, default=1.0
+        Multiplies the summed loss. With ``inf``, every residual must be within epsilon.
+    epsilon : float, default=0.1
+        Residuals up to this size cost nothing.
+    {kernel}
+    {solver}
+
+    Attributes
+    ----------
+    {fitted}
+
+    Examples
+    --------
+    >>> from cs725.svm import SVR
+    >>> model = SVR(kernel="linear", C=10, epsilon=0.5).fit([[0], [1], [2]], [0, 2, 4])
+    >>> model.coef_, model.intercept_
+    (array([[1.5]]), array([0.5]))
+    """
+
+    def __init__(
+        self,
+        *,
+        kernel: Any = "rbf",
+        degree: int = 3,
+        gamma: float | str = "scale",
+        coef0: float = 0.0,
+        tol: float = 1e-3,
+        C: float = 1.0,
+        epsilon: float = 0.1,
+        shrinking: bool = True,
+        cache_size: float = 200,
+        verbose: bool | int = False,
+        max_iter: int = -1,
+        n_jobs: int | None = None,
+        warm_start: bool = False,
+    ) -> None:
+        self.kernel = kernel
+        self.degree = degree
+        self.gamma = gamma
+        self.coef0 = coef0
+        self.tol = tol
+        self.C = C
+        self.epsilon = epsilon
+        self.shrinking = shrinking
+        self.cache_size = cache_size
+        self.verbose = verbose
+        self.max_iter = max_iter
+        self.n_jobs = n_jobs
+        self.warm_start = warm_start
+
+    def _problem(self, rows: Indices, y: Floats, weights: Floats, start: Floats) -> Batch:
+        bounds = weighted_bounds(check_real(self.C, "C", above=0, at_most=math.inf), weights)
+        epsilon = check_real(self.epsilon, "epsilon", at_least=0)
+        sizes = np.array([[len(rows)]])
+        return Batch(rows, -y, -bounds, bounds, start, sizes, np.zeros((1, 1)), epsilon)
+
+
+@with_shared_docs
+class NuSVR(_KernelRegressor):
+    """Support vector regression that finds its own epsilon.
+
+    With f(x) = w.phi(x) + b and weights s, minimises
+    ``|w|^2 / 2 + C sum_i s_i (nu epsilon + max(0, |y_i - f(x_i)| - epsilon))`` over w, b and epsilon.
+
+    Parameters
+    ----------
+    nu : float, default=0.5
+        In (0, 1]: at most this share of the weight lies outside the tube, and at least this share
+        is on support vectors.
+    C : float, default=1.0
+        Multiplies the summed loss.
+    {kernel}
+    {solver}
+
+    Attributes
+    ----------
+    {fitted}
+
+    Examples
+    --------
+    >>> from cs725.svm import NuSVR
+    >>> NuSVR(kernel="linear", C=10).fit([[0], [1], [2]], [0, 2, 4]).predict([[3]]).round(2)
+    array([6.])
+    """
+
+    def __init__(
+        self,
+        *,
+        nu: float = 0.5,
+        C: float = 1.0,
+        kernel: Any = "rbf",
+        degree: int = 3,
+        gamma: float | str = "scale",
+        coef0: float = 0.0,
+        shrinking: bool = True,
+        tol: float = 1e-3,
+        cache_size: float = 200,
+        verbose: bool | int = False,
+        max_iter: int = -1,
+        n_jobs: int | None = None,
+        warm_start: bool = False,
+    ) -> None:
+        self.nu = nu
+        self.C = C
+        self.kernel = kernel
+        self.degree = degree
+        self.gamma = gamma
+        self.coef0 = coef0
+        self.shrinking = shrinking
+        self.tol = tol
+        self.cache_size = cache_size
+        self.verbose = verbose
+        self.max_iter = max_iter
+        self.n_jobs = n_jobs
+        self.warm_start = warm_start
+
+    def _problem(self, rows: Indices, y: Floats, weights: Floats, start: Floats) -> Batch:
+        bounds = weighted_bounds(check_real(self.C, "C", above=0), weights)
+        mass = check_real(self.nu, "nu", above=0, at_most=1) * bounds.sum() / 2
+        # Each row has a variable for lying above the tube, and one for lying below it.
+        zeros = np.zeros(len(rows))
+        return Batch(
+            np.tile(rows, 2),
+            np.tile(-y, 2),
+            np.concatenate([zeros, -bounds]),
+            np.concatenate([bounds, zeros]),
+            np.tile(start, 2),
+            np.full((1, 2), len(rows)),
+            np.array([[mass, -mass]]),
+        )

@@ -1,0 +1,105 @@
+"""Runs the SMO engine for a model, and turns what it returns into a convergence record."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from cs725._base.convergence import Convergence
+from cs725._base.types import Array, Floats, Indices
+from cs725._core.kernel.program import Program
+from cs725._core.runtime import Monitor
+from cs725._core.smo.smo_batch import Batch
+
+# The engine's statuses, then ours. A fit reports the largest among its problems.
+CONVERGED, ITERATION_LIMIT, STALLED, ROUNDING_LIMIT, NO_MARGIN = range(5)
+
+REMEDIES = {
+    ITERATION_LIMIT: "Increase max_iter or tol, or scale the features.",
+    STALLED: "It was no longer gaining. Scale the features, or lower C or gamma.",
+    ROUNDING_LIMIT: "Rounding errors are larger than tol. Scale the data, or increase tol.",
+    NO_MARGIN: "The margin is zero at this nu, so the classifier is arbitrary. Increase nu.",
+}
+
+
+@dataclass
+class Engine:
+    """A kernel on the training points, with the solver's settings."""
+
+    program: Program
+    diagonal: Floats
+    definite: bool
+    tol: float
+    max_steps: int
+    shrinking: bool
+    cache_bytes: float
+    n_threads: int
+    monitor: Monitor
+
+    def solve(self, batch: Batch, tol: float | None = None, max_steps: int | None = None) -> Batch:
+        batch.solve(
+            self.program,
+            self.diagonal,
+            self.tol if tol is None else tol,
+            self.max_steps if max_steps is None else max_steps,
+            self.shrinking,
+            self.cache_bytes,
+            self.n_threads,
+            self.monitor,
+        )
+        if not np.isfinite(batch.violation + batch.dual).all():
+            raise ValueError(
+                "The solver's sums overflow. Scale the data, or lower C or the weights."
+            )
+        return batch
+
+
+@dataclass
+class Solution:
+    """A batch's machines: f(x) = sum of coef k(point, x), plus an intercept."""
+
+    coef: Floats  # these three by variable
+    bounded: Array
+    values: Floats  # f at the variable's point
+    intercepts: Floats  # these by problem
+    squared_norms: Floats
+    n_steps: Indices
+    status: int
+    record: Convergence
+    scales: Floats  # from each problem's dual variables to `coef`
+
+    def summary(self) -> "Solution":
+        """Without the arrays by variable, so that finished batches hold little memory."""
+        none = np.empty(0)
+        return replace(self, coef=none, bounded=none, values=none)
+
+
+def each_variable(batch: Batch, by_problem: Array) -> Array:
+    return by_problem if len(by_problem) == 1 else by_problem.repeat(batch.group_sizes.sum(axis=1))
+
+
+def read_solution(batch: Batch, engine: Engine) -> Solution:
+    """The machines of a solved batch. With two groups, the intercept lies between their levels."""
+    intercepts = batch.levels.sum(axis=1) / -batch.levels.shape[1]
+    status, gap = int(batch.status.max()), float(batch.gap.sum())
+    u, dual = batch.u, float(batch.dual.sum())
+    # The gap is infinite only without bounds on u, when some constraint is violated within tol.
+    bounded_gap = gap < np.inf
+    record = Convergence(
+        converged=status == CONVERGED,
+        n_iter=int(batch.n_steps.sum()),
+        objective=dual + gap if bounded_gap else float(batch.squared_norm.sum() / 2),
+        history=batch.history.sum(axis=0),
+        residual=float(batch.violation.max()),
+        gap=gap if engine.definite and bounded_gap else None,
+    )
+    return Solution(
+        coef=u,
+        bounded=(u != 0) & ((u == batch.upper) | (u == batch.lower)),
+        values=batch.gradient - batch.linear + each_variable(batch, intercepts),
+        intercepts=intercepts,
+        squared_norms=batch.squared_norm,
+        n_steps=batch.n_steps,
+        status=status,
+        record=record,
+        scales=np.ones(len(intercepts)),
+    )
