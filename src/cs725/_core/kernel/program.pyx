@@ -28,14 +28,14 @@ cdef extern from "kernel/kernel_ops.h" nogil:
         SCATTER_WIDTH
 
     ctypedef struct kernel_ops:
-        void scaled_exp(double* values, Py_ssize_t n, double scale)
-        void gaussian(double* dots, Py_ssize_t n, double gamma, double norm, const double* norms)
-        void tanh(double* values, Py_ssize_t n)
-        double pair(Measure measure, const double* x, const double* z, Py_ssize_t depth)
+        void scaled_exp(double* values, Py_ssize_t n, double scale) nogil
+        void gaussian(double* dots, Py_ssize_t n, double gamma, double norm, const double* norms) nogil
+        void tanh(double* values, Py_ssize_t n) nogil
+        double pair(Measure measure, const double* x, const double* z, Py_ssize_t depth) nogil
         void scattered_dots(
             const double* values, const int32_t* columns, Py_ssize_t n_values,
             const double* scattered, double* out,
-        )
+        ) nogil
 
     const kernel_ops* kernel_ops_for(int level)
 

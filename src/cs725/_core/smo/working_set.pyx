@@ -19,11 +19,11 @@ cdef extern from "smo/smo_ops.h" nogil:
         void update(
             double* g, double a, const double* row_a, double b, const double* row_b,
             const double* up, const double* down, Py_ssize_t n, Extremes* out,
-        )
+        ) nogil
         Py_ssize_t partner(
             const double* g, const double* down, const double* diagonal, const double* row,
             Py_ssize_t n, double least_up, double own_diagonal, double least_curvature,
-        )
+        ) nogil
 
     const smo_ops* smo_ops_for(int level)
 

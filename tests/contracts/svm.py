@@ -1,0 +1,21 @@
+from cs725.svm import SVC, SVR, NuSVC, NuSVR, OneClassSVM
+
+# Weights equal repeated rows only for a fixed gamma, and only as closely as tol allows.
+EXACT = {"gamma": 0.2, "tol": 1e-10}
+
+INSTANCES = {
+    "SVC": [SVC(**EXACT), SVC(kernel="precomputed", tol=1e-10)],
+    "NuSVC": [NuSVC(nu=0.3, **EXACT)],
+    "SVR": [SVR(**EXACT)],
+    "NuSVR": [NuSVR(**EXACT)],
+    "OneClassSVM": [OneClassSVM(**EXACT)],
+}
+
+ON_THE_BOUNDARY = "free support vectors lie on the boundary, so tol decides their predicted side"
+EXPECTED_FAILURES = {
+    "NuSVC": {"check_class_weight_classifiers": "weights of 1000 and 0.0001 make nu infeasible"},
+    "OneClassSVM": {
+        "check_sample_weight_equivalence_on_dense_data": ON_THE_BOUNDARY,
+        "check_sample_weight_equivalence_on_sparse_data": ON_THE_BOUNDARY,
+    },
+}
