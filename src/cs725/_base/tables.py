@@ -57,10 +57,10 @@ def read_table(
         if is_categorical[j]:
             codes, distinct = _factorize(column, label)
             categories.append(sorted_categories(distinct))
-            values[:, j] = _recode(codes, distinct, categories[-1], np.nan)
+            values[:, j] = recode(codes, distinct, categories[-1], np.nan)
         else:
             categories.append(None)
-            values[:, j] = _as_numbers(column, label, f" List it in {argument}.")
+            values[:, j] = as_numbers(column, label, f" List it in {argument}.")
     return Table(values, categories)
 
 
@@ -78,9 +78,9 @@ def encode_table(X: Data, categories: Categories, *, unseen: float = np.nan) -> 
     values = np.empty((len(columns[0]), len(columns)), order="F")
     for j, (column, label) in enumerate(zip(columns, _labels(X, columns), strict=True)):
         if categories[j] is None:
-            values[:, j] = _as_numbers(column, label, " It was numeric in fit.")
+            values[:, j] = as_numbers(column, label, " It was numeric in fit.")
         else:
-            values[:, j] = _recode(*_factorize(column, label), categories[j], unseen)
+            values[:, j] = recode(*_factorize(column, label), categories[j], unseen)
     return values
 
 
@@ -172,14 +172,18 @@ def column_positions(
 
 
 def sorted_categories(distinct: Any) -> Array:
-    """Distinct values in order, as a numeric or bool array where they allow it."""
+    """`category_array` in sorted order. Values that do not compare are ordered by type."""
     if isinstance(distinct, np.ndarray) and distinct.dtype.kind in "biuf":
         return np.sort(distinct)
-    values = [v.item() if isinstance(v, np.generic) else v for v in distinct]
     try:
-        values.sort()
+        return category_array(sorted(distinct))
     except TypeError:
-        values.sort(key=lambda value: (type(value).__name__, repr(value)))
+        return category_array(sorted(distinct, key=lambda v: (type(v).__name__, repr(v))))
+
+
+def category_array(distinct: Any) -> Array:
+    """Distinct values as a 1-D array, numeric or bool where they allow it."""
+    values = [v.item() if isinstance(v, np.generic) else v for v in distinct]
     if all(isinstance(value, int | float) for value in values):
         numeric = np.array(values)
         if numeric.tolist() == values:  # False if a float rounded a large integer
@@ -261,7 +265,8 @@ def _is_categorical(column: Any) -> bool:
     return _kind(column) in "bOSUT"
 
 
-def _as_numbers(column: Any, label: str, remedy: str) -> Floats:
+def as_numbers(column: Any, label: str, remedy: str = "") -> Floats:
+    """One of `split_columns` as float64, with NaN for a missing value."""
     kind = _kind(column)
     _refuse_dtype(kind, label)
     if kind not in "biuf":
@@ -314,7 +319,8 @@ def _factorize_objects(values: list[Any]) -> tuple[Indices, list[Any]]:
     return np.fromiter(map(code_of.get, values), np.intp, len(values)), distinct
 
 
-def _recode(codes: Indices, distinct: Any, categories: Any, unseen: float) -> Floats:
+def recode(codes: Indices, distinct: Any, categories: Any, unseen: float = np.nan) -> Floats:
+    """Turn positions in `distinct`, or -1 for a gap, into positions in `categories`, or NaN."""
     position = {value: i for i, value in enumerate(categories.tolist())}
     values = distinct.tolist() if isinstance(distinct, np.ndarray) else distinct
     # The last entry serves the code -1.

@@ -11,7 +11,10 @@ import numpy as np
 cdef bint factorise(
     const double* covariance, Py_ssize_t d, double least_pivot, double* upper, double* out
 ) noexcept nogil:
-    """With covariance = R'R and R upper triangular, fill `upper` with R and `out` with 1 / R."""
+    """With covariance = R'R and R upper triangular, fill `upper` with R and `out` with 1 / R.
+
+    `out` must start as zeros.
+    """
     cdef Py_ssize_t i, j, m
     cdef double scale
     cdef double* row

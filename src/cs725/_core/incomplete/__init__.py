@@ -1,0 +1,1 @@
+"""The missing entries of Gaussian rows, given the observed ones."""

@@ -1,0 +1,132 @@
+"""A Gaussian or a Student t with given parameters, on rows that may have gaps."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from cs725._base.config import thread_count
+from cs725._base.types import Floats, Indices
+from cs725._core.gaussian import Gaussians, SingularCovarianceError, precision_factors
+from cs725.distributions._estimates import DegenerateError
+from cs725.distributions._imputation import Guess
+from cs725.distributions._incomplete import Conditioned, IncompleteRows, half_distances
+from cs725.distributions._special import log_rising
+
+Rows = Floats | IncompleteRows
+
+
+@dataclass(frozen=True, eq=False)
+class Bell:
+    """`scale` is a matrix or its diagonal, and is the covariance if `dof` is infinite.
+
+    With a vector `dof` the columns are independent. With one finite `dof` they are not, even if
+    `scale` is diagonal: they share one unknown variance.
+    """
+
+    mean: Floats
+    scale: Floats
+    dof: Any
+    factor: Floats
+
+    @classmethod
+    def of(cls, mean: Floats, scale: Floats, dof: Any = np.inf) -> "Bell":
+        factors, singular = precision_factors(scale[None], "full" if scale.ndim == 2 else "diag")
+        if singular[0]:
+            raise _singular(scale)
+        return cls(mean, scale, dof, factors[0])
+
+    @property
+    def kind(self) -> str:
+        return "full" if self.scale.ndim == 2 else "diag"
+
+    @property
+    def is_gaussian(self) -> bool:
+        return np.ndim(self.dof) == 0 and self.dof == np.inf
+
+    def engine(self) -> Gaussians:
+        return Gaussians(self.mean[None], self.factor[None], self.kind)
+
+    def given(self, rows: Rows) -> Conditioned:
+        rows = rows if isinstance(rows, IncompleteRows) else IncompleteRows(rows)
+        try:
+            return Conditioned(rows, self.engine(), thread_count())
+        except SingularCovarianceError:
+            raise _singular(self.scale) from None
+
+    def log_density(self, rows: Rows) -> Floats:
+        if np.ndim(self.dof):
+            return self._log_density_by_column(rows.X if isinstance(rows, IncompleteRows) else rows)
+        if isinstance(rows, IncompleteRows):
+            given = self.given(rows)
+            heights, distances, width = given.log_normalizers, given.half_distances, rows.n_observed
+        else:
+            engine = self.engine()
+            heights, width = engine.log_normalizers, rows.shape[1]
+            distances = half_distances(engine, rows, thread_count())
+        if self.is_gaussian:
+            return heights - distances
+        return heights + _log_tail(self.dof, width, distances)
+
+    def _log_density_by_column(self, X: Floats) -> Floats:
+        with np.errstate(over="ignore"):
+            tails = _log_tail(self.dof, 1, np.square((X - self.mean) * self.factor) / 2)
+        return np.nansum(tails + np.log(self.factor / np.sqrt(2 * np.pi)), axis=1)
+
+    def guess(self, rows: IncompleteRows) -> Guess:
+        given = self.given(rows)
+        variances = given.variances()
+        if not self.is_gaussian:
+            dof, spread = self.dof, self.dof
+            if np.ndim(dof) == 0:
+                dof = dof + rows.n_observed[:, None]
+                spread = spread + 2 * given.half_distances[:, None]
+            with np.errstate(divide="ignore", invalid="ignore"):
+                variances = np.where(rows.missing, variances * spread / np.maximum(dof - 2, 0), 0)
+        return Guess(given.filled, variances)
+
+    def sample(self, n_samples: int, rng: Any) -> Floats:
+        draws = rng.standard_normal((n_samples, len(self.mean)))
+        if not self.is_gaussian:
+            squares = rng.chisquare(self.dof, (n_samples, np.size(self.dof)))
+            draws *= np.sqrt(self.dof / np.maximum(squares, 1e-300))
+        if self.kind == "diag":
+            return self.mean + draws / self.factor
+        return self.mean + draws @ np.linalg.cholesky(self.scale).T
+
+    def marginal(self, kept: Indices) -> "Bell":
+        scale = self.scale[np.ix_(kept, kept)] if self.kind == "full" else self.scale[kept]
+        return Bell.of(self.mean[kept], scale, self.dof[kept] if np.ndim(self.dof) else self.dof)
+
+    def conditional(self, known: Indices, values: Floats) -> "Bell":
+        """The density of the other columns."""
+        row = np.full((1, len(self.mean)), np.nan)
+        row[0, known] = values
+        rest, given = np.flatnonzero(np.isnan(row[0])), self.given(row)
+        if self.kind == "full":
+            scale = given.moments(None).scatter[0][np.ix_(rest, rest)]
+        else:
+            scale = self.scale[rest]
+        dof = self.dof[rest] if np.ndim(self.dof) else self.dof + len(known)
+        if np.ndim(dof) == 0 and not self.is_gaussian:
+            scale = scale * (self.dof + 2 * given.half_distances[0]) / dof
+        return Bell.of(given.filled[0, rest], scale, dof)
+
+
+def _log_tail(dof: Any, width: Any, half_distances: Floats) -> Floats:
+    """What a Student t has in place of a Gaussian's ``-half_distances``."""
+    a, b = dof / 2, width / 2
+    return log_rising(a, b) - b * np.log(a) - (a + b) * np.log1p(half_distances / a)
+
+
+def _singular(scale: Floats) -> DegenerateError:
+    constant = np.flatnonzero((scale.diagonal() if scale.ndim == 2 else scale) <= 1e-300)
+    cause = (
+        f"column {constant[0]} is constant, or has 1 sample"
+        if len(constant)
+        else "some columns are linear in the others, or there are too few rows"
+    )
+    return DegenerateError(
+        f"The covariance is singular: {cause}. Give the Gaussian a larger reg_covar, or a "
+        "NormalInverseWishart prior."
+    )

@@ -1,0 +1,127 @@
+"""The Bernoulli distribution."""
+
+from typing import Any
+
+import numpy as np
+
+from cs725._base.types import Array, Floats
+from cs725.distributions._counts import Counts, CountSums, LinearFamily, finite_log
+from cs725.distributions._dirichlet import (
+    Beta,
+    dirichlet_log_density,
+    proportions,
+    with_complement,
+)
+from cs725.distributions._estimates import WITHOUT_PRIOR, determined
+from cs725.distributions._imputation import Guess
+from cs725.distributions._inputs import per_column
+from cs725.distributions._multinomial import log_evidence
+from cs725.distributions._special import special
+
+
+class Bernoulli(LinearFamily):
+    """Zeros and ones, with an independent probability of 1 in each column. X may be sparse.
+
+    The Fisher information is over p.
+
+    Parameters
+    ----------
+    p : float or array-like of shape (n_features,), optional
+        The known probabilities.
+    prior : Beta, optional
+        The prior on each column's probability.
+    estimate : {"mle", "moments", "map", "mean", "median", "average"}, optional
+        The default is "mle" without a prior, and with one "average", the posterior predictive.
+
+    Attributes
+    ----------
+    p_ : ndarray of shape (n_features,)
+    posterior_ : Beta
+        Only with a prior.
+    log_evidence_ : float
+        The log marginal likelihood of the training rows. Only with a prior.
+
+    Examples
+    --------
+    >>> from cs725.distributions import Bernoulli, Beta
+    >>> coin = Bernoulli(prior=Beta(2, 3), estimate="map").fit([1, 1, 0, 1, 0])
+    >>> coin.p_
+    array([0.5])
+    >>> coin.posterior_
+    Beta(a=array([5.]), b=array([5.]))
+    """
+
+    _PARAMETERS = ("p",)
+    _PRIOR = Beta
+    _SUPPORT = "zeros and ones"
+
+    def __init__(self, p: Any = None, *, prior: Any = None, estimate: str | None = None) -> None:
+        self.p = p
+        self.prior = prior
+        self.estimate = estimate
+
+    def _known_p(self) -> Floats:
+        return per_column(self.p, "p", self.n_features_in_, "between 0 and 1")
+
+    def _pseudocounts(self) -> Floats:
+        return self.prior._as_prior(self.n_features_in_)
+
+    def _check_known(self) -> None:
+        if self.p is not None:
+            self._known_p()
+        if self.prior is not None:
+            self._pseudocounts()
+
+    def _supports(self, x: Floats) -> Array:
+        return (x == 0) | (x == 1)
+
+    def _infer(self, sums: CountSums) -> None:
+        prior, outcomes = self._pseudocounts(), _outcomes(sums)
+        self.posterior_ = Beta(*(prior + outcomes).T.copy())
+        self.log_evidence_ = log_evidence(prior, outcomes)
+
+    def _estimate(self, sums: CountSums, estimate: str, previous: Any) -> None:
+        if self.p is not None:
+            self.p_ = self._known_p()
+            return
+        pairs = _outcomes(sums) + (0 if estimate in WITHOUT_PRIOR else self._pseudocounts())
+        if estimate == "median":
+            p = special().betaincinv(*pairs.T, 0.5)
+        else:
+            p = proportions(pairs, estimate)[:, 0].copy()
+        if self.prior is not None and estimate not in WITHOUT_PRIOR:
+            # Rounding must not make impossible a 0 that the prior allows.
+            p = np.where(pairs[:, 1] > (estimate == "map"), np.minimum(p, 1 - 2**-53), p)
+        self.p_ = determined(
+            p,
+            getattr(previous, "p_", None),
+            "Column {column} has too few values to estimate p",
+            "Use a Beta prior with estimate='average'.",
+        )
+
+    def _is_linear(self) -> bool:
+        return True  # the predictive is the Bernoulli of the posterior mean
+
+    def _coefficients(self) -> tuple[Floats, Floats, Floats, Floats]:
+        never, always = (self.p_ == 0) * 1.0, (self.p_ == 1) * 1.0
+        log_zero = np.log1p(-self.p_ * (1 - always))
+        return finite_log(self.p_) - log_zero, log_zero, never - always, always
+
+    def _log_prior_density(self) -> float:
+        return float(dirichlet_log_density(with_complement(self.p_), self._pseudocounts()).sum())
+
+    def _sample(self, n_samples: int, rng: Any) -> Array:
+        return (rng.uniform(size=(n_samples, self.n_features_in_)) < self.p_).astype(np.int64)
+
+    def _guess(self, data: Counts) -> Guess:
+        return Guess(self.p_, self.p_ * (1 - self.p_))
+
+    def _information(self) -> list[Floats]:
+        return list(1 / (self.p_ * (1 - self.p_)).reshape(-1, 1, 1))
+
+
+def _outcomes(sums: CountSums) -> Floats:
+    """The weight of the ones and of the zeros in each column."""
+    zeros = sums.counts - sums.totals
+    # The two sums were taken in different orders, so a column of ones leaves a trace.
+    return np.column_stack([sums.totals, np.where(zeros > 2**-48 * sums.counts, zeros, 0.0)])

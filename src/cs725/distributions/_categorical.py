@@ -1,0 +1,296 @@
+"""The categorical distribution."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from cs725._base.scalars import check_choice, invalid
+from cs725._base.tables import (
+    Categories,
+    category_array,
+    decode_table,
+    encode_table,
+    is_missing,
+    read_table,
+    recode,
+    sorted_categories,
+)
+from cs725._base.types import Array, Data, Floats, Indices
+from cs725.distributions._dirichlet import Dirichlet, dirichlet_log_density, proportions
+from cs725.distributions._estimates import WITHOUT_PRIOR, DegenerateError, determined
+from cs725.distributions._family import Family
+from cs725.distributions._imputation import Guess
+from cs725.distributions._inputs import probabilities, total_weight
+from cs725.distributions._multinomial import VECTOR_ESTIMATES, log_evidence, simplex_information
+
+# Data is an array of codes: these two, then the categories in order.
+_MISSING, _UNSEEN, _FIRST = 0, 1, 2
+_WIDEST_DENSE_EMBEDDING = 256
+
+
+@dataclass(frozen=True, eq=False)
+class CategorySums:
+    """The weight of each category of each column. Adding them unites their categories."""
+
+    weight: float
+    categories: list[Array]
+    counts: list[Floats]
+
+    def __add__(self, other: "CategorySums") -> "CategorySums":
+        categories = list(map(_union, self.categories, other.categories))
+        counts = [np.zeros(len(found)) for found in categories]
+        for side in (self, other):
+            for total, united, found, count in zip(
+                counts, categories, side.categories, side.counts
+            ):
+                total[slice(None) if found is united else _positions(found, united)] += count
+        return CategorySums(self.weight + other.weight, categories, counts)
+
+
+class Categorical(Family):
+    """Values from a finite set, independently in each column: strings, numbers or any hashable.
+
+    None, NaN and ``pandas.NA`` are missing. The Fisher information is over each column's
+    probabilities but the last.
+
+    Parameters
+    ----------
+    p : array-like, optional
+        The known probabilities of the categories: one vector for all columns, or one for each.
+    categories : list, optional
+        The values that can occur, in order: one list for all columns, or one for each. By default
+        they are the sorted values in the training data. If `p` or the prior has K entries and the
+        data holds only integers below K, they are 0 to K - 1.
+    unseen : {"prior", "missing", "error"}, default="prior"
+        How to score any other value. "prior" treats it as a category with a count of 0, without
+        renormalising the others. It is thus impossible unless the prior has a single alpha and
+        `categories` is None. "missing" integrates it out.
+    prior : Dirichlet, optional
+        The prior on each column's probabilities.
+    estimate : {"mle", "moments", "map", "mean", "average"}, optional
+        The default is "mle" without a prior, and with one "average", the posterior predictive.
+
+    Attributes
+    ----------
+    categories_, p_ : list of ndarray
+        One array for each column.
+    posterior_ : list of Dirichlet
+        One for each column. Only with a prior.
+    log_evidence_ : float
+        The log marginal likelihood of the training rows. Only with a prior.
+
+    Examples
+    --------
+    >>> from cs725.distributions import Categorical, Dirichlet
+    >>> model = Categorical(prior=Dirichlet(1)).fit(["red", "red", None, "blue"])
+    >>> model.categories_, model.p_
+    ([array(['blue', 'red'], dtype=object)], [array([0.4, 0.6])])
+    """
+
+    _PARAMETERS = ("p",)
+    _PRIOR = Dirichlet
+    _ESTIMATES = VECTOR_ESTIMATES
+    _LAYOUT = (*Family._LAYOUT, "categories_")
+
+    categories_: list[Array]
+
+    def __init__(
+        self,
+        p: Any = None,
+        *,
+        categories: Any = None,
+        unseen: str = "prior",
+        prior: Any = None,
+        estimate: str | None = None,
+    ) -> None:
+        self.p = p
+        self.categories = categories
+        self.unseen = unseen
+        self.prior = prior
+        self.estimate = estimate
+
+    def _for_each_column(self, name: str) -> list[Any]:
+        value = getattr(self, name)
+        if not _is_list(value) or len(value) == 0:
+            raise invalid(name, "a list, or one list for each column", value)
+        if not _is_nested(value):
+            return [value] * self.n_features_in_
+        if len(value) != self.n_features_in_:
+            raise invalid(name, f"one list, or {self.n_features_in_}, one for each column", value)
+        return list(value)
+
+    def _known_p(self) -> list[Floats]:
+        return [probabilities(p, "p") for p in self._for_each_column("p")]
+
+    def _sizes(self) -> list[int | None]:
+        """The number of categories that `p` or the prior demands of each column."""
+        if self.p is not None:
+            return [len(p) for p in self._known_p()]
+        size = 1 if self.prior is None else len(self.prior._as_prior(None))
+        return [size if size > 1 else None] * self.n_features_in_
+
+    def _check_known(self) -> None:
+        check_choice(self.unseen, "unseen", ("prior", "missing", "error"))
+        self._sizes()
+        if self.categories is not None:
+            declared = map(_checked_categories, self._for_each_column("categories"))
+            self.categories_ = self._completed(list(declared))
+        elif "categories_" not in vars(self):
+            self.categories_ = [np.empty(0)] * self.n_features_in_
+
+    def _completed(self, categories: list[Array]) -> list[Array]:
+        completed = []
+        for j, (found, size) in enumerate(zip(categories, self._sizes())):
+            if size is None or size == len(found):
+                completed.append(found)
+            elif self.categories is None and set(found.tolist()) <= set(range(size)):
+                completed.append(np.arange(size))
+            else:
+                raise ValueError(
+                    f"Column {j} has {len(found)} categories, but p or the prior has {size} "
+                    f"entries. List {size} categories in categories=."
+                )
+        return completed
+
+    def _implied_width(self) -> int | None:
+        sized = isinstance(self.prior, Dirichlet) and np.size(self.prior.alpha) > 1
+        if self.p is None and not sized and (self.prior is None or self.categories is None):
+            return None
+        return max(len(value) if _is_nested(value) else 1 for value in (self.p, self.categories))
+
+    def _signature(self) -> Any:
+        declared = self.categories is not None and [found.tolist() for found in self.categories_]
+        return super()._signature(), declared
+
+    def _column_categories(self) -> Categories:
+        return self.categories_
+
+    def _read(self, X: Data, training: bool) -> Indices:
+        if training and self.categories is None:
+            values, found = read_table(X, "all")
+            self.categories_ = self._completed(list(map(_union, self.categories_, found)))
+            for column, own, united in zip(values.T, found, self.categories_):
+                if own is not united:
+                    column[:] = recode(np.nan_to_num(column, nan=-1).astype(np.intp), own, united)
+        else:
+            values = encode_table(X, self.categories_, unseen=_UNSEEN - _FIRST)
+        values += _FIRST
+        codes = np.fmax(values, _MISSING, out=values).astype(np.intp)
+        if self.unseen == "missing":
+            codes[codes == _UNSEEN] = _MISSING
+        elif (training or self.unseen == "error") and (codes == _UNSEEN).any():
+            row, column = np.argwhere(codes == _UNSEEN)[0]
+            raise ValueError(
+                f"Row {row} has an unseen category in categorical column {column}. List it in "
+                "categories=, or use unseen='missing'."
+            )
+        return codes
+
+    def _statistics(self, data: Indices, weights: Floats | None) -> CategorySums:
+        counts = [
+            np.bincount(codes, weights, _FIRST + len(found))[_FIRST:].astype(np.float64)
+            for codes, found in zip(data.T, self.categories_)
+        ]
+        return CategorySums(total_weight(data, weights), self.categories_, counts)
+
+    def _no_statistics(self) -> CategorySums:
+        categories = self._completed(self.categories_)
+        return CategorySums(0.0, categories, [np.zeros(len(found)) for found in categories])
+
+    def _update(self, sums: CategorySums) -> None:
+        if self.categories is None:
+            self.categories_ = sums.categories
+        sums += self._no_statistics()
+        self.categories_ = sums.categories
+        for j, found in enumerate(self.categories_):
+            if len(found) == 0:
+                raise DegenerateError(f"Column {j} has no values. Drop it, or give categories=.")
+        super()._update(sums)
+
+    def _infer(self, sums: CategorySums) -> None:
+        priors = [self.prior._as_prior(len(counts)) for counts in sums.counts]
+        self.posterior_ = [Dirichlet(alpha + counts) for alpha, counts in zip(priors, sums.counts)]
+        self.log_evidence_ = sum(map(log_evidence, priors, sums.counts))
+
+    def _estimate(self, sums: CategorySums, estimate: str, previous: Any) -> None:
+        self._unseen_p = np.zeros(self.n_features_in_)
+        if self.p is not None:
+            self.p_ = self._known_p()
+            return
+        self.p_ = []
+        alpha = np.zeros(1) if estimate in WITHOUT_PRIOR else self.prior._as_prior(None)
+        fallbacks = getattr(previous, "p_", [None] * self.n_features_in_)
+        for j, (counts, fallback) in enumerate(zip(sums.counts, fallbacks)):
+            problem = f"Column {j} has too few values to estimate p"
+            remedy = "Use a Dirichlet prior with estimate='average'."
+            p = determined(proportions(counts + alpha, estimate), fallback, problem, remedy)
+            self.p_.append(p)
+            pseudocount = alpha[0] - (estimate == "map")
+            if len(alpha) == 1 and pseudocount > 0 and self.categories is None and len(counts):
+                self._unseen_p[j] = pseudocount / (counts + pseudocount).sum()
+
+    def _log_density(self, data: Indices) -> Floats:
+        total = np.zeros(len(data))
+        with np.errstate(divide="ignore"):
+            for codes, p, unseen in zip(data.T, self.p_, self._unseen_p, strict=True):
+                total += np.log(np.concatenate([[1.0, unseen], p])).take(codes)
+        return total
+
+    def _log_prior_density(self) -> float:
+        return float(sum(dirichlet_log_density(p, self.prior._as_prior(len(p))) for p in self.p_))
+
+    def _sample(self, n_samples: int, rng: Any) -> Array:
+        codes = np.column_stack([rng.choice(len(p), n_samples, p=p) for p in self.p_])
+        return decode_table(codes, self.categories_)
+
+    def _gaps(self, data: Indices) -> Array:
+        return data == _MISSING
+
+    def _guess(self, data: Indices) -> Guess:
+        return Guess(probabilities=dict(enumerate(self.p_)))
+
+    def _embed(self, data: Indices) -> Any:
+        from scipy.sparse import csr_array
+
+        starts = np.cumsum([0, *map(len, self.categories_)])
+        rows, columns = np.nonzero(data >= _FIRST)
+        positions = rows, starts[columns] + data[rows, columns] - _FIRST
+        one_hot = csr_array((np.ones(len(rows)), positions), shape=(len(data), starts[-1]))
+        return one_hot.toarray() if starts[-1] <= _WIDEST_DENSE_EMBEDDING else one_hot
+
+    def _information(self) -> list[Floats]:
+        return list(map(simplex_information, self.p_))
+
+    def _n_parameters(self) -> int:
+        return 0 if self.p is not None else sum(len(found) - 1 for found in self.categories_)
+
+
+def _is_list(value: Any) -> bool:
+    return isinstance(value, list | tuple | range) or getattr(value, "ndim", 0) > 0
+
+
+def _is_nested(value: Any) -> bool:
+    return _is_list(value) and len(value) > 0 and all(map(_is_list, value))
+
+
+def _checked_categories(declared: Any) -> Array:
+    try:
+        usable = len(set(declared)) == len(declared) > 0 and not any(map(is_missing, declared))
+    except TypeError:
+        usable = False
+    if not usable:
+        raise invalid("categories", "made of distinct hashable values, none missing", declared)
+    return category_array(declared)
+
+
+def _union(first: Array, second: Any) -> Array:
+    if len(first) == 0:
+        return second
+    if first is second or set(second.tolist()) <= set(first.tolist()):
+        return first
+    return sorted_categories({*first.tolist(), *second.tolist()})
+
+
+def _positions(found: Array, categories: Array) -> Indices:
+    return recode(np.arange(len(found)), found, categories).astype(np.intp)

@@ -1,0 +1,158 @@
+"""Dense or sparse non-negative data whose log density is linear in it."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from cs725._base.arrays import check_matrix
+from cs725._base.sparse import is_sparse
+from cs725._base.types import Array, Checked, Data, Floats
+from cs725.distributions._family import Family
+from cs725.distributions._inputs import refuse_outside, total_weight
+
+
+@dataclass(frozen=True, eq=False)
+class Counts:
+    """Rows with 0 in place of any entry that is missing or outside the support."""
+
+    values: Checked
+    observed: Floats | None  # 1 or 0 for each entry, if any is missing
+    log_base: Floats  # the term of each row's log density that has no parameter
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.values.shape
+
+    def __getitem__(self, rows: Any) -> "Counts":
+        observed = None if self.observed is None else self.observed[rows]
+        return Counts(self.values[rows], observed, self.log_base[rows])
+
+    def affine(self, slopes: Floats, intercepts: Floats) -> Floats:
+        """Sums of ``x * slope + intercept`` over observed entries, for each row of `slopes`."""
+        with np.errstate(over="ignore"):
+            sums = self.values @ np.ascontiguousarray(slopes.T)
+        sums += intercepts.sum(axis=1) if self.observed is None else self.observed @ intercepts.T
+        return sums
+
+
+@dataclass(frozen=True, eq=False)
+class CountSums:
+    """Each column's observed weight and weighted total, and the sum of `Counts.log_base`."""
+
+    weight: float
+    counts: Floats
+    totals: Floats
+    log_base: float
+
+    def __add__(self, other: "CountSums") -> "CountSums":
+        return CountSums(
+            self.weight + other.weight,
+            self.counts + other.counts,
+            self.totals + other.totals,
+            self.log_base + other.log_base,
+        )
+
+
+def row_sums(values: Checked, function: Callable[[Floats, Any], Floats]) -> Floats:
+    """Sum ``function(x, column)``, which must be 0 at x = 0, along each row."""
+    if not is_sparse(values):
+        return function(values, slice(None)).sum(axis=1)
+    terms = function(values.data, values.indices).astype(np.float64, copy=False)
+    matrix = type(values)((terms, values.indices, values.indptr), shape=values.shape)
+    return matrix @ np.ones(values.shape[1])
+
+
+def finite_log(x: Floats) -> Floats:
+    """log x, with 0 at x = 0, where the caller decides what is impossible."""
+    return np.log(np.where(x > 0, x, 1.0))
+
+
+class LinearFamily(Family):
+    """A family whose sufficient statistic is x itself."""
+
+    _SUPPORT: str
+    _ALLOWS_NAN = True
+
+    def _supports(self, x: Floats) -> Array:
+        """Whether each entry is in the support, as 0 always is."""
+        return x >= 0
+
+    def _log_base(self, values: Checked) -> Floats:
+        return np.zeros(values.shape[0])
+
+    def _coefficients(self) -> tuple[Floats, Floats, Floats, Floats]:
+        """Slopes and intercepts of the log density, and of a sum that is positive if it is -inf."""
+        raise NotImplementedError
+
+    def _log_predictive(self, data: Counts) -> Floats:
+        """The log of the posterior predictive, without `Counts.log_base`."""
+        raise NotImplementedError
+
+    def _read(self, X: Data, training: bool) -> Counts:
+        X = check_matrix(X, sparse="csr", allow_nan=self._ALLOWS_NAN and not is_sparse(X))
+        entries, observed = X.data if is_sparse(X) else X, None
+        outside: Any = np.zeros(X.shape[0], bool)
+        if not (usable := self._supports(entries)).all():
+            if (gaps := np.isnan(entries)).any():
+                observed = (~gaps).astype(np.float64)
+            outside = row_sums(X, lambda x, _: ~usable & ~gaps) > 0
+            entries = np.where(usable, entries, 0.0)
+            X = type(X)((entries, X.indices, X.indptr), shape=X.shape) if is_sparse(X) else entries
+        log_base = np.where(outside, -np.inf, self._log_base(X))
+        if training:
+            refuse_outside(log_base == -np.inf, type(self).__name__, self._SUPPORT)
+        return Counts(X, observed, log_base)
+
+    def _statistics(self, data: Counts, weights: Floats | None) -> CountSums:
+        shares = np.ones(data.shape[0]) if weights is None else weights
+        return self._grouped_statistics([self], data, shares[:, None])[0]
+
+    def _grouped_statistics(
+        self, parts: Sequence[Self], data: Counts, shares: Floats
+    ) -> list[CountSums]:
+        weights = [total_weight(data, column) for column in shares.T]
+        with np.errstate(over="ignore"):
+            totals = np.ascontiguousarray(shares.T @ data.values)
+        if not np.isfinite(totals).all():
+            raise ValueError("The sums of the data overflow. Rescale X or its weights.")
+        if data.observed is None:
+            counts = np.outer(weights, np.ones(data.shape[1]))
+        else:
+            counts = shares.T @ data.observed
+        return list(map(CountSums, weights, counts, totals, (data.log_base @ shares).tolist()))
+
+    def _no_statistics(self) -> CountSums:
+        return CountSums(0.0, np.zeros(self.n_features_in_), np.zeros(self.n_features_in_), 0.0)
+
+    def _log_density(self, data: Counts) -> Floats:
+        return self._log_densities([self], data)[:, 0]
+
+    def _log_densities(self, parts: Sequence[Self], data: Counts) -> Floats:
+        if all(part._is_linear() for part in parts):
+            coefficients = zip(*(part._coefficients() for part in parts))
+            slopes, intercepts, *barrier = map(np.array, coefficients)
+            logs = data.affine(slopes, intercepts)
+            if barrier[0].any():
+                logs[data.affine(*barrier) > 0] = -np.inf
+        elif len(parts) == 1:
+            logs = parts[0]._log_predictive(data)[:, None]
+        else:
+            return super()._log_densities(parts, data)
+        logs += data.log_base[:, None]
+        return logs
+
+    def _is_linear(self) -> bool:
+        return not self._averages()
+
+    def _gaps(self, data: Counts) -> Array:
+        return np.zeros(data.shape, bool) if data.observed is None else data.observed == 0
+
+    def _embed(self, data: Counts) -> Checked:
+        if data.observed is None:
+            return data.values
+        return super()._embed(np.where(data.observed, data.values, np.nan))
+
+    def _n_parameters(self) -> int:
+        return 0 if self._known() else self.n_features_in_

@@ -1,0 +1,313 @@
+"""The Dirichlet and beta distributions, which are also the priors on probabilities."""
+
+from typing import Any
+
+import numpy as np
+
+from cs725._base.arrays import check_matrix
+from cs725._base.types import Array, Data, Floats
+from cs725.distributions._distribution import read_numbers, require_room_for_matrix
+from cs725.distributions._estimates import determined, ratio
+from cs725.distributions._family import Family, require_bounded
+from cs725.distributions._imputation import Guess
+from cs725.distributions._inputs import per_column, refuse_outside, tail_probabilities
+from cs725.distributions._newton import ascend
+from cs725.distributions._positive import PositiveSums
+from cs725.distributions._special import (
+    log_gap,
+    log_minus_digamma,
+    log_peak,
+    special,
+    sum_of_logs,
+    trigamma,
+    trigamma_excess,
+)
+
+_SUM_TOLERANCE = 1e-6
+_TINY = np.finfo(float).tiny
+
+
+class Dirichlet(Family):
+    """Rows of proportions that sum to 1, with a density proportional to ``prod x^(alpha-1)``.
+
+    It is also the conjugate prior of `Categorical` and `Multinomial`. It refuses NaN. The Fisher
+    information is over alpha.
+
+    Parameters
+    ----------
+    alpha : float or array-like of shape (n_features,), optional
+        Known positive concentrations. One number stands for all of them.
+    estimate : {"mle", "moments"}, optional
+        Maximum likelihood, the default, or matching the means and the sum of the variances.
+
+    Attributes
+    ----------
+    alpha_ : ndarray of shape (n_features,)
+    convergence_ : Convergence
+        Of Newton's method on the mean log likelihood, if it was needed.
+
+    Examples
+    --------
+    >>> from cs725.distributions import Dirichlet
+    >>> X = Dirichlet([1, 2, 3]).sample(10000, random_state=0)
+    >>> Dirichlet().fit(X).alpha_.round()
+    array([1., 2., 3.])
+    """
+
+    _PARAMETERS = ("alpha",)
+    _FLAT_IS_COLUMN = False
+
+    def __init__(self, alpha: Any = None, *, estimate: str | None = None) -> None:
+        self.alpha = alpha
+        self.estimate = estimate
+
+    def credible_interval(self, level: float = 0.95) -> tuple[Floats, Floats]:
+        """Return the lower and upper ends of each proportion's own equal-tailed interval."""
+        if not self.__sklearn_is_fitted__() and np.shape(self.alpha) == (1,):
+            return np.ones(1), np.ones(1)  # the posterior of a column with one category
+        alpha = self._ready().alpha_
+        return _beta_interval(alpha, alpha.sum() - alpha, level)
+
+    def _check_known(self) -> None:
+        if self.n_features_in_ < 2:
+            raise ValueError(
+                "A Dirichlet needs at least 2 columns, but has 1 feature(s). Give alpha as a "
+                "vector, or use Beta for a single proportion."
+            )
+        if self.alpha is not None:
+            self._as_prior(self.n_features_in_)
+
+    def _read(self, X: Data, training: bool) -> Floats:
+        X = check_matrix(X)
+        totals = X.sum(axis=1, keepdims=True)
+        sums_to_one = np.abs(totals - 1) <= _SUM_TOLERANCE
+        if training:
+            outside = ~(sums_to_one & (X > 0)).all(axis=1)
+            refuse_outside(outside, "Dirichlet", "positive proportions that sum to 1 in each row")
+        return np.where(sums_to_one, X / np.where(sums_to_one, totals, 1), -1.0)
+
+    def _statistics(self, data: Floats, weights: Floats | None) -> PositiveSums:
+        return PositiveSums.of(data, weights)
+
+    def _no_statistics(self) -> PositiveSums:
+        return PositiveSums.of(np.empty((0, self.n_features_in_)), None)
+
+    def _estimate(self, sums: PositiveSums, estimate: str, previous: Any) -> None:
+        if self.alpha is not None:
+            self.alpha_ = self._as_prior(self.n_features_in_)
+            return
+        known = np.full((1, self.n_features_in_), np.nan)
+        self.alpha_ = determined(
+            _concentrations(self, sums, known, estimate)[0],
+            getattr(previous, "alpha_", None),
+            "A Dirichlet cannot be fitted to rows that are all the same",
+            "Give more rows, or a known alpha.",
+        )
+
+    def _log_density(self, data: Floats) -> Floats:
+        return dirichlet_log_density(data, self.alpha_)
+
+    def _sample(self, n_samples: int, rng: Any) -> Array:
+        return draw_proportions(self.alpha_, n_samples, rng)
+
+    def _guess(self, data: Floats) -> Guess:
+        return Guess()
+
+    def _information(self) -> list[Floats]:
+        require_room_for_matrix(self.n_features_in_)
+        return [_dirichlet_information(self.alpha_)]
+
+    def _n_parameters(self) -> int:
+        return self.n_features_in_ if self.alpha is None else 0
+
+    def _as_prior(self, size: int | None) -> Floats:
+        self._require_known()
+        return per_column(self.alpha, "alpha", size)
+
+    def _require_mode(self) -> None:
+        require_bounded(np.min(self.alpha), "alpha")
+
+
+class Beta(Family):
+    """Numbers between 0 and 1, with a density proportional to ``x^(a-1) (1-x)^(b-1)``.
+
+    Each column has its own parameters. It is also the conjugate prior of `Bernoulli`. The Fisher
+    information is over (a, b), column by column.
+
+    Parameters
+    ----------
+    a, b : float or array-like of shape (n_features,), optional
+        Known positive values. The mean is ``a / (a + b)``.
+    estimate : {"mle", "moments"}, optional
+        Maximum likelihood, the default, or matching the mean and the variance.
+
+    Attributes
+    ----------
+    a_, b_ : ndarray of shape (n_features,)
+    convergence_ : Convergence
+        Of Newton's method on the mean log likelihood, if it was needed.
+
+    Examples
+    --------
+    >>> from cs725.distributions import Beta
+    >>> Beta(1, 1).credible_interval(0.9)
+    (array([0.05]), array([0.95]))
+    """
+
+    _PARAMETERS = ("a", "b")
+
+    def __init__(self, a: Any = None, b: Any = None, *, estimate: str | None = None) -> None:
+        self.a = a
+        self.b = b
+        self.estimate = estimate
+
+    def credible_interval(self, level: float = 0.95) -> tuple[Floats, Floats]:
+        """Return the lower and upper ends of each column's equal-tailed interval."""
+        ready = self._ready()
+        return _beta_interval(ready.a_, ready.b_, level)
+
+    def _known_pairs(self) -> Floats:
+        pairs = np.full((self.n_features_in_, 2), np.nan)
+        for name in self._known():
+            pairs[:, "ab".index(name)] = per_column(getattr(self, name), name, len(pairs))
+        return pairs
+
+    def _check_known(self) -> None:
+        self._known_pairs()
+
+    def _read(self, X: Data, training: bool) -> Floats:
+        X = read_numbers(X)
+        if training:
+            outside = ((X <= 0) | (X >= 1)).any(axis=1)
+            refuse_outside(outside, "Beta", "numbers strictly between 0 and 1")
+        return X
+
+    def _statistics(self, data: Floats, weights: Floats | None) -> PositiveSums:
+        pairs = with_complement(data).reshape(len(data), 2 * self.n_features_in_)
+        return PositiveSums.of(pairs, weights)
+
+    def _no_statistics(self) -> PositiveSums:
+        return self._statistics(np.empty((0, self.n_features_in_)), None)
+
+    def _estimate(self, sums: PositiveSums, estimate: str, previous: Any) -> None:
+        pairs = _concentrations(self, sums, self._known_pairs(), estimate)
+        problem = "Column {column} has too few distinct values to fit a Beta"
+        self.a_, self.b_ = (
+            determined(values, getattr(previous, name, None), problem, "Give a known a or b.")
+            for name, values in zip(("a_", "b_"), pairs.T.copy())
+        )
+
+    def _log_density(self, data: Floats) -> Floats:
+        terms = dirichlet_log_density(with_complement(data), np.column_stack([self.a_, self.b_]))
+        return sum_of_logs(np.where(np.isnan(data), 0.0, terms).T)
+
+    def _sample(self, n_samples: int, rng: Any) -> Array:
+        draws = rng.beta(self.a_, self.b_, (n_samples, self.n_features_in_))
+        return draws.clip(_TINY, np.nextafter(1, 0))
+
+    def _guess(self, data: Floats) -> Guess:
+        total = self.a_ + self.b_
+        return Guess(self.a_ / total, self.a_ * self.b_ / total**2 / (total + 1))
+
+    def _information(self) -> list[Floats]:
+        return [_dirichlet_information(pair) for pair in np.column_stack([self.a_, self.b_])]
+
+    def _n_parameters(self) -> int:
+        return (2 - len(self._known())) * self.n_features_in_
+
+    def _as_prior(self, n_features: int) -> Floats:
+        """The pair (a, b) of each column."""
+        self._require_known()
+        return np.column_stack([per_column(getattr(self, n), n, n_features) for n in "ab"])
+
+    def _require_mode(self) -> None:
+        require_bounded(min(np.min(self.a), np.min(self.b)), "a or b")
+
+
+def with_complement(x: Floats) -> Floats:
+    return np.stack([x, 1 - x], axis=-1)
+
+
+def dirichlet_log_density(x: Floats, alpha: Floats) -> Floats:
+    """The log density of proportions along the last axis, written without large terms."""
+    total = alpha.sum(axis=-1, keepdims=True)
+    inside = np.where(x > 0, x, 1.0)
+    terms = log_peak(alpha) - alpha * log_gap(inside, alpha / total) - np.log(inside)
+    at_zero = np.select([alpha < 1, alpha == 1], [np.inf, np.log(total)], -np.inf)
+    terms = np.select([x > 0, x == 0], [terms, at_zero], -np.inf)
+    return sum_of_logs(np.moveaxis(terms, -1, 0)) - log_peak(total[..., 0])
+
+
+def proportions(alpha: Floats, estimate: str) -> Floats:
+    """The mode, or else the mean, of Dirichlets along the last axis. NaN where there is none."""
+    weights = np.maximum(alpha - 1, 0) if estimate == "map" else alpha
+    return ratio(weights, weights.sum(axis=-1, keepdims=True))
+
+
+def draw_proportions(alpha: Floats, n_samples: int, rng: Any) -> Floats:
+    # In logarithms, since a draw from a gamma of small shape underflows.
+    size = (n_samples, len(alpha))
+    logs = np.log(rng.gamma(alpha + 1, size=size)) - rng.exponential(size=size) / alpha
+    return np.maximum(special().softmax(logs, axis=1), _TINY)
+
+
+def _beta_interval(a: Floats, b: Floats, level: float) -> tuple[Floats, Floats]:
+    below, above = tail_probabilities(level)
+    return special().betaincinv(a, b, below), special().betaincinv(a, b, above)
+
+
+def _dirichlet_information(alpha: Floats) -> Floats:
+    return np.diag(trigamma(alpha)) - trigamma(alpha.sum())
+
+
+def _concentrations(model: Any, sums: PositiveSums, known: Floats, estimate: str) -> Floats:
+    """Fill in the NaN of `known`, whose rows are Dirichlets, as far as the data allows."""
+    free = np.isnan(known[0])
+    if not free.any():
+        return known
+    means, variances, gaps = (values.reshape(known.shape) for values in sums.averages())
+    if free.all():
+        # The largest mean may be too near 1 for its complement, or its variance, to be accurate.
+        ordered = np.sort(means, axis=1)
+        rest = ordered[:, :-1]
+        spread = (rest * (1 - rest)).sum(axis=1) + ordered[:, -1] * rest.sum(axis=1)
+        variance = variances.sum(axis=1) if len(free) > 2 else 2 * _of_least(variances, means)
+        totals = np.maximum(ratio(spread, variance) - 1, 1e-15)
+    else:
+        totals = known[:, ~free].sum(axis=1) / means[:, ~free].sum(axis=1)
+    alpha = np.where(free, means * totals[:, None], known)
+    usable = np.isfinite(alpha).all(axis=1)
+    if estimate == "mle" and usable.any():
+        alpha[usable] = _likeliest(model, alpha[usable], free, means[usable], gaps[usable])
+    return alpha
+
+
+def _of_least(values: Floats, means: Floats) -> Floats:
+    return np.where(means[:, 0] < means[:, 1], values[:, 0], values[:, 1])
+
+
+def _likeliest(model: Any, start: Floats, free: Array, means: Floats, gaps: Floats) -> Floats:
+    def objective(alpha: Floats) -> Floats:
+        total = alpha.sum(axis=1, keepdims=True)
+        terms = log_peak(alpha) - alpha * (gaps + log_gap(means, alpha / total))
+        return terms.sum(axis=1) - log_peak(total[:, 0])
+
+    def newton(alpha: Floats) -> tuple[Floats, Floats]:
+        total = alpha.sum(axis=1, keepdims=True)
+        gradient = log_minus_digamma(alpha) - log_minus_digamma(total) - gaps
+        gradient = (gradient + np.log(means * total / alpha)) * free
+        # The Hessian is a diagonal plus a constant, so Sherman and Morrison invert it. Its
+        # pivot, 1 / trigamma(total) - sum 1 / trigamma(alpha), is written without cancellation.
+        inverse = free / trigamma(alpha)
+        deficits = np.where(free, alpha * trigamma_excess(alpha) * inverse, alpha)
+        pivot = deficits.sum(1, keepdims=True) - total * trigamma_excess(total) / trigamma(total)
+        shift = (gradient * inverse).sum(axis=1, keepdims=True) / pivot
+        return gradient, (gradient + shift) * inverse
+
+    # Rounding in the gradient grows with the concentration.
+    tol = 1e-18 + (1e-15 * start.sum(axis=1).max()) ** 2
+    start = np.where(free, np.maximum(start, 1e-3), start)
+    alpha, model.convergence_ = ascend(
+        objective, newton, start, model, "Use estimate='moments'.", tol
+    )
+    return alpha

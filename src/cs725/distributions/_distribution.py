@@ -1,0 +1,331 @@
+"""The protocol that every distribution follows."""
+
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+
+from cs725._base.arrays import check_matrix
+from cs725._base.estimator import Estimator
+from cs725._base.machine import require_memory
+from cs725._base.parameters import SETTINGS, parameter_defaults
+from cs725._base.scalars import check_bool, check_int, check_random_state, check_real
+from cs725._base.tables import Categories
+from cs725._base.targets import check_weights
+from cs725._base.types import Array, Data, Floats
+from cs725.distributions._estimates import DegenerateError
+from cs725.distributions._imputation import Guess, fill, mix
+from cs725.distributions._inputs import as_rows, weighted_rows
+from cs725.distributions._statistics import Statistics
+
+
+class Distribution(Estimator):
+    """Base of the distributions: densities over rows, fitted through statistics that add.
+
+    A parameter given to the constructor is known, and `fit` leaves it alone. One left as None is
+    estimated. Either way its value is in the attribute of the same name with a trailing ``_``.
+    A distribution whose parameters are all known scores and samples without a fit, and so does
+    one with a prior.
+
+    A 1-D X is one column. NaN is a missing value, and is integrated out. A value outside the
+    support is an error in `fit`, and has a log density of ``-inf``.
+
+    Examples
+    --------
+    >>> from cs725.distributions import Poisson
+    >>> model = Poisson()
+    >>> pooled = model.statistics([1, 2]) + model.statistics([3, 6])
+    >>> model.update(pooled).rate_
+    array([3.])
+    """
+
+    # Models built from distributions use the private methods below the public ones. There, `data`
+    # is what `_read` returns: it has a `shape`, gives up rows by indexing, and needs no more
+    # checks. `sums` is what `_statistics` returns: it adds, and has a total `weight`.
+
+    _LAYOUT: tuple[str, ...] = ("n_features_in_", "feature_names_in_")
+    _FLAT_IS_COLUMN = True
+
+    def fit(self, X: Data, sample_weight: Data = None) -> Self:
+        """Estimate the unknown parameters from the rows of X, and return this distribution."""
+        X, weights = weighted_rows(as_rows(X, self._FLAT_IS_COLUMN), sample_weight)
+        self._fit(self._prepare(X), weights)
+        return self
+
+    def partial_fit(self, X: Data, sample_weight: Data = None) -> Self:
+        """Add the rows of X to those seen so far, and return this distribution.
+
+        While the rows are too few to give a density, using it raises `DegenerateError`.
+        """
+        statistics = self.statistics(X, sample_weight)
+        if self.__sklearn_is_fitted__():
+            statistics = self.statistics_ + statistics
+        try:
+            return self.update(statistics)
+        except DegenerateError as error:
+            self._become(self._with_layout_of(statistics._layout))
+            self._sums, self._obstacle = statistics._sums, str(error)
+            return self
+
+    def statistics(self, X: Data, sample_weight: Data = None) -> Statistics:
+        """Return the sufficient statistics of the rows of X. This distribution does not change."""
+        X = as_rows(X, self._FLAT_IS_COLUMN)
+        X, weights = weighted_rows(X, sample_weight, allow_all_zero=True)
+        layout, data = self._read_more(X)
+        sums = layout._statistics(data, weights)
+        return Statistics(sums.weight, layout, sums)
+
+    def update(self, statistics: Statistics) -> Self:
+        """Fit to the rows that `statistics` sum up, in place of any others, and return this."""
+        if not isinstance(statistics, Statistics) or type(statistics._layout) is not type(self):
+            raise TypeError(f"update needs the result of {type(self).__name__}.statistics(X).")
+        fitted = self._with_layout_of(statistics._layout)
+        fitted._update(statistics._sums)
+        self._become(fitted)
+        return self
+
+    @property
+    def statistics_(self) -> Statistics:
+        """The sufficient statistics of the rows seen so far."""
+        self._require_fitted()
+        if "_sums" not in vars(self):
+            raise _NoStatistics(
+                "This distribution was fitted by EM, whose statistics do not add. "
+                "Call fit with all the rows."
+            )
+        return Statistics(self._sums.weight, self._spawn(), self._sums)
+
+    def score_samples(self, X: Data) -> Floats:
+        """Return the log density, or log probability, of each row of X."""
+        X = as_rows(X, self._FLAT_IS_COLUMN)
+        ready = self._ready(X)
+        return ready._log_density(ready._encode(X))
+
+    def score(self, X: Data, sample_weight: Data = None) -> float:
+        """Return the mean log density of the rows of X."""
+        scores = self.score_samples(X)
+        weights = check_weights(sample_weight, len(scores))
+        return float(np.average(scores[weights > 0], weights=weights[weights > 0]))
+
+    def sample(self, n_samples: int = 1, random_state: Any = None) -> Array:
+        """Return `n_samples` independent rows, as an array of shape (n_samples, n_features)."""
+        n_samples, ready = check_int(n_samples, "n_samples"), self._ready()
+        n_bytes = 24 * n_samples * ready.n_features_in_
+        require_memory(n_bytes, f"Drawing {n_samples} rows", "Draw fewer at a time.")
+        return ready._sample(n_samples, check_random_state(random_state))
+
+    def impute(self, X: Data, return_std: bool = False) -> Any:
+        """Return X as an array, with expected values in its gaps.
+
+        A missing category becomes the most probable one. With `return_std`, also return each
+        entry's standard deviation: 0 where it was observed, and NaN for a filled category.
+        """
+        X = as_rows(X, self._FLAT_IS_COLUMN)
+        ready = self._ready(X)
+        shares = np.ones((X.shape[0], 1))
+        return ready._impute_mixture([ready], X, ready._encode(X), shares, return_std)
+
+    def fisher_information(self) -> Floats:
+        """Return the Fisher information of one complete row, at the current parameters.
+
+        The matrix covers all the family's parameters, known or not, in the order that the class
+        documents.
+        """
+        return _block_diagonal(self._finite_information())
+
+    def cramer_rao_bound(self, n: float = 1) -> Floats:
+        """Return the least covariance that an unbiased estimator can have on `n` rows."""
+        n = check_real(n, "n", above=0)
+        return _block_diagonal([np.linalg.inv(block) / n for block in self._finite_information()])
+
+    # ---- what a family defines
+
+    def _lay_out(self, X: Data | None) -> None:
+        """Check the parameters against the width, and learn what else `_LAYOUT` names."""
+        raise NotImplementedError
+
+    def _read(self, X: Data, training: bool) -> Any:
+        """The data in a table of the right width. If `training`, refuse what is not supported."""
+        raise NotImplementedError
+
+    def _statistics(self, data: Any, weights: Floats | None) -> Any:
+        raise NotImplementedError
+
+    def _no_statistics(self) -> Any:
+        """The statistics of no rows."""
+        raise NotImplementedError
+
+    def _update(self, sums: Any) -> None:
+        """Set the fitted attributes as `estimate` says."""
+        raise NotImplementedError
+
+    def _maximize(self, sums: Any) -> Self:
+        """The M step: a new distribution at the mode. Where `sums` are silent it is like this."""
+        raise NotImplementedError
+
+    def _log_density(self, data: Any) -> Floats:
+        raise NotImplementedError
+
+    def _log_prior(self) -> float:
+        """The log density of the prior at the parameters, or 0 without a prior."""
+        raise NotImplementedError
+
+    def _sample(self, n_samples: int, rng: Any) -> Array:
+        raise NotImplementedError
+
+    def _guess(self, data: Any) -> Guess:
+        """What to expect in the gaps of the data."""
+        raise NotImplementedError
+
+    def _gaps(self, data: Any) -> Array:
+        return np.isnan(data)
+
+    def _information(self) -> list[Floats]:
+        """The blocks on the diagonal of the Fisher information."""
+        raise NotImplementedError
+
+    def _n_parameters(self) -> int:
+        """The number of free parameters that a fit estimates."""
+        raise NotImplementedError
+
+    def _implied_width(self) -> int | None:
+        """The number of columns that the parameters imply, or None if a fit is needed."""
+        raise NotImplementedError
+
+    # ---- what a family may improve on
+
+    def _fit(self, data: Any, weights: Floats | None) -> None:
+        self._update(self._statistics(data, weights))
+
+    def _require_additive(self, data: Any) -> None:
+        """Refuse data whose statistics depend on the parameters."""
+
+    def _signature(self) -> Any:
+        """What two distributions must share for their statistics to add."""
+        return type(self), self.n_features_in_, list(vars(self).get("feature_names_in_", ()))
+
+    def _column_categories(self) -> Categories:
+        return [None] * self.n_features_in_
+
+    def _log_densities(self, parts: Sequence[Self], data: Any) -> Floats:
+        """A column for each of `parts`, which were spawned from this distribution."""
+        return np.column_stack([part._log_density(data) for part in parts])
+
+    def _grouped_statistics(self, parts: Sequence[Self], data: Any, shares: Floats) -> list[Any]:
+        """The statistics of each of `parts`, weighted by its column of `shares`."""
+        columns = np.ascontiguousarray(shares.T)
+        return [part._statistics(data, weights) for part, weights in zip(parts, columns)]
+
+    def _embed(self, data: Any) -> Any:
+        """The rows as points without gaps, for clustering."""
+        gaps = np.isnan(data)
+        if not gaps.any():
+            return data
+        means = np.nansum(data, axis=0) / np.maximum(np.count_nonzero(~gaps, axis=0), 1)
+        return np.where(gaps, means, data)
+
+    # ---- shared by every family
+
+    def _prepare(self, X: Data) -> Any:
+        """Forget any fit, learn the layout of the training table X, and return its data."""
+        X = as_rows(X, self._FLAT_IS_COLUMN)
+        self._become(self._copy(()))
+        self._record_features(X, X.shape[1])
+        self._lay_out(X)
+        return self._read(X, training=True)
+
+    def _encode(self, X: Data, training: bool = False) -> Any:
+        """The data in a table that must match the training table."""
+        X = as_rows(X, self._FLAT_IS_COLUMN)
+        self._compare_names(X)
+        self._compare_width(X.shape[1])
+        return self._read(X, training)
+
+    def _read_more(self, X: Data) -> tuple[Self, Any]:
+        """A layout that covers X too, and data from X whose statistics add."""
+        layout = self._spawn()
+        if self.__sklearn_is_fitted__():
+            layout._lay_out(None)
+            data = layout._encode(X, training=True)
+        else:
+            data = layout._prepare(X)
+        layout._require_additive(data)
+        return layout, data
+
+    def _copy(self, attributes: tuple[str, ...]) -> Self:
+        copy, state = object.__new__(type(self)), vars(self)
+        names = (*parameter_defaults(type(self)), *SETTINGS, *attributes)
+        vars(copy).update({name: state[name] for name in names if name in state})
+        return copy
+
+    def _spawn(self) -> Self:
+        """A copy with the parameters and the layout, but no estimate."""
+        return self._copy(self._LAYOUT)
+
+    def _with_layout_of(self, other: Self) -> Self:
+        copy = self._copy(())
+        vars(copy).update({name: v for name, v in vars(other).items() if name in self._LAYOUT})
+        copy._lay_out(None)
+        if copy._signature() != other._signature():
+            raise ValueError("These statistics come from a distribution with other settings.")
+        return copy
+
+    def _become(self, other: Self) -> None:
+        """Take the fitted state of `other`. Attributes that callers have added stay."""
+        own = [name for name in vars(self) if name[-1] == "_"]
+        self._forget(*own, "_sums", "_obstacle")
+        vars(self).update(vars(other))
+
+    def _ready(self, X: Data | None = None) -> Self:
+        """This distribution if it is fitted, else the one that its parameters or prior give."""
+        if "_obstacle" in vars(self):
+            raise DegenerateError(self._obstacle)
+        width = None if self.__sklearn_is_fitted__() else self._implied_width()
+        if width is None:
+            self._require_fitted()
+            return self
+        ready = self._copy(())
+        ready._record_features(X, width if X is None else X.shape[1])
+        ready._lay_out(X)
+        ready._update(ready._no_statistics())
+        return ready
+
+    def _impute_mixture(
+        self, parts: Sequence[Self], X: Data, data: Any, shares: Floats, return_std: bool = False
+    ) -> Any:
+        """`impute` under a mixture of `parts`, given each row's posterior `shares`."""
+        return_std, gaps = check_bool(return_std, "return_std"), self._gaps(data)
+        guess = mix((part._guess(data) for part in parts), shares, gaps)
+        X = as_rows(X, self._FLAT_IS_COLUMN)
+        return fill(X, gaps, guess, self._column_categories(), return_std)
+
+    def _finite_information(self) -> list[Floats]:
+        with np.errstate(divide="ignore", over="ignore", invalid="ignore"):
+            blocks = self._ready()._information()
+        if not all(np.isfinite(block).all() for block in blocks):
+            raise DegenerateError(
+                "The Fisher information is infinite, since a parameter is on the edge of its "
+                "range. Fit with a prior and estimate='mean'."
+            )
+        return blocks
+
+
+class _NoStatistics(ValueError, AttributeError):
+    """Also an AttributeError, so that ``hasattr(model, "statistics_")`` is False."""
+
+
+def read_numbers(X: Data) -> Floats:
+    return check_matrix(X, allow_nan=True)
+
+
+def require_room_for_matrix(size: int) -> None:
+    require_memory(24 * size**2, f"A matrix over {size} parameters", "Use fewer columns.")
+
+
+def _block_diagonal(blocks: list[Floats]) -> Floats:
+    ends = np.cumsum([len(block) for block in blocks])
+    require_room_for_matrix(int(ends[-1]))
+    matrix = np.zeros((ends[-1], ends[-1]))
+    for block, end in zip(blocks, ends):
+        matrix[end - len(block) : end, end - len(block) : end] = block
+    return matrix

@@ -1,0 +1,44 @@
+"""The ways to turn statistics and a prior into parameters."""
+
+from typing import Any
+
+import numpy as np
+
+from cs725._base.scalars import check_choice
+from cs725._base.types import Array, Floats
+
+WITHOUT_PRIOR = ("mle", "moments")
+ESTIMATES = (*WITHOUT_PRIOR, "map", "mean", "median", "average")
+
+
+class DegenerateError(ValueError):
+    """The data and the prior do not determine a proper density."""
+
+
+def resolve_estimate(estimate: Any, prior: Any, choices: tuple[str, ...] = ESTIMATES) -> str:
+    """Check `estimate`, and replace None by the default."""
+    if check_choice(estimate, "estimate", (None, *choices)) is None:
+        return "mle" if prior is None else "average"
+    if prior is None and estimate not in WITHOUT_PRIOR:
+        raise ValueError(f"estimate={estimate!r} needs a prior. Give one, or use estimate='mle'.")
+    return str(estimate)
+
+
+def ratio(numerators: Any, denominators: Any) -> Floats:
+    """The quotients, with NaN for each that a denominator of 0 leaves undetermined."""
+    return numerators / np.where(denominators > 0, denominators, np.nan)
+
+
+def determined(values: Floats, fallback: Floats | None, problem: str, remedy: str) -> Floats:
+    """`values`, with `fallback` in place of NaN. Without one, NaN is an error."""
+    unknown = np.isnan(values)
+    if not unknown.any():
+        return values
+    if fallback is not None and fallback.shape == values.shape:
+        return np.where(unknown, fallback, values)
+    raise DegenerateError(f"{problem.format(column=int(unknown.argmax()))}. {remedy}")
+
+
+def require_columns(usable: Array, problem: str, remedy: str) -> None:
+    """Raise for the first column that is not `usable`."""
+    determined(np.where(usable, 0.0, np.nan), None, problem, remedy)

@@ -1,0 +1,102 @@
+"""Distributions with named parameters, and perhaps a conjugate prior on them."""
+
+from typing import Any, Self
+
+import numpy as np
+
+from cs725._base.scalars import invalid
+from cs725._base.types import Data
+from cs725.distributions._distribution import Distribution
+from cs725.distributions._estimates import ESTIMATES, WITHOUT_PRIOR, resolve_estimate
+
+
+class Family(Distribution):
+    """Holds the rules on known parameters, priors and estimates."""
+
+    _PARAMETERS: tuple[str, ...]  # the arguments that make a parameter known
+    _PRIOR: type | None = None
+    _ESTIMATES = ESTIMATES
+
+    prior: Any = None
+    estimate: Any
+
+    def _check_known(self) -> None:
+        """Check the known parameters and the prior's, against the number of columns."""
+        raise NotImplementedError
+
+    def _estimate(self, sums: Any, estimate: str, previous: Any) -> None:
+        """Set the parameters. Those that nothing determines come from `previous`, if it has any."""
+        raise NotImplementedError
+
+    def _infer(self, sums: Any) -> None:
+        """Set `posterior_` and `log_evidence_`."""
+        raise NotImplementedError
+
+    def _log_prior_density(self) -> float:
+        raise NotImplementedError
+
+    def _log_prior(self) -> float:
+        return 0.0 if self.prior is None else self._log_prior_density()
+
+    def _known(self) -> list[str]:
+        return [name for name in self._PARAMETERS if getattr(self, name) is not None]
+
+    def _chosen_estimate(self) -> str:
+        choices = self._ESTIMATES if self._PRIOR else WITHOUT_PRIOR
+        return resolve_estimate(self.estimate, self.prior, choices)
+
+    def _lay_out(self, X: Data | None) -> None:
+        if self.prior is not None:
+            assert self._PRIOR is not None
+            if not isinstance(self.prior, self._PRIOR):
+                raise invalid("prior", f"None or a {self._PRIOR.__name__}", self.prior)
+            if self._known():
+                raise ValueError(
+                    f"{self._known()[0]!r} is given as known, so it cannot have a prior too. "
+                    "Pass one or the other."
+                )
+        self._chosen_estimate()
+        self._check_known()
+
+    def _update(self, sums: Any) -> None:
+        if self.prior is not None:
+            self._infer(sums)
+        self._estimate(sums, self._chosen_estimate(), None)
+        self._sums = sums
+
+    def _maximize(self, sums: Any) -> Self:
+        new = self._spawn()
+        if self.prior is not None:
+            self.prior._require_mode()
+        new._estimate(sums, "mle" if self.prior is None else "map", self)
+        return new
+
+    def _averages(self) -> bool:
+        """Whether the density is the posterior predictive."""
+        return "posterior_" in vars(self) and self._chosen_estimate() == "average"
+
+    def _implied_width(self) -> int | None:
+        if self.prior is not None:
+            sized = isinstance(self.prior, self._PRIOR or ())
+            return self.prior._width_as_prior() if sized else 1
+        if len(self._known()) < len(self._PARAMETERS):
+            return None
+        return self._width_as_prior()
+
+    def _width_as_prior(self) -> int:
+        shapes = [np.shape(getattr(self, name)) for name in self._PARAMETERS]
+        return max(1, *(shape[0] if shape else 1 for shape in shapes))
+
+    def _require_known(self) -> None:
+        """A prior is copied by `clone`, which keeps only known parameters."""
+        if len(self._known()) < len(self._PARAMETERS):
+            arguments = ", ".join(self._PARAMETERS)
+            raise invalid("prior", f"given in full, as {type(self).__name__}({arguments})", self)
+
+
+def require_bounded(least: float, what: str) -> None:
+    if least < 1:
+        raise ValueError(
+            f"EM maximises the posterior, which has no maximum if the prior's {what} is below 1. "
+            "Raise it to at least 1."
+        )

@@ -1,0 +1,160 @@
+"""The gamma distribution, which is also the prior on a rate."""
+
+from typing import Any
+
+import numpy as np
+
+from cs725._base.types import Array, Data, Floats
+from cs725.distributions._distribution import read_numbers
+from cs725.distributions._estimates import determined, ratio
+from cs725.distributions._family import Family, require_bounded
+from cs725.distributions._imputation import Guess
+from cs725.distributions._inputs import per_column, refuse_outside, tail_probabilities
+from cs725.distributions._newton import ascend
+from cs725.distributions._positive import PositiveSums
+from cs725.distributions._special import (
+    log_gap,
+    log_minus_digamma,
+    log_peak,
+    special,
+    sum_of_logs,
+    trigamma,
+    trigamma_excess,
+)
+
+
+class Gamma(Family):
+    """Positive numbers, with the density ``rate^shape x^(shape-1) exp(-rate x) / gamma(shape)``.
+
+    Each column has its own parameters. It is also the conjugate prior of `Poisson` and
+    `Exponential`. The Fisher information is over (shape, rate), column by column.
+
+    Parameters
+    ----------
+    shape, rate : float or array-like of shape (n_features,), optional
+        Known positive values. The mean is ``shape / rate``.
+    estimate : {"mle", "moments"}, optional
+        Maximum likelihood, the default, or matching the mean and the variance.
+
+    Attributes
+    ----------
+    shape_, rate_ : ndarray of shape (n_features,)
+    convergence_ : Convergence
+        Of Newton's method on the mean log likelihood, if it was needed.
+
+    Examples
+    --------
+    >>> from cs725.distributions import Gamma
+    >>> x = Gamma(shape=3, rate=2).sample(10000, random_state=0)
+    >>> Gamma().fit(x).shape_.round()
+    array([3.])
+    """
+
+    _PARAMETERS = ("shape", "rate")
+
+    def __init__(self, shape: Any = None, rate: Any = None, *, estimate: str | None = None) -> None:
+        self.shape = shape
+        self.rate = rate
+        self.estimate = estimate
+
+    def credible_interval(self, level: float = 0.95) -> tuple[Floats, Floats]:
+        """Return the lower and upper ends of each column's equal-tailed interval."""
+        ready, (below, above) = self._ready(), tail_probabilities(level)
+        quantile = special().gammaincinv
+        return tuple(quantile(ready.shape_, tail) / ready.rate_ for tail in (below, above))
+
+    def _check_known(self) -> None:
+        for name in self._known():
+            per_column(getattr(self, name), name, self.n_features_in_)
+
+    def _read(self, X: Data, training: bool) -> Floats:
+        X = read_numbers(X)
+        if training:
+            refuse_outside((X <= 0).any(axis=1), "Gamma", "positive numbers")
+        return X
+
+    def _statistics(self, data: Floats, weights: Floats | None) -> PositiveSums:
+        return PositiveSums.of(data, weights)
+
+    def _no_statistics(self) -> PositiveSums:
+        return PositiveSums.of(np.empty((0, self.n_features_in_)), None)
+
+    def _estimate(self, sums: PositiveSums, estimate: str, previous: Any) -> None:
+        means, variances, gaps = sums.averages()
+        d = self.n_features_in_
+        rate = None if self.rate is None else per_column(self.rate, "rate", d)
+        if self.shape is not None:
+            shape = per_column(self.shape, "shape", d)
+        else:
+            shape = ratio(means, variances) * means if rate is None else rate * means
+            if estimate == "mle" and (usable := shape > 0).any():
+                scaled = None if rate is None else shape[usable]
+                shape[usable] = self._likeliest_shape(gaps[usable], scaled)
+        problem = "Column {column} has too few distinct values to fit a Gamma"
+        self.shape_, self.rate_ = (
+            determined(values, getattr(previous, name, None), problem, "Give a known shape.")
+            for name, values in {
+                "shape_": shape,
+                "rate_": shape / means if rate is None else rate,
+            }.items()
+        )
+
+    def _likeliest_shape(self, gaps: Floats, scaled_means: Floats | None) -> Floats:
+        """`scaled_means` is the mean times a known rate. Otherwise the rate is at its best."""
+        gaps = gaps[:, None]
+        if scaled_means is None:
+            start = (3 - gaps + np.sqrt((gaps - 3) ** 2 + 24 * gaps)) / (12 * gaps)
+        else:
+            start = scaled_means[:, None]
+
+        def objective(a: Floats) -> Floats:
+            misfit = 0.0 if scaled_means is None else log_gap(start, a)
+            return (log_peak(a) - a * (gaps + misfit))[:, 0]
+
+        def newton(a: Floats) -> tuple[Floats, Floats]:
+            gradient = log_minus_digamma(a) - gaps
+            if scaled_means is None:
+                return gradient, gradient / trigamma_excess(a)
+            gradient += np.log1p((start - a) / a) if start.min() > 1 else np.log(start / a)
+            return gradient, gradient / trigamma(a)
+
+        shape, self.convergence_ = ascend(objective, newton, start, self, "Use estimate='moments'.")
+        return shape[:, 0]
+
+    def _log_density(self, data: Floats) -> Floats:
+        terms = gamma_log_density(data, self.shape_, self.rate_)
+        return sum_of_logs(np.where(np.isnan(data), 0.0, terms).T)
+
+    def _sample(self, n_samples: int, rng: Any) -> Array:
+        draws = rng.gamma(self.shape_, 1 / self.rate_, (n_samples, self.n_features_in_))
+        return np.maximum(draws, np.finfo(float).tiny)
+
+    def _guess(self, data: Floats) -> Guess:
+        return Guess(self.shape_ / self.rate_, self.shape_ / self.rate_**2)
+
+    def _information(self) -> list[Floats]:
+        return [
+            np.array([[trigamma(a), -1 / b], [-1 / b, a / b**2]])
+            for a, b in zip(self.shape_, self.rate_)
+        ]
+
+    def _n_parameters(self) -> int:
+        return (2 - len(self._known())) * self.n_features_in_
+
+    def _as_prior(self, n_features: int) -> tuple[Floats, Floats]:
+        self._require_known()
+        return per_column(self.shape, "shape", n_features), per_column(
+            self.rate, "rate", n_features
+        )
+
+    def _require_mode(self) -> None:
+        require_bounded(np.min(self.shape), "shape")
+
+
+def gamma_log_density(x: Floats, shape: Floats, rate: Floats) -> Floats:
+    """The log density of each entry."""
+    inside = np.where(x > 0, x, 1.0)
+    with np.errstate(over="ignore", invalid="ignore"):
+        logs = log_peak(shape) - shape * log_gap(inside, shape / rate) - np.log(inside)
+    at_zero = np.select([shape < 1, shape == 1], [np.inf, np.log(rate)], -np.inf)
+    return np.select([(x > 0) & ~np.isnan(logs), x == 0], [logs, at_zero], -np.inf)

@@ -1,0 +1,415 @@
+"""The Gaussian distribution."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from cs725._base.arrays import check_matrix, check_shaped, require_finite
+from cs725._base.config import thread_count
+from cs725._base.em import Step, run_em
+from cs725._base.machine import require_memory
+from cs725._base.scalars import check_choice, check_int, check_real
+from cs725._base.tables import column_positions
+from cs725._base.types import Array, Data, Floats, Indices
+from cs725._core.gaussian import Gaussians, Moments, moments
+from cs725._core.matrix import all_finite
+from cs725.distributions._bell import Bell, Rows
+from cs725.distributions._distribution import require_room_for_matrix
+from cs725.distributions._estimates import WITHOUT_PRIOR, determined, ratio, require_columns
+from cs725.distributions._family import Family
+from cs725.distributions._imputation import Guess
+from cs725.distributions._incomplete import IncompleteRows, by_column, column_moments
+from cs725.distributions._inputs import per_column, total_weight
+from cs725.distributions._normal_inverse_wishart import (
+    Belief,
+    NormalInverseWishart,
+    check_covariance,
+)
+
+_EMPTY_COLUMN = "Column {column} has no values", "Drop it, or use a NormalInverseWishart prior."
+
+
+@dataclass(frozen=True, eq=False)
+class GaussianSums:
+    """`moments` has one group if it is "full", and else one of width 1 for each column."""
+
+    weight: float
+    moments: Moments
+
+    def __add__(self, other: "GaussianSums") -> "GaussianSums":
+        return GaussianSums(self.weight + other.weight, self.moments + other.moments)
+
+    def parts(self) -> tuple[Any, Floats, Floats]:
+        """The count, or each column's count, the mean and the centred sum of squares."""
+        found = self.moments
+        if found.kind == "full":
+            return found.counts[0], found.means[0], found.scatter[0]
+        return found.counts, found.means[:, 0], found.scatter[:, 0]
+
+
+class Gaussian(Family):
+    """The multivariate normal distribution.
+
+    NaN is integrated out. Under a full covariance `fit` then runs EM, a prior means MAP, and
+    `partial_fit` refuses NaN, since those statistics do not add.
+
+    The Fisher information is over the mean, then the covariance: its upper triangle row by row,
+    its diagonal, or its one variance. For "average" it is taken at the posterior mode.
+
+    Parameters
+    ----------
+    mean : float or array-like of shape (n_features,), optional
+        The known mean.
+    covariance : float or array-like of shape (n_features,) or (n_features, n_features), optional
+        The known covariance. A number or a vector stands for a diagonal matrix.
+    covariance_type : {"full", "diag", "spherical"}, default="full"
+        A matrix, a variance for each column, or one variance for all.
+    prior : NormalInverseWishart, optional
+        The prior on the mean and the covariance together.
+    estimate : {"mle", "moments", "map", "mean", "median", "average"}, optional
+        The default is "mle" without a prior, and with one "average": the posterior predictive,
+        which is a Student t. A covariance matrix of several columns has no median.
+    reg_covar : float or array-like of shape (n_features,), default=0
+        Added to the diagonal of an estimated covariance.
+    tol : float, default=1e-10
+        EM stops when the log likelihood plus the log prior, per row, changes by less.
+    max_iter : int, default=1000
+        The most iterations of EM.
+
+    Attributes
+    ----------
+    mean_ : ndarray of shape (n_features,)
+    covariance_ : ndarray of shape (n_features, n_features) or (n_features,), or float
+        For "average", the scale of the Student t. That of a spherical one is a vector.
+    dof_ : float or ndarray of shape (n_features,)
+        The degrees of freedom of the Student t, for each column if "diag". Else infinite.
+    posterior_ : NormalInverseWishart
+        Only with a prior, and without EM.
+    log_evidence_ : float
+        The log marginal likelihood of the training rows. Only with a prior, and without EM.
+    convergence_ : Convergence
+        Only after EM.
+
+    Examples
+    --------
+    >>> from cs725.distributions import Gaussian
+    >>> model = Gaussian(mean=[0, 0], covariance=[[4, 2], [2, 2]])
+    >>> given = model.conditional({0: 2.0})
+    >>> given.mean_.round(6), given.covariance_.round(6)
+    (array([1.]), array([[1.]]))
+    """
+
+    _PARAMETERS = ("mean", "covariance")
+    _PRIOR = NormalInverseWishart
+
+    def __init__(
+        self,
+        mean: Any = None,
+        covariance: Any = None,
+        *,
+        covariance_type: str = "full",
+        prior: Any = None,
+        estimate: str | None = None,
+        reg_covar: Any = 0.0,
+        tol: float = 1e-10,
+        max_iter: int = 1000,
+    ) -> None:
+        self.mean = mean
+        self.covariance = covariance
+        self.covariance_type = covariance_type
+        self.prior = prior
+        self.estimate = estimate
+        self.reg_covar = reg_covar
+        self.tol = tol
+        self.max_iter = max_iter
+
+    def marginal(self, columns: Any) -> "Gaussian":
+        """Return the distribution of these columns alone, given by position or name."""
+        ready = self._ready()
+        kept = ready._positions(columns)
+        if len(kept) == 0:
+            raise ValueError("A marginal needs at least one column.")
+        return ready._part(ready._bell().marginal(kept), kept)
+
+    def conditional(self, values: Mapping[Any, float]) -> "Gaussian":
+        """Return the distribution of the other columns, given ``{position or name: value}``."""
+        if not isinstance(values, Mapping):
+            raise TypeError("conditional takes a dict from positions or names to values.")
+        ready = self._ready()
+        known = ready._positions(list(values))
+        rest = np.setdiff1d(np.arange(ready.n_features_in_), known)
+        if len(rest) == 0:
+            raise ValueError("A conditional must leave at least one column unknown.")
+        given = check_shaped(list(values.values()), "values", known.shape)
+        return ready._part(ready._bell().conditional(known, given), rest)
+
+    def _positions(self, columns: Any) -> Indices:
+        names = vars(self).get("feature_names_in_")
+        positions = column_positions(columns, names, self.n_features_in_, "columns")
+        if len(set(positions)) < len(positions):
+            raise ValueError("A column is given twice.")
+        return positions
+
+    def _part(self, bell: Bell, columns: Indices) -> "Gaussian":
+        """A fitted distribution of some columns, whose parameters alone give the same density."""
+        kind, d = self.covariance_type, len(columns)
+        if bell.is_gaussian:
+            covariance = float(bell.scale[0]) if kind == "spherical" else bell.scale
+            part = Gaussian(bell.mean, covariance, covariance_type=kind)
+        else:
+            # A Student t is the prior predictive of this prior.
+            kappa, dof, scale = 1.0, bell.dof, bell.scale * bell.dof / 2
+            if kind == "spherical":
+                kappa, scale = scale.min() / (2 * scale - scale.min()), scale.min()
+            prior = NormalInverseWishart(bell.mean, kappa, dof + (d - 1) * (kind == "full"), scale)
+            part = Gaussian(covariance_type=kind, prior=prior)
+        part = part._ready()
+        if "feature_names_in_" in vars(self):
+            part.feature_names_in_ = self.feature_names_in_[columns]
+        return part
+
+    def _is_full(self) -> bool:
+        return self.covariance_type == "full"
+
+    def _belief(self) -> Belief:
+        return self.prior._resolve(self.n_features_in_, self.covariance_type)
+
+    def _known_covariance(self) -> Any:
+        d, kind = self.n_features_in_, self.covariance_type
+        return check_covariance(self.covariance, "covariance", d, kind)
+
+    def _ridge(self) -> Floats:
+        width = 1 if self.covariance_type == "spherical" else self.n_features_in_
+        return per_column(self.reg_covar, "reg_covar", width, "non-negative")
+
+    def _check_known(self) -> None:
+        d = self.n_features_in_
+        check_choice(self.covariance_type, "covariance_type", ("full", "diag", "spherical"))
+        check_real(self.tol, "tol", at_least=0)
+        check_int(self.max_iter, "max_iter", at_least=1)
+        self._ridge()
+        if self._is_full():
+            require_memory(48 * d * d, "A full covariance", "Use covariance_type='diag'.")
+            if self.estimate == "median" and d > 1:
+                raise ValueError(
+                    "A covariance matrix has no median. Use estimate='map' or 'mean', or "
+                    "covariance_type='diag'."
+                )
+        if self.mean is not None:
+            per_column(self.mean, "mean", d, "finite")
+        if self.covariance is not None:
+            self._known_covariance()
+        if self.prior is not None:
+            self._belief()
+
+    def _signature(self) -> Any:
+        return super()._signature(), self._is_full()
+
+    def _read(self, X: Data, training: bool) -> Rows:
+        X = check_matrix(X, scan=False)
+        if all_finite(X.ravel(), 1):
+            return X
+        require_finite(X, "X", allow_nan=True)
+        return IncompleteRows(X)
+
+    def _needs_em(self, data: Rows, weights: Floats | None = None) -> bool:
+        if not (self._is_full() and isinstance(data, IncompleteRows)):
+            return False
+        partial = (data.n_observed > 0) & (data.n_observed < data.shape[1])
+        return bool(partial.any() if weights is None else weights[partial].any())
+
+    def _require_additive(self, data: Rows) -> None:
+        if self._needs_em(data):
+            raise ValueError(
+                "X contains NaN, and under a full covariance the statistics of such rows do not "
+                "add. Call fit with all the rows, or use covariance_type='diag'."
+            )
+
+    def _statistics(self, data: Rows, weights: Floats | None) -> GaussianSums:
+        weight, n_threads = total_weight(data, weights), thread_count()
+        if not isinstance(data, IncompleteRows):
+            return self._sums_of(moments(data, self._engine_kind(), weights, n_threads=n_threads))
+        if not self._is_full():
+            return GaussianSums(weight, column_moments(data.X, weights, n_threads))
+        # A row with nothing in it would only slow EM down.
+        informative = (data.n_observed > 0) * (1.0 if weights is None else weights)
+        if not self._needs_em(data, weights):
+            found = moments(np.nan_to_num(data.X), "full", informative, n_threads=n_threads)
+            return GaussianSums(weight, found)
+        bell = self._bell() if "mean_" in vars(self) else _first_guess(data, weights)
+        return GaussianSums(weight, bell.given(data).moments(informative))
+
+    def _engine_kind(self) -> str:
+        return "full" if self._is_full() else "diag"
+
+    def _sums_of(self, found: Moments, group: int = 0) -> GaussianSums:
+        weight, one = float(found.counts[group]), slice(group, group + 1)
+        if not self._is_full():
+            return GaussianSums(weight, by_column(found, group))
+        own = Moments(found.counts[one], found.means[one], found.scatter[one], "full")
+        return GaussianSums(weight, own)
+
+    def _grouped_statistics(self, parts: Sequence[Self], data: Rows, shares: Floats) -> list[Any]:
+        if isinstance(data, IncompleteRows):
+            return super()._grouped_statistics(parts, data, shares)
+        found = moments(
+            data, self._engine_kind(), responsibilities=shares, n_threads=thread_count()
+        )
+        return [self._sums_of(found, group) for group in range(len(parts))]
+
+    def _no_statistics(self) -> GaussianSums:
+        return self._statistics(np.empty((0, self.n_features_in_)), None)
+
+    def _fit(self, data: Rows, weights: Floats | None) -> None:
+        if len(self._known()) == 2 and self._needs_em(data, weights):
+            self._estimate(self._no_statistics(), "mle", None)
+        elif self._needs_em(data, weights):
+            assert isinstance(data, IncompleteRows)
+            self._fit_by_em(data, np.ones(data.shape[0]) if weights is None else weights)
+        else:
+            super()._fit(data, weights)
+
+    def _fit_by_em(self, data: IncompleteRows, weights: Floats) -> None:
+        if self.estimate in ("mean", "median", "average"):
+            raise ValueError(
+                f"estimate={self.estimate!r} has no exact form for a full covariance with NaN. "
+                "Use estimate='map', or covariance_type='diag'."
+            )
+        weights = weights * (data.n_observed > 0)
+        rule = self._spawn()
+        if self.estimate in WITHOUT_PRIOR:
+            rule.prior = None
+        if rule.prior is None:
+            require_columns(weights @ ~data.missing > 0, *_EMPTY_COLUMN)
+
+        def step(current: Gaussian) -> Step[Gaussian]:
+            given = current._bell().given(data)
+            objective = np.einsum("i,i", weights, given.log_density) + current._log_prior()
+            sums = GaussianSums(weights.sum(), given.moments(weights))
+            return Step(objective / sums.weight, current._maximize(sums))
+
+        fit = run_em(
+            lambda _: rule._maximize(rule._statistics(data, weights)),
+            step,
+            name="Gaussian",
+            max_iter=self.max_iter,
+            tol=self.tol,
+        )
+        self._set(fit.parameters.mean_, fit.parameters.covariance_)
+        self.convergence_ = fit.convergence
+
+    def _infer(self, sums: GaussianSums) -> None:
+        prior = self._belief()
+        count, mean, scatter = sums.parts()
+        posterior = prior.updated(count, mean, scatter)
+        n_entries = np.broadcast_to(count, mean.shape).sum()
+        gain = posterior.log_normalizer() - prior.log_normalizer()
+        self.posterior_ = posterior.public()
+        self.log_evidence_ = float(gain - n_entries * np.log(2 * np.pi) / 2)
+
+    def _estimate(self, sums: GaussianSums, estimate: str, previous: Any) -> None:
+        if estimate in WITHOUT_PRIOR:
+            self._set(*self._likeliest(sums, previous))
+            return
+        posterior = self._belief().updated(*sums.parts())
+        dofs = posterior.by_column()[0]
+        dof = dofs if self.covariance_type == "diag" else float(dofs[0])
+        covariance = self._regularised(posterior.covariance(estimate))
+        self._set(posterior.mean, covariance, dof if estimate == "average" else np.inf)
+
+    def _likeliest(self, sums: GaussianSums, previous: Any) -> tuple[Floats, Any]:
+        count, centre, scatter = sums.parts()
+        if self.mean is None:
+            seen = np.where(count > 0, centre, np.nan)
+            mean = determined(seen, getattr(previous, "mean_", None), *_EMPTY_COLUMN)
+        else:
+            mean = per_column(self.mean, "mean", len(centre), "finite")
+            step = (centre - mean) * np.sqrt(count)
+            scatter = scatter + (np.outer(step, step) if self._is_full() else step**2)
+        if self.covariance is not None:
+            return mean, self._known_covariance()
+        if self.covariance_type == "spherical":
+            count, scatter = count.sum(), scatter.sum()
+        before = getattr(previous, "covariance_", None)
+        covariance = np.asarray(self._regularised(ratio(scatter, count)))
+        fallback = None if before is None else np.asarray(before)
+        return mean, determined(covariance, fallback, *_EMPTY_COLUMN)
+
+    def _regularised(self, covariance: Any) -> Any:
+        if self.covariance_type == "spherical":
+            return covariance + self._ridge()[0]
+        return covariance + (np.diag(self._ridge()) if self._is_full() else self._ridge())
+
+    def _set(self, mean: Floats, covariance: Any, dof: Any = np.inf) -> None:
+        self.mean_, self.dof_ = mean, dof
+        self.covariance_ = covariance if np.ndim(covariance) else float(covariance)
+        self._factored = Bell.of(mean, self._scale().copy(), dof)
+
+    def _scale(self) -> Floats:
+        d = self.n_features_in_
+        scale = np.full(d, self.covariance_) if np.ndim(self.covariance_) == 0 else self.covariance_
+        return check_shaped(scale, "covariance_", (d, d) if self._is_full() else (d,))
+
+    def _bell(self) -> Bell:
+        """The density of the fitted attributes, which a user may have changed."""
+        mean, scale = check_shaped(self.mean_, "mean_", (self.n_features_in_,)), self._scale()
+        if np.array_equal(scale, self._factored.scale):
+            return Bell(mean, scale, self.dof_, self._factored.factor)
+        return Bell.of(mean, scale, self.dof_)
+
+    def _log_density(self, data: Rows) -> Floats:
+        return self._bell().log_density(data)
+
+    def _log_densities(self, parts: Sequence[Self], data: Rows) -> Floats:
+        bells = [part._bell() for part in parts]
+        if isinstance(data, IncompleteRows) or not all(bell.is_gaussian for bell in bells):
+            return np.column_stack([bell.log_density(data) for bell in bells])
+        means, factors = np.array([b.mean for b in bells]), np.array([b.factor for b in bells])
+        return Gaussians(means, factors, bells[0].kind).log_densities(data, None, thread_count())
+
+    def _log_prior_density(self) -> float:
+        return self._belief().log_density(self.mean_, self.covariance_)
+
+    def _sample(self, n_samples: int, rng: Any) -> Array:
+        return self._bell().sample(n_samples, rng)
+
+    def _gaps(self, data: Rows) -> Array:
+        return data.missing if isinstance(data, IncompleteRows) else np.zeros(data.shape, bool)
+
+    def _guess(self, data: Rows) -> Guess:
+        return self._bell().guess(data) if isinstance(data, IncompleteRows) else Guess()
+
+    def _embed(self, data: Rows) -> Floats:
+        return super()._embed(data.X) if isinstance(data, IncompleteRows) else data
+
+    def _information(self) -> list[Floats]:
+        bell = self._bell()
+        if not bell.is_gaussian:
+            posterior = self._belief().updated(*self._sums.parts())
+            bell = Bell.of(bell.mean, posterior.mode()[1] * np.ones_like(bell.scale))
+        if not self._is_full():
+            precisions = bell.factor.reshape(-1, 1, 1) ** 2
+            of_variances = precisions**2 / 2
+            pooled = self.covariance_type == "spherical"
+            return [*precisions, *([of_variances.sum(axis=0)] if pooled else of_variances)]
+        P, (i, j) = bell.factor @ bell.factor.T, np.triu_indices(self.n_features_in_)
+        require_room_for_matrix(len(i))
+        halves = np.where(i == j, 0.5, 1.0)
+        products = P[np.ix_(i, i)] * P[np.ix_(j, j)] + P[np.ix_(i, j)] * P[np.ix_(j, i)]
+        return [P, products * np.outer(halves, halves)]
+
+    def _n_parameters(self) -> int:
+        d = self.n_features_in_
+        free = {"full": d * (d + 1) // 2, "diag": d, "spherical": 1}[self.covariance_type]
+        return d * (self.mean is None) + free * (self.covariance is None)
+
+
+def _first_guess(data: IncompleteRows, weights: Floats | None) -> Bell:
+    """Independent columns, from which EM can start."""
+    found = column_moments(data.X, weights)
+    means, variances = found.means[:, 0], found.covariances()[:, 0]
+    # A constant column must keep a spread of next to nothing, in its own unit.
+    least = np.square(np.where(means == 0, 1, np.clip(np.abs(means), 1e-100, 1e100)) * 1e-8)
+    return Bell.of(means, np.diag(np.where(variances > 1e-290, variances, least)))

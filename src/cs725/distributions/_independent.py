@@ -1,0 +1,290 @@
+"""A product of distributions over groups of columns."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from cs725._base.parameters import clone
+from cs725._base.scalars import invalid
+from cs725._base.sparse import is_sparse
+from cs725._base.tables import Categories, categorical_by_dtype, column_positions, stack_columns
+from cs725._base.types import Array, Data, Floats, Indices
+from cs725.distributions._categorical import Categorical
+from cs725.distributions._distribution import Distribution
+from cs725.distributions._gaussian import Gaussian
+from cs725.distributions._imputation import Guess
+from cs725.distributions._inputs import take
+from cs725.distributions._special import sum_of_logs
+
+
+@dataclass(frozen=True, eq=False)
+class Blocks:
+    """The data of each group of columns."""
+
+    parts: list[Any]
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.parts[0].shape[0], sum(part.shape[1] for part in self.parts)
+
+    def __getitem__(self, rows: Any) -> "Blocks":
+        return Blocks([part[rows] for part in self.parts])
+
+
+@dataclass(frozen=True, eq=False)
+class BlockSums:
+    """The statistics of each group of columns."""
+
+    parts: list[Any]
+
+    @property
+    def weight(self) -> float:
+        return float(self.parts[0].weight)
+
+    def __add__(self, other: "BlockSums") -> "BlockSums":
+        return BlockSums([a + b for a, b in zip(self.parts, other.parts, strict=True)])
+
+
+class Independent(Distribution):
+    """Independent columns, or groups of columns, each with its own distribution.
+
+    Columns that `distributions` leaves out go by dtype: string, object, category and bool columns
+    are categorical, and numeric ones are continuous. The Fisher information has a block for each
+    of `distributions_`.
+
+    Parameters
+    ----------
+    distributions : dict or list, optional
+        ``{columns: distribution}``, a list of such pairs, or a list with one distribution for each
+        column. A column is a position or a name, and a group is a tuple or list of them.
+    continuous : Distribution, optional
+        For all the other continuous columns together. By default a diagonal `Gaussian`.
+    categorical : Distribution, optional
+        For all the other categorical columns together. By default ``Categorical()``.
+
+    Attributes
+    ----------
+    distributions_ : list of Distribution
+        The fitted distributions: those of `distributions`, then the continuous and the categorical
+        one, if they have columns.
+    columns_ : list of ndarray
+        The positions of the columns of each.
+    posterior_ : list
+        The posterior of each. Only if they all have one.
+    log_evidence_ : float
+        The sum of their log evidences. Only if they all have one.
+
+    Examples
+    --------
+    >>> from cs725.distributions import Independent, Poisson
+    >>> X = [[2, 1.5, "red"], [4, None, "red"], [0, 2.5, "blue"]]
+    >>> model = Independent({0: Poisson()}).fit(X)
+    >>> model.distributions_
+    [Poisson(), Gaussian(covariance_type='diag'), Categorical()]
+    >>> model.impute([[None, None, None]])
+    array([[2.0, 2.0, 'red']], dtype=object)
+    """
+
+    _LAYOUT = (*Distribution._LAYOUT, "columns_", "_templates", "_is_categorical")
+
+    columns_: list[Indices]
+    distributions_: list[Distribution]
+    _templates: list[Distribution]
+
+    def __init__(
+        self, distributions: Any = None, *, continuous: Any = None, categorical: Any = None
+    ) -> None:
+        self.distributions = distributions
+        self.continuous = continuous
+        self.categorical = categorical
+
+    def _assigned(self) -> list[tuple[Any, Distribution]]:
+        given = {} if self.distributions is None else self.distributions
+        pairs: Any = list(given.items()) if isinstance(given, Mapping) else given
+        if isinstance(pairs, list | tuple):
+            if all(isinstance(item, Distribution) for item in pairs):
+                return list(enumerate(pairs))
+            if all(isinstance(item, list | tuple) and len(item) == 2 for item in pairs) and all(
+                isinstance(distribution, Distribution) for _, distribution in pairs
+            ):
+                return list(pairs)
+        expected = "a dict from columns to distributions, or a list of pairs or of distributions"
+        raise invalid("distributions", expected, given)
+
+    def _groups(self, X: Data | None) -> list[tuple[Indices, Distribution]]:
+        d, names = self.n_features_in_, vars(self).get("feature_names_in_")
+        assigned = self._assigned()
+        one_each = isinstance(self.distributions, list | tuple) and any(
+            isinstance(item, Distribution) for item in self.distributions
+        )
+        if one_each and len(assigned) != d:
+            raise ValueError(
+                f"distributions lists {len(assigned)} columns, but X has {d} features. "
+                "Use a dict to give only some columns their own."
+            )
+        groups = [
+            (column_positions(key, names, d, "distributions"), part) for key, part in assigned
+        ]
+        uses = np.bincount(np.concatenate([np.arange(d), *(columns for columns, _ in groups)])) - 1
+        if uses.max() > 1:
+            raise ValueError(f"Column {uses.argmax()} has more than one distribution.")
+        if "_is_categorical" not in vars(self):
+            typed = X is not None and not is_sparse(X)
+            self._is_categorical = categorical_by_dtype(X) if typed else np.zeros(d, bool)
+        defaults = {"continuous": Gaussian(covariance_type="diag"), "categorical": Categorical()}
+        for name, default in defaults.items():
+            part = default if getattr(self, name) is None else getattr(self, name)
+            if not isinstance(part, Distribution):
+                raise invalid(name, "None or one of cs725.distributions", part)
+            chosen = (uses == 0) & (self._is_categorical == (name == "categorical"))
+            groups.append((np.flatnonzero(chosen), part))
+        return [group for group in groups if len(group[0])]
+
+    def _lay_out(self, X: Data | None) -> None:
+        groups = self._groups(X)
+        parts = [clone(part) for _, part in groups]
+        if "_templates" in vars(self):
+            if list(map(type, parts)) != list(map(type, self._templates)):
+                raise ValueError("These statistics come from other distributions.")
+            parts = [part._with_layout_of(known) for part, known in zip(parts, self._templates)]
+        else:
+            for part, (columns, _) in zip(parts, groups):
+                own = None if X is None else take(X, columns=columns)
+                part._record_features(own, len(columns))
+                part._lay_out(own)
+        self.columns_, self._templates = [columns for columns, _ in groups], parts
+
+    def _signature(self) -> Any:
+        own = [(c.tolist(), part._signature()) for c, part in zip(self.columns_, self._templates)]
+        return super()._signature(), own
+
+    def _implied_width(self) -> int | None:
+        assigned = self._assigned()
+        if not assigned or any(part._implied_width() is None for _, part in assigned):
+            return None
+        return sum(np.size(key) for key, _ in assigned)
+
+    def _each(self, action: Any, *arguments: Sequence[Any]) -> list[Any]:
+        """``action`` on each group's arguments, naming the group in any error."""
+        results = []
+        for columns, own in zip(self.columns_, zip(*arguments, strict=True), strict=True):
+            try:
+                results.append(action(*own))
+            except ValueError as error:
+                names = vars(self).get("feature_names_in_", np.arange(self.n_features_in_))
+                shown = names[columns].tolist()
+                listed = str(shown if len(shown) <= 12 else [*shown[:12], "..."])
+                error.args = (f"Among the columns {listed}: {error}",)
+                raise
+        return results
+
+    def _read(self, X: Data, training: bool) -> Blocks:
+        if training:  # reading may add categories, which the copies spawned earlier must not see
+            self._templates = [template._spawn() for template in self._templates]
+
+        def read(template: Distribution, columns: Indices) -> Any:
+            return template._read(take(X, columns=columns), training)
+
+        return Blocks(self._each(read, self._templates, self.columns_))
+
+    def _current(self) -> list[Distribution]:
+        return vars(self).get("distributions_", self._templates)
+
+    def _require_additive(self, data: Blocks) -> None:
+        self._each(lambda part, block: part._require_additive(block), self._templates, data.parts)
+
+    def _statistics(self, data: Blocks, weights: Floats | None) -> BlockSums:
+        return BlockSums([p._statistics(b, weights) for p, b in zip(self._current(), data.parts)])
+
+    def _grouped_statistics(self, parts: Sequence[Self], data: Blocks, shares: Floats) -> list[Any]:
+        by_group = [
+            template._grouped_statistics([part._current()[g] for part in parts], block, shares)
+            for g, (template, block) in enumerate(zip(self._templates, data.parts))
+        ]
+        return [BlockSums(list(sums)) for sums in zip(*by_group)]
+
+    def _no_statistics(self) -> BlockSums:
+        return BlockSums([template._no_statistics() for template in self._templates])
+
+    def _fit(self, data: Blocks, weights: Floats | None) -> None:
+        parts = [template._spawn() for template in self._templates]
+        self._each(lambda part, block: part._fit(block, weights), parts, data.parts)
+        self._collect(parts)
+
+    def _update(self, sums: BlockSums) -> None:
+        parts = [template._spawn() for template in self._templates]
+        self._each(lambda part, own: part._update(own), parts, sums.parts)
+        self._collect(parts)
+
+    def _collect(self, parts: list[Any]) -> None:
+        self.distributions_, self._templates = parts, [part._spawn() for part in parts]
+        if all("_sums" in vars(part) for part in parts):
+            self._sums = BlockSums([part._sums for part in parts])
+        if all(hasattr(part, "posterior_") for part in parts):
+            self.posterior_ = [part.posterior_ for part in parts]
+        if all(hasattr(part, "log_evidence_") for part in parts):
+            self.log_evidence_ = sum(part.log_evidence_ for part in parts)
+
+    def _maximize(self, sums: BlockSums) -> Self:
+        new = self._spawn()
+        new._collect(self._each(lambda part, own: part._maximize(own), self._current(), sums.parts))
+        return new
+
+    def _log_density(self, data: Blocks) -> Floats:
+        return self._log_densities([self], data)[:, 0]
+
+    def _log_densities(self, parts: Sequence[Self], data: Blocks) -> Floats:
+        terms = [
+            template._log_densities([part.distributions_[g] for part in parts], block)
+            for g, (template, block) in enumerate(zip(self._templates, data.parts))
+        ]
+        return sum_of_logs(terms)
+
+    def _log_prior(self) -> float:
+        return sum(part._log_prior() for part in self.distributions_)
+
+    def _in_order(self, by_group: Sequence[Any]) -> list[Any]:
+        """One item for each column of each group, rearranged into the order of the table."""
+        items = [item for group in by_group for item in group]
+        return [items[i] for i in np.argsort(np.concatenate(self.columns_))]
+
+    def _sample(self, n_samples: int, rng: Any) -> Array:
+        draws = [part._sample(n_samples, rng).T for part in self.distributions_]
+        return stack_columns(self._in_order(draws))
+
+    def _column_categories(self) -> Categories:
+        return self._in_order([template._column_categories() for template in self._templates])
+
+    def _gaps(self, data: Blocks) -> Array:
+        gaps = [template._gaps(block).T for template, block in zip(self._templates, data.parts)]
+        return np.column_stack(self._in_order(gaps))
+
+    def _guess(self, data: Blocks) -> Guess:
+        whole = Guess(np.zeros(data.shape), np.zeros(data.shape))
+        for columns, part, block in zip(self.columns_, self.distributions_, data.parts):
+            guess = part._guess(block)
+            whole.means[:, columns], whole.variances[:, columns] = guess.means, guess.variances
+            whole.probabilities.update({int(columns[j]): p for j, p in guess.probabilities.items()})
+        return whole
+
+    def _embed(self, data: Blocks) -> Any:
+        blocks = []
+        for template, block in zip(self._templates, data.parts):
+            points = template._embed(block)
+            if not is_sparse(points) and all(c is None for c in template._column_categories()):
+                # Groups have unrelated units, so none may win by its scale.
+                points = points / np.where((spread := points.std(axis=0)) > 0, spread, 1)
+            blocks.append(points)
+        if not any(map(is_sparse, blocks)):
+            return np.ascontiguousarray(np.hstack(blocks))
+        from scipy.sparse import csr_array, hstack
+
+        return hstack([csr_array(block) for block in blocks], format="csr")
+
+    def _information(self) -> list[Floats]:
+        return [block for part in self.distributions_ for block in part._information()]
+
+    def _n_parameters(self) -> int:
+        return sum(template._n_parameters() for template in self._templates)

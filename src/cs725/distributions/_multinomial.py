@@ -1,0 +1,172 @@
+"""The multinomial distribution."""
+
+from typing import Any
+
+import numpy as np
+
+from cs725._base.scalars import check_int
+from cs725._base.sparse import is_sparse
+from cs725._base.types import Array, Checked, Floats
+from cs725.distributions._counts import Counts, CountSums, LinearFamily, finite_log, row_sums
+from cs725.distributions._dirichlet import (
+    Dirichlet,
+    dirichlet_log_density,
+    draw_proportions,
+    proportions,
+)
+from cs725.distributions._distribution import require_room_for_matrix
+from cs725.distributions._estimates import ESTIMATES, WITHOUT_PRIOR, determined
+from cs725.distributions._imputation import Guess
+from cs725.distributions._inputs import probabilities
+from cs725.distributions._special import log_factorial, log_rising
+
+# A vector of probabilities has no median.
+VECTOR_ESTIMATES = tuple(name for name in ESTIMATES if name != "median")
+
+
+class Multinomial(LinearFamily):
+    """Rows of counts, each given its own total. X may be sparse, and may hold fractions.
+
+    The probability of a row includes the multinomial coefficient. NaN is refused. The Fisher
+    information is over all the probabilities but the last, for a row of `n_trials_` trials.
+
+    Parameters
+    ----------
+    p : array-like of shape (n_features,), optional
+        The known probabilities, which sum to 1.
+    n_trials : int, optional
+        The total that every row must have. By default totals may differ.
+    prior : Dirichlet, optional
+        The prior on the probabilities.
+    estimate : {"mle", "moments", "map", "mean", "average"}, optional
+        The default is "mle" without a prior, and with one "average": the posterior predictive,
+        which is a Dirichlet-multinomial.
+
+    Attributes
+    ----------
+    p_ : ndarray of shape (n_features,)
+        The posterior mean, for "average".
+    n_trials_ : int
+        The total of a sampled row: `n_trials`, else the mean training total rounded, else 1.
+    posterior_ : Dirichlet
+        Only with a prior.
+    log_evidence_ : float
+        The log marginal likelihood of the training rows. Only with a prior.
+
+    Examples
+    --------
+    >>> from cs725.distributions import Dirichlet, Multinomial
+    >>> Multinomial(prior=Dirichlet(1)).fit([[3, 0, 1], [2, 0, 1]]).p_
+    array([0.6, 0.1, 0.3])
+    """
+
+    _PARAMETERS = ("p",)
+    _PRIOR = Dirichlet
+    _ESTIMATES = VECTOR_ESTIMATES
+    _SUPPORT = "non-negative counts, which sum to n_trials if that is given"
+    _ALLOWS_NAN = _FLAT_IS_COLUMN = False
+
+    def __init__(
+        self,
+        p: Any = None,
+        *,
+        n_trials: int | None = None,
+        prior: Any = None,
+        estimate: str | None = None,
+    ) -> None:
+        self.p = p
+        self.n_trials = n_trials
+        self.prior = prior
+        self.estimate = estimate
+
+    def _pseudocounts(self) -> Floats:
+        return self.prior._as_prior(self.n_features_in_)
+
+    def _check_known(self) -> None:
+        if self.p is not None:
+            probabilities(self.p, "p", self.n_features_in_)
+        if self.n_trials is not None:
+            check_int(self.n_trials, "n_trials", at_least=1)
+        if self.prior is not None:
+            self._pseudocounts()
+
+    def _log_base(self, values: Checked) -> Floats:
+        totals = row_sums(values, lambda x, _: x)
+        if totals.max() > 1e300:
+            raise ValueError("The totals of the counts overflow. Rescale X.")
+        logs = log_factorial(totals) - row_sums(values, lambda x, _: log_factorial(x))
+        if self.n_trials is None:
+            return logs
+        return np.where(np.isclose(totals, self.n_trials, rtol=1e-12, atol=0), logs, -np.inf)
+
+    def _infer(self, sums: CountSums) -> None:
+        prior = self._pseudocounts()
+        self.posterior_ = Dirichlet(prior + sums.totals)
+        self.log_evidence_ = sums.log_base + log_evidence(prior, sums.totals)
+
+    def _estimate(self, sums: CountSums, estimate: str, previous: Any) -> None:
+        typical = max(1, round(sums.totals.sum() / sums.weight)) if sums.weight else 1
+        self.n_trials_ = typical if self.n_trials is None else int(self.n_trials)
+        if self.p is not None:
+            self.p_ = probabilities(self.p, "p")
+            return
+        counts = sums.totals + (0 if estimate in WITHOUT_PRIOR else self._pseudocounts())
+        self.p_ = determined(
+            proportions(counts, estimate),
+            getattr(previous, "p_", None),
+            "There are too few counts to estimate p",
+            "Use a Dirichlet prior with estimate='average'.",
+        )
+
+    def _coefficients(self) -> tuple[Floats, Floats, Floats, Floats]:
+        nothing = np.zeros(self.n_features_in_)
+        return finite_log(self.p_), nothing, (self.p_ == 0) * 1.0, nothing
+
+    def _log_predictive(self, data: Counts) -> Floats:
+        alpha = self.posterior_.alpha
+        totals = row_sums(data.values, lambda x, _: x)
+        return rising_sums(data.values, alpha) - log_rising(alpha.sum(), totals)
+
+    def _log_prior_density(self) -> float:
+        return float(dirichlet_log_density(self.p_, self._pseudocounts()))
+
+    def _sample(self, n_samples: int, rng: Any) -> Array:
+        if not self._averages():
+            return rng.multinomial(self.n_trials_, self.p_, n_samples)
+        draws = draw_proportions(self.posterior_.alpha, n_samples, rng)
+        rows = [rng.multinomial(self.n_trials_, p) for p in draws]
+        return np.array(rows, np.int64).reshape(draws.shape)
+
+    def _guess(self, data: Counts) -> Guess:
+        return Guess()
+
+    def _information(self) -> list[Floats]:
+        return [self.n_trials_ * simplex_information(self.p_)]
+
+    def _n_parameters(self) -> int:
+        return self.n_features_in_ - 1 if self.p is None else 0
+
+
+def log_evidence(alpha: Floats, counts: Floats) -> float:
+    """The log probability of sequences with these counts, under Dirichlets on the last axis."""
+    whole = log_rising(alpha.sum(axis=-1), counts.sum(axis=-1))
+    return float(log_rising(alpha, counts).sum() - whole.sum())
+
+
+def rising_sums(values: Checked, starts: Floats) -> Floats:
+    """Each row's sum of ``log_rising(starts, x)``."""
+
+    def terms(x: Floats, columns: Any) -> Floats:
+        # Most counts are 0 or 1, for which the term is x log(start).
+        logs, others = x * np.log(starts)[columns], np.nonzero((x != 0) & (x != 1))
+        where = columns[others] if is_sparse(values) else others[1]
+        logs[others] = log_rising(starts[where], x[others])
+        return logs
+
+    return row_sums(values, terms)
+
+
+def simplex_information(p: Floats) -> Floats:
+    """The information that one trial has on all the probabilities but the last."""
+    require_room_for_matrix(len(p))
+    return np.diag(1 / p[:-1]) + 1 / p[-1]

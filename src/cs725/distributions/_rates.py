@@ -1,0 +1,200 @@
+"""The Poisson and exponential distributions: two views of one rate, with one prior."""
+
+from typing import Any
+
+import numpy as np
+
+from cs725._base.types import Array, Checked, Floats
+from cs725.distributions._counts import Counts, CountSums, LinearFamily, finite_log, row_sums
+from cs725.distributions._estimates import WITHOUT_PRIOR, determined, ratio
+from cs725.distributions._gamma import Gamma, gamma_log_density
+from cs725.distributions._imputation import Guess
+from cs725.distributions._inputs import per_column
+from cs725.distributions._multinomial import rising_sums
+from cs725.distributions._special import log_factorial, log_rising, special
+
+
+class _RateFamily(LinearFamily):
+    """The likelihood is proportional to ``rate^events exp(-rate exposure)``."""
+
+    _PARAMETERS = ("rate",)
+    _PRIOR = Gamma
+    _DOMAIN: str
+
+    def __init__(self, rate: Any = None, *, prior: Any = None, estimate: str | None = None) -> None:
+        self.rate = rate
+        self.prior = prior
+        self.estimate = estimate
+
+    def _events_and_exposure(self, sums: CountSums) -> tuple[Floats, Floats]:
+        raise NotImplementedError
+
+    def _known_rate(self) -> Floats:
+        return per_column(self.rate, "rate", self.n_features_in_, self._DOMAIN)
+
+    def _check_known(self) -> None:
+        if self.rate is not None:
+            self._known_rate()
+        if self.prior is not None:
+            self.prior._as_prior(self.n_features_in_)
+
+    def _infer(self, sums: CountSums) -> None:
+        events, exposure = self._events_and_exposure(sums)
+        a, b = self.prior._as_prior(self.n_features_in_)
+        self.posterior_ = Gamma(a + events, b + exposure)
+        terms = log_rising(a, events) - a * np.log1p(exposure / b) - events * np.log(b + exposure)
+        self.log_evidence_ = sums.log_base + float(terms.sum())
+
+    def _estimate(self, sums: CountSums, estimate: str, previous: Any) -> None:
+        if self.rate is not None:
+            self.rate_ = self._known_rate()
+            return
+        events, exposure = self._events_and_exposure(sums)
+        if estimate not in WITHOUT_PRIOR:
+            a, b = self.prior._as_prior(self.n_features_in_)
+            events, exposure = a + events, b + exposure
+        if estimate == "map":
+            events = np.maximum(events - 1, 0)
+        elif estimate == "median":
+            events = special().gammaincinv(events, 0.5)
+        rate = ratio(events, exposure)
+        self.rate_ = determined(
+            np.where(rate > 0, rate, np.nan) if self._DOMAIN == "positive" else rate,
+            getattr(previous, "rate_", None),
+            "Column {column} has too few values to estimate a finite rate",
+            "Use a Gamma prior with estimate='average'.",
+        )
+
+    def _log_prior_density(self) -> float:
+        prior = self.prior._as_prior(self.n_features_in_)
+        return float(gamma_log_density(self.rate_, *prior).sum())
+
+    def _draw_rates(self, n_samples: int, rng: Any) -> Floats:
+        size = (n_samples, self.n_features_in_)
+        if self._averages():
+            return rng.gamma(self.posterior_.shape, 1 / self.posterior_.rate, size)
+        return np.broadcast_to(self.rate_, size)
+
+
+class Poisson(_RateFamily):
+    """Whole counts, with an independent mean in each column. X may be sparse.
+
+    The Fisher information is over the rates.
+
+    Parameters
+    ----------
+    rate : float or array-like of shape (n_features,), optional
+        The known means.
+    prior : Gamma, optional
+        The prior on each column's rate.
+    estimate : {"mle", "moments", "map", "mean", "median", "average"}, optional
+        The default is "mle" without a prior, and with one "average": the posterior predictive,
+        which is a negative binomial.
+
+    Attributes
+    ----------
+    rate_ : ndarray of shape (n_features,)
+        The posterior mean, for "average".
+    posterior_ : Gamma
+        Only with a prior.
+    log_evidence_ : float
+        The log marginal likelihood of the training rows. Only with a prior.
+
+    Examples
+    --------
+    >>> from cs725.distributions import Gamma, Poisson
+    >>> Poisson(prior=Gamma(2, 1)).fit([4, 0, 2]).rate_
+    array([2.])
+    """
+
+    _SUPPORT = "whole numbers from 0 to 1e300"
+    _DOMAIN = "non-negative"
+
+    def _supports(self, x: Floats) -> Array:
+        return (x >= 0) & (x <= 1e300) & (x == np.floor(x))
+
+    def _log_base(self, values: Checked) -> Floats:
+        return -row_sums(values, lambda x, _: log_factorial(x))
+
+    def _events_and_exposure(self, sums: CountSums) -> tuple[Floats, Floats]:
+        return sums.totals, sums.counts
+
+    def _coefficients(self) -> tuple[Floats, Floats, Floats, Floats]:
+        rate = self.rate_
+        return finite_log(rate), -rate, (rate == 0) * 1.0, np.zeros_like(rate)
+
+    def _log_predictive(self, data: Counts) -> Floats:
+        a, b = self.posterior_.shape, self.posterior_.rate
+        linear = data.affine(-np.log1p(b)[None], -(a * np.log1p(1 / b))[None])[:, 0]
+        return rising_sums(data.values, a) + linear
+
+    def _sample(self, n_samples: int, rng: Any) -> Array:
+        return rng.poisson(self._draw_rates(n_samples, rng))
+
+    def _guess(self, data: Counts) -> Guess:
+        excess = 1 / self.posterior_.rate if self._averages() else 0
+        return Guess(self.rate_, self.rate_ * (1 + excess))
+
+    def _information(self) -> list[Floats]:
+        return list(1 / self.rate_.reshape(-1, 1, 1))
+
+
+class Exponential(_RateFamily):
+    """Non-negative numbers, with the density ``rate exp(-rate x)`` in each column.
+
+    The Fisher information is over the rates.
+
+    Parameters
+    ----------
+    rate : float or array-like of shape (n_features,), optional
+        The known rates: the reciprocals of the means.
+    prior : Gamma, optional
+        The prior on each column's rate.
+    estimate : {"mle", "moments", "map", "mean", "median", "average"}, optional
+        The default is "mle" without a prior, and with one "average": the posterior predictive,
+        which is a Lomax distribution.
+
+    Attributes
+    ----------
+    rate_ : ndarray of shape (n_features,)
+        The posterior mean, for "average".
+    posterior_ : Gamma
+        Only with a prior.
+    log_evidence_ : float
+        The log marginal likelihood of the training rows. Only with a prior.
+
+    Examples
+    --------
+    >>> from cs725.distributions import Exponential
+    >>> Exponential().fit([1.0, 3.0]).rate_
+    array([0.5])
+    """
+
+    _SUPPORT = "non-negative numbers"
+    _DOMAIN = "positive"
+
+    def _events_and_exposure(self, sums: CountSums) -> tuple[Floats, Floats]:
+        return sums.counts, sums.totals
+
+    def _coefficients(self) -> tuple[Floats, Floats, Floats, Floats]:
+        nothing = np.zeros_like(self.rate_)
+        return -self.rate_, np.log(self.rate_), nothing, nothing
+
+    def _log_predictive(self, data: Counts) -> Floats:
+        a, b = self.posterior_.shape, self.posterior_.rate
+        heights = data.affine(np.zeros((1, len(a))), np.log(a / b)[None])[:, 0]
+        return heights - row_sums(data.values, lambda x, j: (a[j] + 1) * np.log1p(x / b[j]))
+
+    def _sample(self, n_samples: int, rng: Any) -> Array:
+        return rng.exponential(1 / np.maximum(self._draw_rates(n_samples, rng), 1e-300))
+
+    def _guess(self, data: Counts) -> Guess:
+        if not self._averages():
+            return Guess(1 / self.rate_, 1 / self.rate_**2)
+        a, b = self.posterior_.shape, self.posterior_.rate
+        with np.errstate(divide="ignore"):
+            means = b / np.maximum(a - 1, 0)
+            return Guess(means, means**2 * a / np.maximum(a - 2, 0))
+
+    def _information(self) -> list[Floats]:
+        return list(1 / self.rate_.reshape(-1, 1, 1) ** 2)

@@ -1,0 +1,33 @@
+"""Sufficient statistics as users and other processes see them."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+
+@dataclass(frozen=True, eq=False)
+class Statistics:
+    """All that a distribution needs to know of some rows.
+
+    `Distribution.statistics` makes them, ``+`` pools them, and `Distribution.update` turns them
+    into a fit.
+
+    Attributes
+    ----------
+    weight : float
+        The total weight of the rows.
+    """
+
+    weight: float
+    _layout: Any = field(repr=False)  # an unfitted distribution that knows the columns
+    _sums: Any = field(repr=False)  # the family's own record
+
+    def __add__(self, other: "Statistics") -> "Statistics":
+        if not isinstance(other, Statistics):
+            return NotImplemented
+        if self._layout._signature() != other._layout._signature():
+            raise ValueError("Statistics add only if their family and their columns are the same.")
+        return Statistics(self.weight + other.weight, self._layout, self._sums + other._sums)
+
+    def __radd__(self, other: Any) -> "Statistics":
+        """Let ``sum`` start from its 0."""
+        return self if isinstance(other, int) and other == 0 else NotImplemented
