@@ -158,7 +158,7 @@ class KMeans(Transformer):
         start, n_init = self._starts(X, k, weights)
         if tol:
             count, _, inertia = cluster_means(X, weights, np.zeros(n, np.intp), 1)
-            tol *= inertia[0] / count[0] / d
+            tol *= float(inertia[0] / count[0]) / d
 
         def run() -> Clustering:
             with monitored(self.verbose, "KMeans", "inertia") as monitor:

@@ -1,0 +1,153 @@
+"""What every mixture's fit shares: options, the repair of components, and the record it leaves."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Generic, Protocol, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cs725._base.em import Step, run_em
+from cs725._base.errors import ConvergenceWarning, warn
+from cs725._base.estimator import Estimator
+from cs725._base.posterior import log_of
+from cs725._base.scalars import check_int, check_real
+from cs725._base.types import Checked, Floats, Indices
+from cs725.cluster import KMeans
+
+Mask = NDArray[np.bool_]
+
+_MOST_RESEEDINGS = 2
+_EMPTY_SHARE = 1e-15
+
+
+@dataclass(frozen=True)
+class Repairs:
+    """How often each component has emptied or collapsed in one run.
+
+    Such a component starts again. One that keeps failing, as on an outlier that it cannot help
+    shrinking onto, is frozen at a fit to all the rows. EM stays monotone and can then converge.
+    """
+
+    counts: Indices
+
+    @classmethod
+    def none(cls, k: int) -> "Repairs":
+        return cls(np.zeros(k, np.intp))
+
+    @property
+    def frozen(self) -> Mask:
+        return self.counts > _MOST_RESEEDINGS
+
+    def after(self, collapsed: Mask, totals: Floats) -> tuple["Repairs", Mask]:
+        """The new record, and which components need a repair, given their total weights."""
+        failed = (collapsed | (totals <= _EMPTY_SHARE * totals.sum())) & ~self.frozen
+        return Repairs(self.counts + failed), failed
+
+
+class Repaired(Protocol):
+    @property
+    def repairs(self) -> Repairs: ...
+
+
+P = TypeVar("P", bound=Repaired)
+
+
+@dataclass(frozen=True)
+class Problem(Generic[P]):
+    start: Callable[[], P]
+    step: Callable[[P], Step[P]]
+    remedy: str  # for components that fail
+
+
+def check_component_count(count: Any, name: str, weights: Floats) -> int:
+    k, n = check_int(count, name, at_least=1), int(np.count_nonzero(weights))
+    if n < k:
+        raise ValueError(
+            f"Expected n_samples >= {name} but got {name} = {k}, n_samples = {n}, not counting "
+            f"rows of zero weight. Lower {name}."
+        )
+    return k
+
+
+def without_zero_weights(rows: Checked, weights: Floats) -> tuple[Checked, Floats]:
+    if weights.all():
+        return rows, weights
+    kept = np.flatnonzero(weights)
+    return rows[kept], weights[kept]
+
+
+def kmeans_labels(X: Checked, k: int, weights: Floats, rng: np.random.RandomState) -> Indices:
+    if k == 1:
+        return np.zeros(len(weights), np.intp)
+    return KMeans(k, n_init=1, random_state=rng).fit_predict(X, sample_weight=weights)
+
+
+def random_shares(rng: np.random.RandomState, n: int, k: int) -> Floats:
+    shares = rng.uniform(size=(n, k))
+    return shares / shares.sum(axis=1, keepdims=True)
+
+
+def soft_labels(labels: Indices, k: int) -> Floats:
+    """Shares that leave a little in every component, since EM cannot revive a probability of 0."""
+    return 0.99 * (labels[:, None] == np.arange(k)) + 0.01 / k
+
+
+def normalise(log_scores: Floats) -> tuple[Floats, Floats]:
+    """The softmax and the logsumexp of each row. A row of -inf gets zeros and -inf."""
+    top = np.maximum(log_scores.max(axis=1), -np.finfo(float).max)
+    shares = np.exp(log_scores - top[:, None])
+    totals = shares.sum(axis=1)
+    shares /= np.maximum(totals, 1)[:, None]
+    return shares, top + log_of(totals)
+
+
+class FittedByEM(Estimator):
+    """A model with EM's parameters and its fitted attributes."""
+
+    tol: float
+    max_iter: int
+    n_init: int
+    verbose: int
+
+    def _options(self) -> dict[str, Any]:
+        """The checked arguments of `run_em`."""
+        verbose = self.verbose
+        verbose = int(verbose) if isinstance(verbose, np.bool_) else check_int(verbose, "verbose")
+        interval = check_int(getattr(self, "verbose_interval", 10), "verbose_interval", at_least=1)
+
+        def show(restart: int, n_iter: int, objective: float, change: float) -> None:
+            if n_iter == 1:
+                print(f"Initialization {restart}")
+            if n_iter % interval == 0:
+                details = f"\t lower bound {objective:.5f}\t change {change:.5f}"
+                print(f"  Iteration {n_iter}{details if verbose > 1 else ''}")
+
+        return {
+            "max_iter": check_int(self.max_iter, "max_iter"),
+            "tol": check_real(self.tol, "tol", at_least=0),
+            "n_init": check_int(self.n_init, "n_init", at_least=1),
+            "on_step": show if verbose else None,
+        }
+
+    def _run(self, problem: Problem[P], options: dict[str, Any]) -> P:
+        name = type(self).__name__
+        fit = run_em(lambda _: problem.start(), problem.step, name=name, **options)
+        record = self.convergence_ = fit.convergence
+        self.converged_, self.n_iter_ = record.converged, record.n_iter
+        self.lower_bound_ = record.objective if record.n_iter else -math.inf
+        self.lower_bounds_ = record.history.tolist()
+        self.reseeded_at_ = np.array(fit.reseeded_at, np.intp)
+        if self.verbose:
+            print(f"Best initialization {'converged' if record.converged else 'did not converge'}.")
+        if fit.reseeded_at:
+            repairs = fit.parameters.repairs
+            frozen = np.flatnonzero(repairs.frozen).tolist()
+            held = f" {frozen} kept failing and are held at a fit to all rows." if frozen else ""
+            warn(
+                f"Components {np.flatnonzero(repairs.counts).tolist()} of {name} emptied or "
+                f"collapsed, and were re-seeded.{held} {problem.remedy}",
+                ConvergenceWarning,
+            )
+        return fit.parameters

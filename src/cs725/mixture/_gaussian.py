@@ -1,0 +1,366 @@
+"""The Gaussian mixture estimator."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+
+from cs725._base.arrays import check_matrix, check_shaped, is_float32
+from cs725._base.config import thread_count
+from cs725._base.errors import ConvergenceWarning, warn
+from cs725._base.machine import require_memory
+from cs725._base.missing import marginalizes
+from cs725._base.posterior import log_of
+from cs725._base.scalars import (
+    check_bool,
+    check_choice,
+    check_int,
+    check_random_state,
+    check_real,
+    invalid,
+)
+from cs725._base.targets import check_weights
+from cs725._base.types import Array, Data, Floats
+from cs725._core.gaussian import Gaussians, covariance_shape, precision_factors
+from cs725.distributions import NormalInverseWishart
+from cs725.mixture._density import MixtureDensity
+from cs725.mixture._fitting import (
+    Problem,
+    Repairs,
+    check_component_count,
+    without_zero_weights,
+)
+from cs725.mixture._gaps import Conditioned, SplitRows, each_covariance
+from cs725.mixture._gaussian_em import GaussianEM, Parameters
+from cs725.mixture._proportions import WeightPrior, check_proportions
+
+_KINDS = ("full", "tied", "diag", "spherical")
+_STARTS = ("kmeans", "k-means++", "random", "random_from_data")
+_REMEDY = "Use fewer components, increase reg_covar or give a prior."
+
+
+def _squared(factors: Floats, kind: str) -> Floats:
+    return factors @ factors.swapaxes(-1, -2) if kind in ("full", "tied") else factors**2
+
+
+def _inverted(matrices: Floats, kind: str, name: str) -> tuple[Floats, Floats]:
+    """The inverses of given precisions, and the factors of those inverses."""
+    if kind in ("diag", "spherical") or np.allclose(matrices, matrices.swapaxes(-1, -2)):
+        roots, singular = precision_factors(matrices, kind)
+        if not singular.any():
+            covariances = _squared(roots, kind)
+            factors, singular = precision_factors(covariances, kind)
+        if not singular.any():
+            return covariances, factors
+    raise ValueError(f"Each {kind} precision in {name} should be symmetric, positive-definite.")
+
+
+class GaussianMixture(MixtureDensity):
+    """A mixture of Gaussians, ``p(x) = sum_k pi_k N(x; mu_k, S_k)``, fitted by EM.
+
+    EM raises ``(sum_i w_i log p(x_i) + log prior) / sum_i w_i`` to a local maximum, where ``p`` is
+    the density of a row's observed entries. A component that empties or collapses is re-seeded,
+    with a warning.
+
+    Parameters
+    ----------
+    n_components : int, default=1
+        The number of Gaussians.
+    covariance_type : {"full", "tied", "diag", "spherical"}, default="full"
+        A matrix for each component, one matrix for all, a diagonal for each, or a variance for
+        each. Covariances and precisions have the shape (k, d, d), (d, d), (k, d) or (k,).
+    tol : float, default=1e-3
+        EM stops once the objective changes by less than this.
+    reg_covar : float, default=1e-6
+        Added to the diagonal of each covariance.
+    max_iter : int, default=100
+        The most EM steps in a run.
+    n_init : int, default=1
+        Runs from different starts, of which the best is kept.
+    init_params : {"kmeans", "k-means++", "random", "random_from_data"}, default="kmeans"
+        Start from k-means clusters, from well-spread rows, from random responsibilities or from
+        random rows.
+    weights_init : array-like of shape (n_components,), optional
+        Replaces the starting weights.
+    means_init : array-like of shape (n_components, n_features), optional
+        Replaces the starting means.
+    precisions_init : array-like, optional
+        Replaces the starting precisions.
+    random_state : int or RandomState, optional
+        Seeds the starts, the re-seedings and `sample`.
+    warm_start : bool, default=False
+        Continue from the last fit, in one run.
+    verbose : int, default=0
+        1 prints the runs and their steps, and 2 adds the objective.
+    verbose_interval : int, default=10
+        Steps between printed lines.
+    missing : {"error", "marginalize"}, default="error"
+        Whether NaN is refused, or integrated out as missing at random.
+    prior : NormalInverseWishart, optional
+        A prior on each component's mean and covariance, under which it cannot collapse.
+    weight_prior : float, array-like or Dirichlet, optional
+        The concentrations, at least 1, of a Dirichlet prior on the weights.
+
+    Attributes
+    ----------
+    weights_ : ndarray of shape (n_components,)
+        The mixing weights.
+    means_ : ndarray of shape (n_components, n_features)
+        The means.
+    covariances_, precisions_ : ndarray
+        The covariances and their inverses.
+    precisions_cholesky_ : ndarray
+        Upper triangular ``U`` with ``U @ U.T`` the precision, or the roots of its diagonal.
+    converged_ : bool
+        Whether the best run met `tol`.
+    n_iter_ : int
+        Its steps.
+    lower_bound_ : float
+        Its objective before the last M step.
+    lower_bounds_ : list of float
+        Its objective before each M step.
+    convergence_ : Convergence
+        The same facts as one record. The residual is the objective's last change.
+    reseeded_at_ : ndarray
+        The positions in that history which follow a re-seeding, where it may fall.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from cs725.mixture import GaussianMixture
+    >>> X = [[0, 1], [1, 3], [2, 2], [20, 31], [21, 30], [22, 35], [21, np.nan]]
+    >>> model = GaussianMixture(2, missing="marginalize", random_state=0).fit(X)
+    >>> model.impute([[1, np.nan], [21, np.nan]]).round(1)
+    array([[ 1.,  2.],
+           [21., 32.]])
+    """
+
+    def __init__(
+        self,
+        n_components: int = 1,
+        *,
+        covariance_type: str = "full",
+        tol: float = 1e-3,
+        reg_covar: float = 1e-6,
+        max_iter: int = 100,
+        n_init: int = 1,
+        init_params: str = "kmeans",
+        weights_init: Data = None,
+        means_init: Data = None,
+        precisions_init: Data = None,
+        random_state: Any = None,
+        warm_start: bool = False,
+        verbose: int = 0,
+        verbose_interval: int = 10,
+        missing: str = "error",
+        prior: NormalInverseWishart | None = None,
+        weight_prior: Any = None,
+    ) -> None:
+        self.n_components = n_components
+        self.covariance_type = covariance_type
+        self.tol = tol
+        self.reg_covar = reg_covar
+        self.max_iter = max_iter
+        self.n_init = n_init
+        self.init_params = init_params
+        self.weights_init = weights_init
+        self.means_init = means_init
+        self.precisions_init = precisions_init
+        self.random_state = random_state
+        self.warm_start = warm_start
+        self.verbose = verbose
+        self.verbose_interval = verbose_interval
+        self.missing = missing
+        self.prior = prior
+        self.weight_prior = weight_prior
+
+    def _traits(self) -> dict[str, Any]:
+        allow_nan = self.missing == "marginalize"
+        return super()._traits() | {
+            "allow_nan": allow_nan,
+            "preserves_dtype": ["float64", "float32"],
+        }
+
+    def _kind(self) -> str:
+        return check_choice(self.covariance_type, "covariance_type", _KINDS)
+
+    def fit(self, X: Data, y: Data = None, sample_weight: Data = None) -> Self:
+        """Fit the mixture to the rows of `X`. `y` is ignored."""
+        options, dtype = self._options(), np.float32 if is_float32(X) else np.float64
+        warm = check_bool(self.warm_start, "warm_start") and hasattr(self, "converged_")
+        check = self._check_new_matrix if warm else self._check_fit_matrix
+        em = self._em(check(X, allow_nan=marginalizes(self.missing), min_rows=2), sample_weight)
+        start = self._start(em)
+        if warm:
+            last = self._parameters(em.k, em.d)
+            start, options = lambda: last, options | {"n_init": 1, "previous": self.lower_bound_}
+        fitted = self._run(Problem(start, em.step, _REMEDY), options)
+        self._store(fitted, dtype)
+        self._warn_of_points(em, fitted)
+        return self
+
+    def _em(self, X: Floats, sample_weight: Data) -> GaussianEM:
+        X, weights = without_zero_weights(X, check_weights(sample_weight, len(X)))
+        kind, d = self._kind(), X.shape[1]
+        k = check_component_count(self.n_components, "n_components", weights)
+        size = np.prod(covariance_shape(kind, k, d), dtype=float)
+        require_memory(64 * size, f"EM on {kind} covariances", "Use covariance_type='diag'.")
+        rows = SplitRows(X, k, marginalizes(self.missing))
+        if not len(rows.complete) and (unseen := np.isnan(X).all(axis=0)).any():
+            raise ValueError(f"Columns {np.flatnonzero(unseen)} of X are all NaN. Drop them.")
+        if not isinstance(self.prior, NormalInverseWishart | None):
+            raise invalid("prior", "None or a NormalInverseWishart", self.prior)
+        return GaussianEM(
+            rows,
+            weights,
+            k=k,
+            kind=kind,
+            reg_covar=check_real(self.reg_covar, "reg_covar", at_least=0),
+            prior=self.prior and self.prior._resolve(d, "full" if kind == "tied" else kind),
+            weight_prior=WeightPrior(self.weight_prior, k),
+            rng=check_random_state(self.random_state),
+        )
+
+    def _start(self, em: GaussianEM) -> Callable[[], Parameters]:
+        method = check_choice(self.init_params, "init_params", _STARTS)
+        given: dict[str, Any] = {}
+        if self.weights_init is not None:
+            given["weights"] = check_proportions(self.weights_init, "weights_init", em.k)
+        if self.means_init is not None:
+            given["means"] = check_shaped(self.means_init, "means_init", (em.k, em.d))
+        if self.precisions_init is not None:
+            name, shape = "precisions_init", covariance_shape(em.kind, em.k, em.d)
+            precisions = check_shaped(self.precisions_init, name, shape)
+            given["covariances"], given["factors"] = _inverted(precisions, em.kind, name)
+        if len(given) == 4:
+            return lambda: Parameters(**given, repairs=Repairs.none(em.k))
+        return lambda: replace(em.start(method), **given)
+
+    def _store(self, fitted: Parameters, dtype: type) -> None:
+        precisions = _squared(fitted.factors, self._kind())
+        largest = max(np.abs(precisions).max(), np.abs(fitted.covariances).max())
+        dtype = dtype if largest < np.finfo(np.float32).max else np.float64
+        self.weights_: Array = fitted.weights.astype(dtype)
+        self.means_: Array = fitted.means.astype(dtype)
+        self.covariances_: Array = fitted.covariances.astype(dtype)
+        self.precisions_cholesky_: Array = fitted.factors.astype(dtype)
+        self.precisions_: Array = precisions.astype(dtype)
+
+    def _warn_of_points(self, em: GaussianEM, fitted: Parameters) -> None:
+        spreads = each_covariance(fitted.covariances, em.kind, em.k, em.d)
+        variances = spreads if spreads.ndim == 2 else spreads.diagonal(axis1=1, axis2=2)
+        points = np.flatnonzero(variances.max(axis=1) < 2 * em.reg_covar).tolist()
+        if points and self.n_iter_:
+            warn(
+                f"Components {points} of GaussianMixture have collapsed: reg_covar is most of "
+                "their variance in every column. Use fewer components, give a prior or rescale X.",
+                ConvergenceWarning,
+            )
+
+    def _fitted(self, name: str, k: int, d: int) -> Floats:
+        """A fitted attribute, checked, since the user may have replaced it."""
+        shape = {"weights_": (k,), "means_": (k, d)}.get(name, covariance_shape(self._kind(), k, d))
+        values = check_shaped(getattr(self, name), name, shape)
+        if name == "weights_" and (values.min() < 0 or not values.any()):
+            raise ValueError("weights_ must be non-negative, and not all zero.")
+        if name == "precisions_cholesky_":
+            matrices = self._kind() in ("full", "tied")
+            if (values.diagonal(axis1=-2, axis2=-1) if matrices else values).min() <= 0:
+                raise ValueError(f"{name} must have a positive diagonal.")
+        return values
+
+    def _parameters(self, k: int, d: int) -> Parameters:
+        names = ("weights_", "means_", "covariances_", "precisions_cholesky_")
+        weights, means, covariances, factors = (self._fitted(name, k, d) for name in names)
+        return Parameters(weights, means, covariances, factors, Repairs.none(k))
+
+    def _split(self, X: Data, allow_nan: bool) -> SplitRows:
+        self._require_fitted()
+        # A model whose attributes were set by hand has recorded no features.
+        check = self._check_new_matrix if hasattr(self, "n_features_in_") else check_matrix
+        return SplitRows(check(X, allow_nan=allow_nan), len(self.means_), allow_nan)
+
+    def _conditioned(self, rows: SplitRows) -> Iterator[Conditioned]:
+        if not rows.slices:
+            return iter(())
+        at = self._parameters(len(self.means_), rows.X.shape[1])
+        return rows.conditioned(log_of(at.weights), at.means, at.covariances, self._kind())
+
+    def _evaluate(
+        self, X: Data, complete: Callable[..., Array], incomplete: Callable[[Conditioned], Array]
+    ) -> Array:
+        """Put together one summary of the complete rows and the same of the others."""
+        rows = self._split(X, marginalizes(self.missing))
+        names, k, d = (
+            ("weights_", "means_", "precisions_cholesky_"),
+            len(self.means_),
+            rows.X.shape[1],
+        )
+        weights, means, factors = (self._fitted(name, k, d) for name in names)
+        gaussians = Gaussians(means, factors, self._kind())
+        result = complete(gaussians, rows.complete, log_of(weights), thread_count())
+        if rows.slices:
+            found, result = result, np.empty((len(rows.X), *result.shape[1:]), result.dtype)
+            result[rows.where_complete] = found
+            for part in self._conditioned(rows):
+                result[part.where] = incomplete(part)
+        return self._in_precision_of(X, result)
+
+    def _in_precision_of(self, X: Data, result: Array) -> Array:
+        single = result.dtype.kind == "f" and is_float32(X) and is_float32(self.means_)
+        with np.errstate(over="ignore"):
+            return result.astype(np.float32) if single else result
+
+    def score_samples(self, X: Data) -> Array:
+        """Return the log density of each row's observed entries."""
+        return self._evaluate(X, Gaussians.log_mixture, lambda part: part.log_densities)
+
+    def predict_proba(self, X: Data) -> Array:
+        """Return the posterior probability of each component."""
+        return self._evaluate(X, Gaussians.posteriors, lambda part: part.possible().posteriors)
+
+    def predict(self, X: Data) -> Array:
+        """Return the most probable component of each row."""
+        return self._evaluate(
+            X, Gaussians.assign, lambda part: part.possible().posteriors.argmax(1)
+        )
+
+    def impute(self, X: Data, return_std: bool = False) -> Any:
+        """Return `X` with each NaN replaced by its mean, given the rest of its row.
+
+        With `return_std`, also return each entry's standard deviation, which is 0 if observed.
+        This works whatever `missing` is.
+        """
+        rows = self._split(X, allow_nan=True)
+        filled, spread = rows.X.copy(), np.zeros(rows.X.shape)
+        for part in self._conditioned(rows):
+            means, gaps = part.possible().means(), np.isnan(rows.X[part.where])
+            filled[part.where] = np.where(gaps, means, rows.X[part.where])
+            if return_std:
+                spread[part.where] = np.sqrt(part.variances(means)) * gaps
+        filled = self._in_precision_of(X, filled)
+        return (filled, self._in_precision_of(X, spread)) if return_std else filled
+
+    def sample(self, n_samples: int = 1) -> tuple[Floats, Array]:
+        """Return random rows, grouped by component, and the component of each."""
+        self._require_fitted()
+        n_samples = check_int(n_samples, "n_samples", at_least=1)
+        rng, (k, d) = check_random_state(self.random_state), np.shape(self.means_)
+        require_memory(16.0 * n_samples * d, "The sample", "Draw fewer rows at a time.")
+        weights, means = self._fitted("weights_", k, d), self._fitted("means_", k, d)
+        covariances = each_covariance(self._fitted("covariances_", k, d), self._kind(), k, d)
+        counts = rng.multinomial(n_samples, weights / weights.sum())
+        draws = [
+            rng.multivariate_normal(mean, covariance, count, check_valid="ignore")
+            if covariance.ndim == 2
+            else mean + rng.standard_normal((count, d)) * np.sqrt(covariance)
+            for mean, covariance, count in zip(means, covariances, counts)
+        ]
+        return np.vstack(draws), np.repeat(np.arange(k), counts)
+
+    def _n_parameters(self) -> int:
+        k, d = np.shape(self.means_)
+        triangle = d * (d + 1) // 2
+        spreads = {"full": k * triangle, "tied": triangle, "diag": k * d, "spherical": k}
+        return spreads[self._kind()] + k * d + k - 1

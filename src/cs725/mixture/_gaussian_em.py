@@ -1,0 +1,211 @@
+"""The start and the EM step of a Gaussian mixture."""
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property, reduce
+from operator import add
+from typing import Any
+
+import numpy as np
+
+from cs725._base.config import thread_count
+from cs725._base.em import Step
+from cs725._base.posterior import log_of
+from cs725._base.types import Floats
+from cs725._core.gaussian import Gaussians, Moments, moments, precision_factors
+from cs725.cluster import kmeans_plusplus
+from cs725.mixture._fitting import Mask, Repairs, kmeans_labels, random_shares
+from cs725.mixture._gaps import SplitRows
+from cs725.mixture._proportions import WeightPrior
+
+_RANDOM_SLICE = 4096
+_MOST_COLLINEAR = 1e13  # a column's variance over what the earlier columns leave of it
+_FINEST_SPREAD = 1e14  # a mean over its standard deviation
+
+
+@dataclass(frozen=True)
+class Parameters:
+    weights: Floats
+    means: Floats
+    covariances: Floats
+    factors: Floats
+    repairs: Repairs
+
+
+class GaussianEM:
+    """EM on checked rows with positive weights. `prior` is a resolved NormalInverseWishart."""
+
+    def __init__(
+        self,
+        rows: SplitRows,
+        weights: Floats,
+        *,
+        k: int,
+        kind: str,
+        reg_covar: float,
+        prior: Any,
+        weight_prior: WeightPrior,
+        rng: np.random.RandomState,
+    ) -> None:
+        self.rows, self.weights, self.total = rows, weights, weights.sum()
+        self.complete_weights = weights[rows.where_complete]
+        self.k, self.d, self.kind = k, rows.X.shape[1], kind
+        self.reg_covar, self.prior, self.weight_prior = reg_covar, prior, weight_prior
+        self.rng, self.n_threads = rng, thread_count()
+
+    @cached_property
+    def filled(self) -> Floats:
+        """X with the column means in its gaps, for starts."""
+        X = self.rows.X
+        if not self.rows.slices:
+            return X
+        gaps = np.isnan(X)
+        observed = np.einsum("i,ij->j", self.weights, ~gaps)
+        return np.where(gaps, np.einsum("i,ij->j", self.weights, np.nan_to_num(X)) / observed, X)
+
+    def starting_moments(self, method: str) -> Moments:
+        X, weights, k, n = self.filled, self.weights, self.k, len(self.weights)
+        if method == "random":
+            parts = (slice(i, i + _RANDOM_SLICE) for i in range(0, n, _RANDOM_SLICE))
+            return reduce(add, (self._shared_at_random(X[part], weights[part]) for part in parts))
+        if method == "kmeans":
+            labels = kmeans_labels(X, k, weights, self.rng)
+            return moments(
+                X, self.kind, weights, labels=labels, n_groups=k, n_threads=self.n_threads
+            )
+        if method == "k-means++":
+            chosen = kmeans_plusplus(X, k, sample_weight=weights, random_state=self.rng)[1]
+        else:
+            chances = weights / self.total if np.ptp(weights) else None
+            chosen = self.rng.choice(n, k, replace=False, p=chances)
+        found = moments(X[chosen], self.kind, labels=np.arange(k), n_groups=k)
+        if self.kind != "tied":
+            return found
+        # scikit-learn's start, kept so that a seed gives its fit: the other rows' raw products.
+        labels = np.zeros(n, np.intp)
+        labels[chosen] = -1
+        others = moments(X, "tied", weights, labels=labels, n_threads=self.n_threads)
+        raw = others.scatter + others.counts * np.outer(others.means, others.means)
+        return replace(found, scatter=raw)
+
+    def _shared_at_random(self, X: Floats, weights: Floats) -> Moments:
+        shares = random_shares(self.rng, len(X), self.k)
+        return moments(X, self.kind, weights, responsibilities=shares, n_threads=self.n_threads)
+
+    def start(self, method: str) -> Parameters:
+        """A start whose covariances, where they would be singular, are that of all the rows."""
+        found = self.starting_moments(method)
+        means, covariances = self.estimate(found)
+        factors, singular = self.factorised(means, covariances)
+        empty = found.counts == 0
+        means[empty] = self.random_rows(empty.sum())
+        self.widen(covariances, factors, singular | empty)
+        weights = self.weight_prior.mode(found.counts, empty)
+        return Parameters(weights, means, covariances, factors, Repairs.none(self.k))
+
+    def step(self, old: Parameters) -> Step[Parameters]:
+        log_weights = log_of(old.weights)
+        gaussians = Gaussians(old.means, old.factors, self.kind)
+        objective, found = gaussians.expect(
+            self.rows.complete, log_weights, self.complete_weights, self.n_threads, self.reg_covar
+        )
+        for part in self.rows.conditioned(log_weights, old.means, old.covariances, self.kind):
+            objective += (self.weights[part.where] * part.log_densities).sum()
+            found += part.moments(self.weights, self.kind)
+        if not math.isfinite(objective):
+            raise ValueError("A row's distances to the components overflow. Rescale X.")
+        objective += self.weight_prior.log_density(log_weights) + self.log_prior(old)
+        new, reseeded = self.maximise(found, old)
+        return Step(objective / self.total, new, reseeded)
+
+    def maximise(self, found: Moments, old: Parameters) -> tuple[Parameters, bool]:
+        frozen, tied = old.repairs.frozen, self.kind == "tied"
+        means, covariances = self.estimate(found, frozen)
+        factors, singular = self.factorised(means, covariances)
+        repairs, failed = old.repairs.after(singular, found.counts)
+        reseeded = bool(failed.any() or (tied and singular.any()))
+        if reseeded or frozen.any():
+            means[failed] = self.random_rows(failed.sum())
+            means[repairs.frozen] = self.overall[0]
+            self.widen(covariances, factors, singular if tied else failed | frozen)
+        weights = self.weight_prior.mode(found.counts, failed)
+        return Parameters(weights, means, covariances, factors, repairs), reseeded
+
+    def estimate(self, found: Moments, frozen: Mask | None = None) -> tuple[Floats, Floats]:
+        """The means and covariances that maximise the expected objective, plus `reg_covar`."""
+        if self.kind == "tied":
+            means, covariances = self.estimate_tied(found, frozen)
+        elif self.prior is None:
+            means, covariances = found.means.copy(), found.covariances()
+        else:
+            groups = zip(found.counts, found.means, found.scatter)
+            modes = [self.prior.updated(*group).mode() for group in groups]
+            means, covariances = (np.array(part) for part in zip(*modes))
+        if self.kind in ("full", "tied"):
+            np.einsum("...ii->...i", covariances)[...] += self.reg_covar
+        else:
+            covariances += self.reg_covar
+        return means, covariances
+
+    def estimate_tied(self, found: Moments, frozen: Mask | None) -> tuple[Floats, Floats]:
+        """One covariance, about the means as they will be. The prior's means share it too."""
+        prior, counts = self.prior, found.counts[:, None]
+        means, scatter, divisor = found.means.copy(), found.scatter, counts.sum()
+        if prior is not None:
+            means += prior.kappa / (prior.kappa + counts) * (prior.mean - means)
+        if frozen is not None and frozen.any():
+            means[frozen] = self.overall[0]
+        offsets = np.sqrt(counts) * (found.means - means)
+        if prior is not None:
+            offsets = np.vstack([offsets, math.sqrt(prior.kappa) * (means - prior.mean)])
+            scatter, divisor = scatter + prior.scale, divisor + prior.dof + self.d + 1 + len(means)
+        return means, (scatter + np.einsum("ki,kj->ij", offsets, offsets)) / divisor
+
+    def log_prior(self, at: Parameters) -> float:
+        prior = self.prior
+        if prior is None:
+            return 0.0
+        if self.kind != "tied":
+            return sum(map(prior.log_density, at.means, at.covariances))
+        around = Gaussians(prior.mean[None], at.factors * math.sqrt(prior.kappa), "tied")
+        others = around.log_densities(at.means[1:]).sum()
+        return prior.log_density(at.means[0], at.covariances) + others
+
+    def factorised(self, means: Floats, covariances: Floats) -> tuple[Floats, Mask]:
+        """The precision factors, and for each component whether it has collapsed."""
+        factors, singular = precision_factors(covariances, self.kind)
+        if self.reg_covar or self.prior is not None:
+            return factors, singular | np.zeros(len(means), bool)
+        # With nothing to stop a collapse, call it one once rounding would decide the density.
+        if self.kind in ("full", "tied"):
+            scales = factors.diagonal(axis1=-2, axis2=-1)
+            variances = covariances.diagonal(axis1=-2, axis2=-1)
+            singular = singular | (scales**2 * variances > _MOST_COLLINEAR).any(axis=-1)
+        else:
+            scales = factors.reshape(len(means), -1)
+        return factors, singular | (scales * np.abs(means) > _FINEST_SPREAD).any(axis=1)
+
+    @cached_property
+    def overall(self) -> tuple[Floats, Floats, Floats]:
+        """The mean, covariance and factor of one Gaussian on all the rows."""
+        found = moments(self.filled, self.kind, self.weights, n_threads=self.n_threads)
+        mean, covariance = self.estimate(found)
+        factor, singular = self.factorised(mean, covariance)
+        if singular.any():
+            raise ValueError(
+                "The components have an ill-defined empirical covariance, and so has X as a whole: "
+                "its columns are constant or collinear. Increase reg_covar, give a prior, rescale "
+                "X or drop those columns."
+            )
+        return mean, covariance, factor
+
+    def widen(self, covariances: Floats, factors: Floats, which: Mask) -> None:
+        """Give these components, in place, the covariance of all the rows."""
+        if which.any():
+            where = ... if self.kind == "tied" else which
+            covariances[where], factors[where] = self.overall[1:]
+
+    def random_rows(self, count: int) -> Floats:
+        if not count:
+            return np.empty((0, self.d))
+        return self.filled[self.rng.choice(len(self.weights), count, p=self.weights / self.total)]

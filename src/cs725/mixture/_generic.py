@@ -1,0 +1,267 @@
+"""A mixture of copies of any distribution."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from cs725._base.em import Step
+from cs725._base.machine import require_memory
+from cs725._base.parameters import clone
+from cs725._base.posterior import log_of
+from cs725._base.scalars import check_choice, check_int, check_random_state, invalid
+from cs725._base.targets import check_weights
+from cs725._base.types import Array, Checked, Data, Floats
+from cs725.distributions import (
+    Bernoulli,
+    DegenerateError,
+    Dirichlet,
+    Distribution,
+    Gaussian,
+    Multinomial,
+    Poisson,
+)
+from cs725.mixture._density import MixtureDensity
+from cs725.mixture._fitting import (
+    Problem,
+    Repairs,
+    check_component_count,
+    kmeans_labels,
+    normalise,
+    random_shares,
+    soft_labels,
+    without_zero_weights,
+)
+from cs725.mixture._proportions import WeightPrior, check_proportions
+
+_SLICE_VALUES = 1 << 19  # responsibilities held at once
+
+
+@dataclass(frozen=True)
+class _Parameters:
+    weights: Floats
+    components: list[Any]
+    repairs: Repairs
+
+
+class _EM:
+    """EM on `data` as `template` has prepared it, with positive weights."""
+
+    def __init__(
+        self,
+        template: Any,
+        data: Checked,
+        weights: Floats,
+        k: int,
+        weight_prior: WeightPrior,
+        rng: np.random.RandomState,
+    ) -> None:
+        self.template, self.data, self.weights = template, data, weights
+        self.k, self.weight_prior, self.rng = k, weight_prior, rng
+        size, n = max(256, _SLICE_VALUES // k), len(weights)
+        self.cuts = [slice(i, i + size) for i in range(0, n, size)]
+        self.slices = [data] if n <= size else [data[cut] for cut in self.cuts]
+
+    def summed(self, parts: list[Any], shares: Iterator[Floats]) -> tuple[Floats, list[Any]]:
+        """Each component's total weight and statistics, from the shares of each slice."""
+        counts, totals = np.zeros(self.k), []
+        for cut, data, share in zip(self.cuts, self.slices, shares):
+            share *= self.weights[cut, None]
+            counts += share.sum(axis=0)
+            found = self.template._grouped_statistics(parts, data, share)
+            totals = [a + b for a, b in zip(totals, found)] if totals else found
+        return counts, totals
+
+    def start(self, method: str) -> _Parameters:
+        if method == "kmeans":
+            labels = kmeans_labels(self.template._embed(self.data), self.k, self.weights, self.rng)
+            shares = (soft_labels(labels[cut], self.k) for cut in self.cuts)
+        else:
+            shares = (random_shares(self.rng, data.shape[0], self.k) for data in self.slices)
+        parts = [self.template._spawn() for _ in range(self.k)]
+        counts, totals = self.summed(parts, shares)
+        # Every row has a share in every component, so one that is degenerate here always will be.
+        components = [part._maximize(total) for part, total in zip(parts, totals)]
+        weights = self.weight_prior.mode(counts, np.zeros(self.k, bool))
+        return _Parameters(weights, components, Repairs.none(self.k))
+
+    def step(self, old: _Parameters) -> Step[_Parameters]:
+        log_weights = log_of(old.weights)
+        terms = [self.weight_prior.log_density(log_weights)]
+        terms += [part._log_prior() for part in old.components]
+
+        def posteriors() -> Iterator[Floats]:
+            for cut, data in zip(self.cuts, self.slices):
+                scores = self.template._log_densities(old.components, data) + log_weights
+                shares, log_densities = normalise(scores)
+                terms.append((self.weights[cut] * log_densities).sum())
+                yield shares
+
+        counts, totals = self.summed(old.components, posteriors())
+        components, collapsed = list(old.components), np.zeros(self.k, bool)
+        for c in np.flatnonzero(~old.repairs.frozen):
+            try:
+                components[c] = components[c]._maximize(totals[c])
+            except DegenerateError:
+                collapsed[c] = True
+        repairs, failed = old.repairs.after(collapsed, counts)
+        for c in np.flatnonzero(failed):
+            components[c] = self.broad_component(jittered=not repairs.frozen[c])
+        new = _Parameters(self.weight_prior.mode(counts, failed), components, repairs)
+        return Step(sum(terms) / self.weights.sum(), new, bool(failed.any()))
+
+    def broad_component(self, jittered: bool) -> Any:
+        """A fit to all the rows, at random weights if `jittered`, so that no two are alike."""
+        jitter = self.rng.exponential(size=len(self.weights)) if jittered else 1.0
+        part = self.template._spawn()
+        return part._maximize(part._statistics(self.data, self.weights * jitter))
+
+
+class Mixture(MixtureDensity):
+    """A mixture of copies of one distribution, ``p(x) = sum_k pi_k p_k(x)``, fitted by EM.
+
+    EM raises ``(sum_i w_i log p(x_i) + log prior) / sum_i w_i`` to a local maximum. The input is
+    whatever the component takes: sparse counts, strings, data frames, NaN. A component that
+    empties or collapses is re-seeded, with a warning.
+
+    Parameters
+    ----------
+    component : Distribution, optional
+        Any member of `cs725.distributions`, by default ``Gaussian(reg_covar=1e-6)``. Its known
+        parameters stay fixed. With a prior the estimate is MAP, and otherwise maximum likelihood.
+    n_components : int, default=1
+        The number of copies.
+    weight_prior : float, array-like or Dirichlet, optional
+        The concentrations, at least 1, of a Dirichlet prior on the weights.
+    tol : float, default=1e-3
+        EM stops once the objective changes by less than this.
+    max_iter : int, default=100
+        The most EM steps in a run.
+    n_init : int, default=1
+        Runs from different starts, of which the best is kept.
+    init_params : {"kmeans", "random"}, default="kmeans"
+        Start from k-means clusters, or from random responsibilities.
+    random_state : int or RandomState, optional
+        Seeds the starts, the re-seedings and `sample`.
+    verbose : int, default=0
+        1 prints the runs and every tenth step, and 2 adds the objective.
+
+    Attributes
+    ----------
+    weights_ : ndarray of shape (n_components,)
+        The mixing weights.
+    components_ : list of Distribution
+        The fitted copies.
+    converged_, n_iter_, lower_bound_, lower_bounds_, convergence_, reseeded_at_
+        As in `GaussianMixture`.
+
+    Examples
+    --------
+    >>> from cs725.distributions import Poisson
+    >>> from cs725.mixture import Mixture
+    >>> counts = [[0], [1], [2], [1], [29], [31]]
+    >>> model = Mixture(Poisson(), 2, random_state=0).fit(counts)
+    >>> sorted(round(part.rate_.item(), 2) for part in model.components_)
+    [1.0, 30.0]
+    """
+
+    def __init__(
+        self,
+        component: Distribution | None = None,
+        n_components: int = 1,
+        *,
+        weight_prior: Any = None,
+        tol: float = 1e-3,
+        max_iter: int = 100,
+        n_init: int = 1,
+        init_params: str = "kmeans",
+        random_state: Any = None,
+        verbose: int = 0,
+    ) -> None:
+        self.component = component
+        self.n_components = n_components
+        self.weight_prior = weight_prior
+        self.tol = tol
+        self.max_iter = max_iter
+        self.n_init = n_init
+        self.init_params = init_params
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def _template(self) -> Any:
+        if not isinstance(self.component, Distribution | None):
+            raise invalid("component", "None or a member of cs725.distributions", self.component)
+        return Gaussian(reg_covar=1e-6) if self.component is None else clone(self.component)
+
+    def _traits(self) -> dict[str, Any]:
+        sparse = isinstance(self.component, Bernoulli | Multinomial | Poisson)
+        gaps = not isinstance(self.component, Dirichlet | Multinomial)
+        return super()._traits() | {"allow_nan": gaps, "sparse": sparse}
+
+    def fit(self, X: Data, y: Data = None, sample_weight: Data = None) -> Self:
+        """Fit the mixture to the rows of `X`. `y` is ignored."""
+        options, template = self._options(), self._template()
+        method = check_choice(self.init_params, "init_params", ("kmeans", "random"))
+        data = template._prepare(X)
+        self._record_features(X, template.n_features_in_)
+        data, weights = without_zero_weights(data, check_weights(sample_weight, data.shape[0]))
+        k = check_component_count(self.n_components, "n_components", weights)
+        rng = check_random_state(self.random_state)
+        em = _EM(template, data, weights, k, WeightPrior(self.weight_prior, k), rng)
+        remedy = "Use fewer components, or give the component a prior."
+        fitted = self._run(Problem(lambda: em.start(method), em.step, remedy), options)
+        self.weights_, self.components_ = fitted.weights, fitted.components
+        return self
+
+    def _checked_weights(self) -> Floats:
+        self._require_fitted()
+        return check_proportions(self.weights_, "weights_", len(self.components_))
+
+    def _expect(self, X: Data, posteriors: bool = True) -> tuple[Checked, Floats]:
+        """The encoded rows, and their posteriors or else their log densities."""
+        log_weights, first = log_of(self._checked_weights()), self.components_[0]
+        data = first._encode(X)
+        shares, log_densities = normalise(
+            first._log_densities(self.components_, data) + log_weights
+        )
+        if posteriors and log_densities.min() == -math.inf:
+            raise ValueError(
+                f"Row {log_densities.argmin()} of X has probability 0 under every component. "
+                "Give the component a prior that allows values which the fit did not see."
+            )
+        return data, shares if posteriors else log_densities
+
+    def score_samples(self, X: Data) -> Floats:
+        """Return the log density of each row's observed entries."""
+        return self._expect(X, posteriors=False)[1]
+
+    def predict_proba(self, X: Data) -> Floats:
+        """Return the posterior probability of each component."""
+        return self._expect(X)[1]
+
+    def predict(self, X: Data) -> Array:
+        """Return the most probable component of each row."""
+        return self.predict_proba(X).argmax(axis=1)
+
+    def impute(self, X: Data, return_std: bool = False) -> Any:
+        """Return `X` with each gap filled, given the rest of its row.
+
+        A number is filled with its mean, and a category with the most probable one. With
+        `return_std`, also return each entry's standard deviation, which is 0 if observed.
+        """
+        data, shares = self._expect(X)
+        return self.components_[0]._impute_mixture(self.components_, X, data, shares, return_std)
+
+    def sample(self, n_samples: int = 1) -> tuple[Array, Array]:
+        """Return random rows, grouped by component, and the component of each."""
+        weights, rng = self._checked_weights(), check_random_state(self.random_state)
+        n_samples = check_int(n_samples, "n_samples", at_least=1)
+        require_memory(16.0 * n_samples * self.n_features_in_, "The sample", "Draw fewer rows.")
+        counts = rng.multinomial(n_samples, weights / weights.sum())
+        draws = [part._sample(n, rng) for part, n in zip(self.components_, counts.tolist()) if n]
+        return np.concatenate(draws), np.repeat(np.arange(len(counts)), counts)
+
+    def _n_parameters(self) -> int:
+        return sum(part._n_parameters() + 1 for part in self.components_) - 1
