@@ -1,13 +1,14 @@
 """The interface: against scikit-learn where it has the feature, and by hand where not."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from scipy.spatial.distance import cdist
 from sklearn import neighbors as peer
 
-from cs725 import neighbors
+from cs725 import kernels, neighbors
 from cs725.neighbors import (
     KDTree,
     KNeighborsClassifier,
@@ -96,6 +97,35 @@ def test_a_function_gets_sparse_rows(rng):
     assert_allclose(
         NearestNeighbors(metric=largest_gap).fit(sparse.csr_array(X)).kneighbors(), wanted
     )
+
+
+@pytest.mark.parametrize("form", [np.array, sparse.csr_array])
+def test_a_kernel_measures_in_its_feature_space(rng, form):
+    X, Q = rng.normal(size=(2, 40, 2))
+    phi = [np.c_[A**2, np.sqrt(2) * A.prod(axis=1)] for A in (X, Q)]
+    model = NearestNeighbors(metric=kernels.Linear() ** 2).fit(form(X))
+    explicit = NearestNeighbors().fit(phi[0])
+    assert_allclose(model.kneighbors(form(Q)), explicit.kneighbors(phi[1]), atol=1e-7)
+    assert_same_lists(model.radius_neighbors()[1], explicit.radius_neighbors()[1])
+
+
+def test_kernels_on_strings_objects_and_named_columns():
+    model = KNeighborsRegressor(2, metric=kernels.Spectrum(1)).fit(["aa", "ab", "bbb"], [1, 3, 9])
+    assert_allclose(model.kneighbors(["a"], 3), [[[1, 1, np.sqrt(10)]], [[0, 1, 2]]])
+    assert_array_equal(model.predict(None), [6, 5, 2])
+    model.set_params(metric=kernels.FromFunction(lambda a, b: len(a & b)))
+    assert model.fit([{1}, {1, 2}, {7, 8, 9}], [1, 3, 9]).predict([{2}]) == 2
+    table = pd.DataFrame({"word": ["aa", "ab", "bbb"], "size": [9.0, 0.0, 1.0]})
+    model.set_params(metric=kernels.Spectrum(1).on(["word"]) + kernels.Linear().on(["size"]))
+    assert model.fit(table, [1, 3, 9]).predict(table[2:]) == 6
+    with pytest.raises(ValueError, match="feature names"):
+        model.predict(table[["size", "word"]])
+
+
+def test_an_indefinite_kernel_is_refused():
+    model = NearestNeighbors(metric=kernels.FromFunction(lambda a, b: abs(a - b))).fit(range(9))
+    with pytest.raises(ValueError, match="negative squared distance"):
+        model.kneighbors()
 
 
 def test_precomputed_matrices_and_graphs(rng):
@@ -201,6 +231,7 @@ def test_kd_tree_describes_itself(rng):
         ({"algorithm": "fast"}, "algorithm"),
         ({"weights": "near"}, "weights"),
         ({"weights": lambda d: d[0]}, "for each distance"),
+        ({"metric": np.subtract}, "one number"),
         ({"p": 0}, "'p'"),
         ({"metric": "nearness"}, "metric"),
         ({"metric": "haversine"}, "2 dimensions"),

@@ -5,10 +5,12 @@ from typing import Any
 import numpy as np
 
 from cs725._base.errors import warn
+from cs725._base.names import feature_names
 from cs725._base.scalars import invalid
 from cs725._base.sparse import is_sparse
 from cs725._base.types import Floats
 from cs725._core.runtime import SIMD_LEVEL
+from cs725.kernels import Kernel
 from cs725.neighbors._brute_index import DenseIndex, SparseIndex, can_screen
 from cs725.neighbors._index import Index, densify
 from cs725.neighbors._norms import COMPILED_METRICS, Norm, make_norm
@@ -39,6 +41,11 @@ def check_metric_params(params: Any) -> dict[str, Any]:
 
 def is_compiled(metric: Any) -> bool:
     return isinstance(metric, str) and metric in COMPILED_METRICS
+
+
+def bind(metric: Any, X: Any) -> Any:
+    """The metric or, for a kernel, a checked copy that knows the names of X's columns."""
+    return metric._bound(feature_names(X)) if isinstance(metric, Kernel) else metric
 
 
 def build_pairwise(X: Any, metric: Any, params: dict[str, Any], algorithm: str) -> PairwiseIndex:

@@ -20,6 +20,7 @@ from cs725._base.types import Data, Floats
 from cs725._core.neighbors.kd_sums import KERNELS
 from cs725.neighbors._choice import (
     METRICS,
+    bind,
     build_pairwise,
     check_metric,
     check_metric_params,
@@ -119,13 +120,13 @@ class KernelDensity(Estimator):
         check_real(self.rtol, "rtol", at_least=0)
         check_bool(self.breadth_first, "breadth_first")
         check_int(self.leaf_size, "leaf_size", at_least=1)
-        metric, params = self.metric, check_metric_params(self.metric_params)
+        metric, params = bind(self.metric, X), check_metric_params(self.metric_params)
         X = self._check_fit_matrix(X)
         weights = None if sample_weight is None else check_weights(sample_weight, len(X)).copy()
         self._shape: Floats | None = None  # maps a draw of unit bandwidth to an offset
         if isinstance(self.bandwidth, str):
-            self.bandwidth_ = self._estimate_bandwidth(X, weights, params)
-        elif np.ndim(self.bandwidth) == 0:
+            self.bandwidth_ = self._estimate_bandwidth(X, weights, metric, params)
+        elif not hasattr(self.bandwidth, "__len__"):
             self.bandwidth_ = check_real(self.bandwidth, "bandwidth", above=0)
         else:
             self.bandwidth_, self._shape = self._check_shaped_bandwidth(X.shape[1])
@@ -145,7 +146,9 @@ class KernelDensity(Estimator):
         index = build_pairwise(X.copy(), metric, params, self.algorithm)
         return None, Windows.over(index, len(X), weights)
 
-    def _estimate_bandwidth(self, X: Floats, weights: Floats | None, params: Any) -> float:
+    def _estimate_bandwidth(
+        self, X: Floats, weights: Floats | None, metric: Any, params: Any
+    ) -> float:
         rule = check_choice(self.bandwidth, "bandwidth", ("scott", "silverman", "loo"))
         n, d = X.shape
         if rule != "loo":
@@ -160,7 +163,7 @@ class KernelDensity(Estimator):
                 "bandwidth='loo' needs 2 distinct rows, but X has 1 sample, or only copies of it. "
                 "Give the bandwidth as a number."
             )
-        windows = self._place_windows(distinct, totals, self.metric, params)[1]
+        windows = self._place_windows(distinct, totals, metric, params)[1]
         return best_bandwidth(windows, totals, self.kernel)
 
     def _check_shaped_bandwidth(self, d: int) -> tuple[Floats, Floats]:

@@ -9,7 +9,6 @@ from cs725._base.config import thread_count
 from cs725._base.scalars import check_choice, check_real
 from cs725._base.types import Data
 from cs725.neighbors._index import Neighborhoods, check_radii
-from cs725.neighbors._pairwise_index import count_rows
 from cs725.neighbors._searcher import Searcher
 
 
@@ -90,7 +89,7 @@ class NearestNeighbors(Searcher):
 
     def _within(self, X: Data, radius: Any, sort: bool) -> Neighborhoods:
         queries = self._queries(X)
-        n = count_rows(queries)
+        n = queries.shape[0]
         radii = check_radii(self.radius if radius is None else radius, "radius", (n,))
         found = self._index.within(queries, radii, bool(sort), thread_count(self.n_jobs))
         if X is None:

@@ -10,6 +10,7 @@ from cs725._base.sparse import is_sparse
 from cs725._base.types import Array, Checked, Floats, Indices
 from cs725._core.neighbors.brute_scan import GivenScan
 from cs725._core.neighbors.kd_sums import log_kernels
+from cs725.kernels import Kernel
 from cs725.neighbors._index import Index, Neighborhoods, densify, require_room
 from cs725.neighbors._norms import Norm
 
@@ -27,14 +28,6 @@ SCIPY_METRICS = (*BOOLEAN_METRICS, "braycurtis", "canberra", "correlation", "jen
 _BLOCK_DISTANCES = 1 << 21
 _BLOCK_OPERATIONS = 1 << 25  # Ctrl-C is heard only between two calls of SciPy
 _AS_GIVEN = Norm("manhattan")
-
-
-def is_kernel(metric: Any) -> bool:
-    return callable(metric) and hasattr(metric, "diag")
-
-
-def count_rows(X: Any) -> int:
-    return X.shape[0] if hasattr(X, "shape") else len(X)
 
 
 def _scipy_distances(name: str, queries: Floats, points: Floats, params: dict[str, Any]) -> Floats:
@@ -60,6 +53,20 @@ def _nan_euclidean(queries: Floats, points: Floats) -> Floats:
     return np.sqrt(distances)
 
 
+def _kernel_distances(
+    kernel: Kernel, queries: Checked, points: Checked, diagonal: Floats, n_threads: int
+) -> Floats:
+    own = kernel._checked_diagonal(queries)[:, None]
+    squares = own + diagonal
+    squares -= 2 * kernel._gram(queries, points, n_threads)
+    # Rounding can make a square slightly negative, even under a valid kernel.
+    if squares.min() < -1e-6 * (np.abs(own).max() + np.abs(diagonal).max()):
+        raise ValueError(
+            f"{kernel!r} gives a negative squared distance. Use a positive semi-definite kernel."
+        )
+    return np.sqrt(np.maximum(squares, 0, out=squares), out=squares)
+
+
 def _called(function: Callable[..., Any], queries: Any, points: Any, params: Any) -> Floats:
     def each_row(X: Checked) -> list[Any]:
         return [X[i : i + 1] for i in range(X.shape[0])] if is_sparse(X) else list(X)
@@ -67,7 +74,10 @@ def _called(function: Callable[..., Any], queries: Any, points: Any, params: Any
     rows = each_row(points)
     distances = np.empty((queries.shape[0], len(rows)))
     for query, out in zip(each_row(queries), distances):
-        out[:] = np.ravel([function(query, row, **params) for row in rows])
+        results = np.ravel([function(query, row, **params) for row in rows])
+        if len(results) != len(rows):
+            raise TypeError("The metric function must return one number for a pair of rows.")
+        out[:] = results
     return distances
 
 
@@ -82,20 +92,20 @@ class PairwiseIndex(Index):
 
     @classmethod
     def build(cls, X: Any, metric: Any, params: dict[str, Any]) -> "PairwiseIndex":
-        if params and (is_kernel(metric) or metric in ("precomputed", "nan_euclidean")):
+        if params and (isinstance(metric, Kernel) or metric in ("precomputed", "nan_euclidean")):
             raise TypeError(f"The metric {metric!r} takes no metric_params. Got {params!r}.")
         if isinstance(metric, str) and metric != "precomputed":
             X = densify(X)
-        return cls(metric, params, X, metric.diag(X) if is_kernel(metric) else None)
+        return cls(
+            metric, params, X, metric._checked_diagonal(X) if isinstance(metric, Kernel) else None
+        )
 
     def rows(self) -> Any:
         return self.points
 
-    def _distances(self, queries: Any) -> Floats:
+    def _distances(self, queries: Any, n_threads: int) -> Floats:
         if self.diagonal is not None:
-            squares = self.metric.diag(queries)[:, None] + self.diagonal
-            squares -= 2 * self.metric(queries, self.points)
-            return np.sqrt(np.maximum(squares, 0, out=squares), out=squares)
+            return _kernel_distances(self.metric, queries, self.points, self.diagonal, n_threads)
         if callable(self.metric):
             return _called(self.metric, queries, self.points, self.params)
         if self.metric == "precomputed":
@@ -104,14 +114,14 @@ class PairwiseIndex(Index):
             return _nan_euclidean(densify(queries), self.points)
         return _scipy_distances(self.metric, densify(queries), self.points, self.params)
 
-    def _blocks(self, queries: Any) -> Iterator[tuple[slice, Floats]]:
-        n_points = count_rows(self.points)
+    def _blocks(self, queries: Any, n_threads: int) -> Iterator[tuple[slice, Floats]]:
+        n_points = self.points.shape[0]
         step = _BLOCK_DISTANCES // n_points
         if isinstance(self.metric, str) and self.metric in SCIPY_METRICS:
             step = min(step, _BLOCK_OPERATIONS // self.points.size)
-        for start in range(0, count_rows(queries), max(step, 1)):
+        for start in range(0, queries.shape[0], max(step, 1)):
             block = slice(start, start + max(step, 1))
-            distances = np.ascontiguousarray(self._distances(queries[block]), np.float64)
+            distances = np.ascontiguousarray(self._distances(queries[block], n_threads), np.float64)
             if np.isnan(distances).any():
                 query, point = np.argwhere(np.isnan(distances))[0]
                 raise ValueError(
@@ -141,10 +151,10 @@ class PairwiseIndex(Index):
                 )
             first_k = queries.indptr[:-1, None] + np.arange(k)
             return graph.distances[first_k], graph.indices[first_k]
-        shape = (count_rows(queries), k)
+        shape = (queries.shape[0], k)
         require_room(shape[0] * k)
         distances, indices = np.empty(shape), np.empty(shape, dtype=np.intp)
-        for block, given in self._blocks(queries):
+        for block, given in self._blocks(queries, n_threads):
             distances[block], indices[block] = GivenScan(given, _AS_GIVEN, n_threads).nearest(k)
         return distances, indices
 
@@ -153,7 +163,7 @@ class PairwiseIndex(Index):
         if graph is not None:
             return graph.keep(graph.distances <= np.repeat(radii, graph.counts))
         parts, total = [], 0
-        for block, given in self._blocks(queries):
+        for block, given in self._blocks(queries, n_threads):
             scan = GivenScan(given, _AS_GIVEN, n_threads)
             counts = scan.count(radii[block])
             total += int(counts.sum())
@@ -181,7 +191,7 @@ class PairwiseIndex(Index):
         from scipy.special import logsumexp
 
         sums = np.empty(len(queries))
-        for block, distances in self._blocks(queries):
+        for block, distances in self._blocks(queries, n_threads):
             terms = log_kernels(kernel, distances.ravel() / bandwidth).reshape(distances.shape)
             if left_out is not None:
                 terms[np.arange(len(terms)), left_out[block]] = -np.inf

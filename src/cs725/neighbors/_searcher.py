@@ -10,11 +10,11 @@ from cs725._base.errors import warn
 from cs725._base.estimator import Estimator
 from cs725._base.scalars import check_choice, check_int, check_real
 from cs725._base.types import Data, Floats, Indices
-from cs725.neighbors._choice import build_index, check_metric, check_metric_params
+from cs725.kernels import Kernel
+from cs725.neighbors._choice import bind, build_index, check_metric, check_metric_params
 from cs725.neighbors._index import Neighborhoods
 from cs725.neighbors._kd_tree import KDTree
 from cs725.neighbors._norms import NAMED_POWERS
-from cs725.neighbors._pairwise_index import count_rows
 
 _ALGORITHMS = ("auto", "ball_tree", "kd_tree", "brute")
 
@@ -60,21 +60,37 @@ class Searcher(Estimator):
 
     def _check_rows(self, X: Data, fitting: bool) -> Any:
         metric = self.effective_metric_
+        if isinstance(metric, Kernel) and metric._takes_objects():
+            return self._check_objects(X, fitting)
         check = self._check_fit_matrix if fitting else self._check_new_matrix
         name = metric if isinstance(metric, str) else None
         return check(
             X, sparse="csr", allow_nan=name == "nan_euclidean", non_negative=name == "precomputed"
         )
 
+    def _check_objects(self, X: Data, fitting: bool) -> Any:
+        """Samples of any type, for a kernel. They have features only if they form a table."""
+        points = self.effective_metric_._check_points(X)
+        if not fitting:
+            self._compare_names(X)
+            if points.ndim == 2 and "n_features_in_" in vars(self):
+                self._compare_width(points.shape[1])
+        elif points.ndim == 2:
+            self._record_features(X, points.shape[1])
+        else:
+            self._forget("n_features_in_", "feature_names_in_")
+        return points
+
     def _check_training_rows(self, X: Data) -> Any:
         """Settle the metric, and return X in the form that it measures."""
-        self.effective_metric_, self.effective_metric_params_ = self._resolve_metric()
+        metric, self.effective_metric_params_ = self._resolve_metric()
+        self.effective_metric_ = bind(metric, X)
         if isinstance(X, (KDTree, Searcher)):
             if isinstance(X, Searcher):
                 X._require_fitted()
             X = X._index.rows()
         X = self._check_rows(X, fitting=True)
-        self.n_samples_fit_ = count_rows(X)
+        self.n_samples_fit_ = X.shape[0]
         if self.effective_metric_ == "precomputed" and X.shape[0] != X.shape[1]:
             raise ValueError(f"Precomputed matrix must be square, but X has shape {X.shape}.")
         return X
@@ -98,7 +114,7 @@ class Searcher(Estimator):
     def _nearest(self, X: Data, n_neighbors: int | None = None) -> tuple[Floats, Indices]:
         queries, n_points = self._queries(X), self.n_samples_fit_
         k = self.n_neighbors if n_neighbors is None else n_neighbors
-        k, n_queries = check_int(k, "n_neighbors", at_least=1), count_rows(queries)
+        k, n_queries = check_int(k, "n_neighbors", at_least=1), queries.shape[0]
         if k + (X is None) > n_points:
             raise ValueError(
                 f"Expected n_neighbors {'<' if X is None else '<='} n_samples_fit, but "

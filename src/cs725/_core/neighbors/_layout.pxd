@@ -30,6 +30,7 @@ cdef struct Tree:
     const double* boxes
     Py_ssize_t n_nodes
     Py_ssize_t n_points
+    Py_ssize_t n_features
 
 
 cdef inline Tree borrow_tree(arrays) except *:
@@ -46,8 +47,13 @@ cdef inline Tree borrow_tree(arrays) except *:
     ):
         raise damaged()
     return Tree(
-        <const Node*>&nodes[0, 0], &order[0], &points[0], &boxes[0], nodes.shape[0], order.shape[0]
+        <const Node*>&nodes[0, 0], &order[0], &points[0], &boxes[0], nodes.shape[0],
+        order.shape[0], d
     )
+
+
+cdef inline const double* child_boxes(const Tree* tree, const Node* node) noexcept nogil:
+    return tree.boxes + 2 * tree.n_features * node.first_child
 
 
 cdef inline bint is_sound(const Tree* tree, const Node* node, int depth) noexcept nogil:

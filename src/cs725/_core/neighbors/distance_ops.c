@@ -144,6 +144,16 @@ static void to_rows(const Terms *terms, const double *query, const double *matri
     DISPATCH(TO_POINT, MEASURE_ROWS)
 }
 
+INLINE vec sum_of_exponentials(const double *exponents, int width, double shift) {
+    vec terms[4], sum = {0};
+    /* exp(-600) is beneath notice, and keeps products clear of slow subnormal numbers. */
+    UNROLL for (int v = 0; v < width; v++)
+        terms[v] = vmax(vload(exponents + v * LANES) - shift, vsplat(-600));
+    vexp_each(terms, width);
+    UNROLL for (int v = 0; v < width; v++) sum += terms[v];
+    return sum;
+}
+
 static void add_exponentials(double *values, const double *log_weights, ptrdiff_t m, double rate,
                              double *total, double *shift) {
     vec largest = vsplat(*shift), sum = {0};
@@ -157,9 +167,10 @@ static void add_exponentials(double *values, const double *log_weights, ptrdiff_
     double top = lane_max(largest);
     if (top == -INFINITY) return;
     if (top > *shift) *total *= exp(*shift - top), *shift = top;
-    /* exp(-600) is beneath notice, and keeps products clear of slow subnormal numbers. */
-    for (ptrdiff_t i = 0; i < m; i += LANES)
-        sum += vexp(vmax(vload(values + i) - top, vsplat(-600)));
+    ptrdiff_t i = 0;
+    for (; m - i > 3 * LANES; i += 4 * LANES) sum += sum_of_exponentials(values + i, 4, top);
+    for (; m - i > LANES; i += 2 * LANES) sum += sum_of_exponentials(values + i, 2, top);
+    if (i < m) sum += sum_of_exponentials(values + i, 1, top);
     *total += lane_sum(sum);
 }
 

@@ -10,6 +10,7 @@ from cs725._core.neighbors._layout cimport (
     Node,
     Tree,
     borrow_tree,
+    child_boxes,
     damaged,
     is_sound,
 )
@@ -88,9 +89,7 @@ cdef class TreeSearch(Search):
 
     cdef inline void enter(self, const double* query, const Node* node, Hits* hits,
                            Frame* frame) noexcept nogil:
-        cdef const double* boxes = (
-            self.tree.boxes + 2 * self.metric.terms.n_features * node.first_child
-        )
+        cdef const double* boxes = child_boxes(&self.tree, node)
         cdef double far[MAX_CHILDREN]
         cdef uint64_t inside
         cdef int c

@@ -18,6 +18,7 @@ from cs725._core.neighbors._layout cimport (
     Node,
     Tree,
     borrow_tree,
+    child_boxes,
     damaged,
     is_sound,
 )
@@ -191,9 +192,7 @@ cdef class KernelSums(Job):
 
     cdef inline void enter(self, const double* query, const Node* node, Frame* frame,
                            double* far) noexcept nogil:
-        cdef const double* boxes = (
-            self.tree.boxes + 2 * self.metric.terms.n_features * node.first_child
-        )
+        cdef const double* boxes = child_boxes(&self.tree, node)
         frame.children = self.tree.nodes + node.first_child
         frame.waiting = self.ops.to_boxes(
             &self.metric.terms, query, boxes, node.n_children, self.reach, frame.near
