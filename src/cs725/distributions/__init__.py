@@ -5,6 +5,7 @@ from cs725.distributions._categorical import Categorical
 from cs725.distributions._dirichlet import Beta, Dirichlet
 from cs725.distributions._distribution import Distribution
 from cs725.distributions._estimates import DegenerateError
+from cs725.distributions._exponential_family import ConjugatePrior, ExponentialFamily
 from cs725.distributions._gamma import Gamma
 from cs725.distributions._gaussian import Gaussian
 from cs725.distributions._independent import Independent
@@ -17,10 +18,12 @@ __all__ = [
     "Bernoulli",
     "Beta",
     "Categorical",
+    "ConjugatePrior",
     "DegenerateError",
     "Dirichlet",
     "Distribution",
     "Exponential",
+    "ExponentialFamily",
     "Gamma",
     "Gaussian",
     "Independent",

@@ -73,7 +73,9 @@ class LinearFamily(Family):
     """A family whose sufficient statistic is x itself."""
 
     _SUPPORT: str
-    _ALLOWS_NAN = True
+
+    def _traits(self) -> dict[str, Any]:
+        return super()._traits() | {"sparse": True, "positive_only": True}
 
     def _supports(self, x: Floats) -> Array:
         """Whether each entry is in the support, as 0 always is."""
@@ -91,7 +93,8 @@ class LinearFamily(Family):
         raise NotImplementedError
 
     def _read(self, X: Data, training: bool) -> Counts:
-        X = check_matrix(X, sparse="csr", allow_nan=self._ALLOWS_NAN and not is_sparse(X))
+        allow_nan = self._ALLOWS_NAN and not is_sparse(X)
+        X = check_matrix(X, sparse="csr", allow_nan=allow_nan, non_negative=training)
         entries, observed = X.data if is_sparse(X) else X, None
         outside: Any = np.zeros(X.shape[0], bool)
         if not (usable := self._supports(entries)).all():

@@ -55,7 +55,7 @@ class Dirichlet(Family):
     """
 
     _PARAMETERS = ("alpha",)
-    _FLAT_IS_COLUMN = False
+    _ALLOWS_NAN = _FLAT_IS_COLUMN = False
 
     def __init__(self, alpha: Any = None, *, estimate: str | None = None) -> None:
         self.alpha = alpha

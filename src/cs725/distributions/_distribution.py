@@ -45,6 +45,7 @@ class Distribution(Estimator):
 
     _LAYOUT: tuple[str, ...] = ("n_features_in_", "feature_names_in_")
     _FLAT_IS_COLUMN = True
+    _ALLOWS_NAN = True
 
     def fit(self, X: Data, sample_weight: Data = None) -> Self:
         """Estimate the unknown parameters from the rows of X, and return this distribution."""
@@ -225,6 +226,9 @@ class Distribution(Estimator):
         return np.where(gaps, means, data)
 
     # ---- shared by every family
+
+    def _traits(self) -> dict[str, Any]:
+        return {"estimator_type": "density_estimator", "allow_nan": self._ALLOWS_NAN}
 
     def _prepare(self, X: Data) -> Any:
         """Forget any fit, learn the layout of the training table X, and return its data."""

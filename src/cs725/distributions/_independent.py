@@ -189,6 +189,11 @@ class Independent(Distribution):
 
         return Blocks(self._each(read, self._templates, self.columns_))
 
+    def _traits(self) -> dict[str, Any]:
+        parts = [self.continuous, self.categorical, *(part for _, part in self._assigned())]
+        allow_nan = all(part._traits()["allow_nan"] for part in parts if part is not None)
+        return super()._traits() | {"allow_nan": allow_nan, "string": True}
+
     def _current(self) -> list[Distribution]:
         return vars(self).get("distributions_", self._templates)
 
@@ -287,4 +292,4 @@ class Independent(Distribution):
         return [block for part in self.distributions_ for block in part._information()]
 
     def _n_parameters(self) -> int:
-        return sum(template._n_parameters() for template in self._templates)
+        return sum(part._n_parameters() for part in self._current())

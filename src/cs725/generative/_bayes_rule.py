@@ -1,0 +1,156 @@
+"""What the classifiers share: class priors, and Bayes' rule over one density for each class."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from cs725._base.machine import require_memory
+from cs725._base.supervised import Classifier
+from cs725._base.targets import check_labels, check_weights, encode_labels
+from cs725._base.types import Array, Data, Floats, Indices
+from cs725.distributions import DegenerateError, Dirichlet
+from cs725.distributions._inputs import as_rows, probabilities, take, weighted_rows
+from cs725.generative._densities import fit_copy, log_density
+
+
+class BayesRule(Classifier):
+    """``distributions_`` has a density for each class, or None for a class of prior 0."""
+
+    priors: Any
+    distributions_: list[Any]
+    _REMEDY: str  # for a row to which every class gives a density of 0
+
+    def predict_joint_log_proba(self, X: Data) -> Floats:
+        """Return log p(x, class) for each row of X and each of ``classes_``."""
+        return self._joint(self._check_new_table(X))
+
+    def predict_log_proba(self, X: Data) -> Floats:
+        """Return the log posterior of each of ``classes_``, for each row of X."""
+        joint = self._relative(self.predict_joint_log_proba(X))
+        joint -= np.log(np.exp(joint).sum(axis=1, keepdims=True))
+        return joint
+
+    def predict_proba(self, X: Data) -> Floats:
+        """Return the posterior of each of ``classes_``, for each row of X."""
+        return self._posteriors(self.predict_joint_log_proba(X))
+
+    def predict(self, X: Data) -> Array:
+        """Return the most probable class of each row of X."""
+        best = self._relative(self.predict_joint_log_proba(X)).argmax(axis=1)
+        return self.classes_[best]
+
+    def _check_training_data(
+        self, X: Data, y: Data, sample_weight: Data
+    ) -> tuple[Data, Indices, Floats | None]:
+        """Record the classes and features. Return the rows that have weight, with their classes."""
+        X = as_rows(X, flat_is_column=False)
+        self._record_features(X, X.shape[1])
+        self.classes_, codes = encode_labels(check_labels(y, X.shape[0]))
+        return drop_weightless(X, codes, sample_weight)
+
+    def _check_new_table(self, X: Data) -> Data:
+        self._require_fitted()
+        self._compare_names(X)
+        X = as_rows(X, flat_is_column=False)
+        self._compare_width(X.shape[1])
+        return X
+
+    def _set_class_prior(self, counts: Floats) -> None:
+        self.class_count_ = counts
+        if self.priors is None or isinstance(self.priors, Dirichlet):
+            shares = counts + self._pseudocounts()
+            self.class_prior_ = shares / shares.sum()
+        else:
+            self.class_prior_ = probabilities(self.priors, "priors", len(counts))
+
+    def _pseudocounts(self) -> Any:
+        return 0.0 if self.priors is None else self.priors._as_prior(len(self.classes_))
+
+    def _fit_copies(self, density: Any, X: Data, codes: Indices, weights: Floats | None) -> None:
+        self.distributions_ = []
+        for c, (rows, own) in enumerate(rows_by_class(codes, weights, len(self.classes_))):
+            with self._in_class(c):
+                if len(rows):
+                    self.distributions_.append(fit_copy(density, take(X, rows), own))
+                else:
+                    self._require_impossible(c)
+                    self.distributions_.append(None)
+
+    def _require_impossible(self, c: int) -> None:
+        if self.class_prior_[c] > 0:
+            raise DegenerateError(
+                "It has no rows of positive weight, so it has no density. Give it a class prior "
+                "of 0, or use a distribution with a prior."
+            )
+
+    @contextmanager
+    def _in_class(self, c: int) -> Iterator[None]:
+        """Say which class an error is about."""
+        try:
+            yield
+        except ValueError as error:
+            if len(error.args) == 1 and isinstance(error.args[0], str):
+                error.args = (f"Class {self.classes_.tolist()[c]!r}: {error}",)
+            raise
+
+    def _possible(self) -> tuple[Indices, list[Any]]:
+        """The classes with a positive prior, and their densities."""
+        possible = np.flatnonzero(self.class_prior_)
+        return possible, [self.distributions_[c] for c in possible]
+
+    def _log_densities(self, densities: list[Any], X: Data) -> Floats:
+        return np.column_stack([log_density(density, X) for density in densities])
+
+    def _joint(self, X: Data) -> Floats:
+        shape = X.shape[0], len(self.classes_)
+        require_memory(24 * shape[0] * shape[1], "The class scores", "Predict fewer rows at once.")
+        possible, densities = self._possible()
+        scores = self._log_densities(densities, X)
+        scores += np.log(self.class_prior_[possible])
+        if len(possible) == shape[1]:
+            return scores
+        joint = np.full(shape, -np.inf)
+        joint[:, possible] = scores
+        return joint
+
+    def _relative(self, joint: Floats) -> Floats:
+        """Subtract each row's largest entry, in place."""
+        largest = joint[np.arange(len(joint)), joint.argmax(axis=1)]
+        if not np.isfinite(largest).all():
+            row = np.isfinite(largest).argmin()
+            if largest[row] == -np.inf:
+                raise ValueError(f"Every class gives row {row} of X a density of 0. {self._REMEDY}")
+            raise ValueError(
+                f"A class gives row {row} of X a log density of {largest[row]}. Move the row off "
+                "the edge of the support."
+            )
+        joint -= largest[:, None]
+        return joint
+
+    def _posteriors(self, joint: Floats) -> Floats:
+        shares = np.exp(self._relative(joint), out=joint)
+        shares /= np.einsum("ij->i", shares)[:, None]
+        return shares
+
+
+def drop_weightless(X: Data, codes: Indices, sample_weight: Data) -> tuple[Data, Indices, Any]:
+    if sample_weight is None:
+        return X, codes, None
+    weights = check_weights(sample_weight, len(codes))
+    X, kept = weighted_rows(X, weights)
+    return X, codes[weights > 0], kept
+
+
+def class_counts(codes: Indices, weights: Floats | None, n_classes: int) -> Floats:
+    return np.bincount(codes, weights, n_classes).astype(np.float64)
+
+
+def rows_by_class(
+    codes: Indices, weights: Floats | None, n_classes: int
+) -> list[tuple[Indices, Floats | None]]:
+    """The rows of each class, in order, with their weights."""
+    order = np.argsort(codes.astype(np.min_scalar_type(n_classes)), kind="stable")
+    groups = np.split(order, np.bincount(codes, minlength=n_classes).cumsum()[:-1])
+    return [(rows, None if weights is None else weights[rows]) for rows in groups]

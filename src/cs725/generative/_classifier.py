@@ -1,0 +1,227 @@
+"""The Bayes classifier over any density."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from cs725._base.arrays import check_matrix
+from cs725._base.estimator import available_if
+from cs725._base.parameters import clone
+from cs725._base.scalars import check_bool
+from cs725._base.targets import check_labels, encode_labels
+from cs725._base.types import Data, Floats, Indices
+from cs725.distributions import DegenerateError, Dirichlet, Distribution, Statistics
+from cs725.distributions._counts import finite_log
+from cs725.distributions._imputation import fill, mix
+from cs725.distributions._inputs import as_rows
+from cs725.distributions._multinomial import log_evidence
+from cs725.generative._bayes_rule import BayesRule, class_counts, drop_weightless, rows_by_class
+from cs725.generative._densities import check_density, guess, traits_of
+
+
+@dataclass(frozen=True, eq=False)
+class ClassStatistics:
+    """The statistics of each class. They add."""
+
+    parts: list[Statistics]
+
+    def __add__(self, other: "ClassStatistics") -> "ClassStatistics":
+        return ClassStatistics([a + b for a, b in zip(self.parts, other.parts, strict=True)])
+
+
+class BayesClassifier(BayesRule):
+    """Fit one copy of a density to each class, and predict by Bayes' rule.
+
+    The posterior of class c is proportional to ``class_prior_[c] * p_c(x)``. NaN is integrated
+    out, in `fit` and in predictions, wherever the density can do that.
+
+    Parameters
+    ----------
+    distribution : object
+        One of `cs725.distributions`, or any density with ``fit(X)`` and ``score_samples(X)``, such
+        as `KernelDensity` or `GaussianMixture`. If it has a ``missing`` parameter, its copies get
+        ``missing="marginalize"``.
+    priors : array-like of shape (n_classes,) or Dirichlet, optional
+        The probabilities of the sorted classes, or a prior on them, which is averaged over. By
+        default, their shares of the training weight.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+    class_count_, class_prior_ : ndarray of shape (n_classes,)
+        The training weight and the probability of each class.
+    class_posterior_ : Dirichlet
+        Only if `priors` is a Dirichlet.
+    distributions_ : list
+        The fitted density of each class, or None for one with neither rows nor probability.
+    log_evidence_ : float
+        log p(X, y), with every parameter integrated out. Only if `priors` is given and each
+        density has an evidence.
+    n_features_in_ : int
+    feature_names_in_ : ndarray of str
+
+    Examples
+    --------
+    >>> from cs725.distributions import Bernoulli, Beta, Dirichlet
+    >>> from cs725.generative import BayesClassifier
+    >>> X, y = [[1, 1], [1, 0], [0, 0], [0, None]], ["spam", "spam", "ham", "ham"]
+    >>> model = BayesClassifier(Bernoulli(prior=Beta(1, 1)), priors=Dirichlet(1)).fit(X, y)
+    >>> model.predict_proba([[1, None]])
+    array([[0.25, 0.75]])
+    >>> model.impute([[1, None]]).round(3)
+    array([[1.   , 0.458]])
+    """
+
+    _REMEDY = (
+        "It may hold an unseen category, or a value that no class was seen to take. Give the "
+        "distribution a prior, or use Categorical(unseen='missing')."
+    )
+
+    def __init__(self, distribution: Any, priors: Any = None) -> None:
+        self.distribution = distribution
+        self.priors = priors
+
+    def _traits(self) -> dict[str, Any]:
+        return super()._traits() | traits_of(self.distribution)
+
+    def fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
+        """Fit the density of each class, and return this classifier."""
+        check_density(self.distribution, "fit", "score_samples")
+        self._forget("_obstacle", "_seen")
+        X, codes, weights = self._check_training_data(X, y, sample_weight)
+        self._set_class_prior(class_counts(codes, weights, len(self.classes_)))
+        if isinstance(self.distribution, Distribution):
+            self._fit_distributions(X, codes, weights)
+        else:
+            self._fit_copies(self.distribution, X, codes, weights)
+        self._set_evidence()
+        return self
+
+    def _fit_distributions(self, X: Data, codes: Indices, weights: Floats | None) -> None:
+        """The table is read once, so that every class knows the categories of all."""
+        template = clone(self.distribution)
+        data = template._prepare(X)
+        self.distributions_, sums = [], []
+        for c, (rows, own) in enumerate(rows_by_class(codes, weights, len(self.classes_))):
+            part = template._spawn()
+            if len(rows):
+                with self._in_class(c):
+                    part._fit(data[rows], own)
+                sums.append(vars(part).get("_sums"))
+            else:
+                sums.append(part._statistics(data[:1], np.zeros(1)))
+                part = self._fitted_to(c, Statistics(0.0, template, sums[-1]))
+            self.distributions_.append(part)
+        if all(own is not None for own in sums):
+            self._seen = ClassStatistics([Statistics(own.weight, template, own) for own in sums])
+
+    def _fitted_to(self, c: int, statistics: Statistics) -> Any:
+        with self._in_class(c):
+            try:
+                return clone(self.distribution).update(statistics)
+            except DegenerateError:
+                if statistics.weight > 0:
+                    raise
+            self._require_impossible(c)
+        return None
+
+    @available_if(
+        lambda model: isinstance(model.distribution, Distribution), "with cs725.distributions"
+    )
+    def partial_fit(
+        self, X: Data, y: Data, classes: Data = None, sample_weight: Data = None
+    ) -> Self:
+        """Add rows to those seen so far. The first call needs every label in `classes`.
+
+        While a class has too few rows to give a density, predicting raises `DegenerateError`.
+        """
+        declared = (
+            None if classes is None else encode_labels(check_labels(classes, len(classes)))[0]
+        )
+        if not self.__sklearn_is_fitted__():
+            if declared is None:
+                raise ValueError("classes must be passed on the first call to partial_fit.")
+            self.classes_ = declared
+            X = as_rows(X, flat_is_column=False)
+            self._record_features(X, X.shape[1])
+            seen = self._statistics(X, y, sample_weight)
+        elif declared is not None and not np.array_equal(declared, self.classes_):
+            raise ValueError(f"classes={classes!r} is not the same as before: {self.classes_!r}.")
+        elif "_seen" not in vars(self):
+            raise ValueError("Statistics from EM do not add. Call fit with all the rows.")
+        else:
+            seen = self._seen + self._statistics(self._check_new_table(X), y, sample_weight)
+        self._update(seen)
+        return self
+
+    def _statistics(self, X: Data, y: Data, sample_weight: Data) -> ClassStatistics:
+        """The statistics of a checked table whose labels are among ``classes_``."""
+        labels, codes = encode_labels(check_labels(y, X.shape[0]))
+        position = {label: c for c, label in enumerate(self.classes_.tolist())}
+        if unknown := [label for label in labels.tolist() if label not in position]:
+            raise ValueError(f"The labels {unknown} are not among the classes {list(position)}.")
+        codes = np.array([position[label] for label in labels.tolist()])[codes]
+        X, codes, weights = drop_weightless(X, codes, sample_weight)
+        known = self._seen.parts[0]._layout if "_seen" in vars(self) else clone(self.distribution)
+        layout, data = known._read_more(X)
+        sums = [
+            layout._statistics(*((data[rows], own) if len(rows) else (data[:1], np.zeros(1))))
+            for rows, own in rows_by_class(codes, weights, len(position))
+        ]
+        return ClassStatistics([Statistics(own.weight, layout, own) for own in sums])
+
+    def _update(self, seen: ClassStatistics) -> None:
+        self._seen = seen
+        self._set_class_prior(np.array([part.weight for part in seen.parts]))
+        self._forget("_obstacle", "distributions_", "log_evidence_")
+        try:
+            self.distributions_ = [self._fitted_to(*part) for part in enumerate(seen.parts)]
+        except DegenerateError as error:
+            self._obstacle = str(error)
+        else:
+            self._set_evidence()
+
+    def _set_evidence(self) -> None:
+        self._forget("class_posterior_", "log_evidence_")
+        counts = self.class_count_
+        if isinstance(self.priors, Dirichlet):
+            self.class_posterior_ = Dirichlet(self._pseudocounts() + counts)
+            of_labels = log_evidence(self._pseudocounts(), counts)
+        elif self.priors is None:
+            return
+        elif counts[self.class_prior_ == 0].any():
+            of_labels = -np.inf
+        else:
+            of_labels = float(counts @ finite_log(self.class_prior_))
+        fitted = [density for density in self.distributions_ if density is not None]
+        if all(hasattr(density, "log_evidence_") for density in fitted):
+            self.log_evidence_ = of_labels + sum(density.log_evidence_ for density in fitted)
+
+    def _possible(self) -> tuple[Indices, list[Any]]:
+        if "_obstacle" in vars(self):
+            raise DegenerateError(self._obstacle)
+        return super()._possible()
+
+    def _log_densities(self, densities: list[Any], X: Data) -> Floats:
+        first = densities[0]
+        if not isinstance(first, Distribution):
+            return super()._log_densities(densities, X)
+        return first._log_densities(densities, first._read(X, training=False))
+
+    @available_if(lambda model: hasattr(model.distribution, "impute"), "if the density imputes")
+    def impute(self, X: Data, return_std: bool = False) -> Any:
+        """Return X as an array, with its gaps filled by their expected values over the classes.
+
+        A missing category becomes the most probable one. With `return_std`, also return each
+        entry's standard deviation: 0 where it was observed, and NaN for a filled category.
+        """
+        X, return_std = self._check_new_table(X), check_bool(return_std, "return_std")
+        possible, densities = self._possible()
+        shares, first = self._posteriors(self._joint(X))[:, possible], densities[0]
+        if isinstance(first, Distribution):
+            data = first._read(X, training=False)
+            return first._impute_mixture(densities, X, data, shares, return_std)
+        gaps = np.isnan(check_matrix(X, allow_nan=True))
+        pooled = mix((guess(density, X, return_std) for density in densities), shares, gaps)
+        return fill(X, gaps, pooled, [None] * X.shape[1], return_std)

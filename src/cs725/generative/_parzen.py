@@ -1,0 +1,153 @@
+"""The Bayes classifier over Parzen densities."""
+
+from typing import Any, Self
+
+import numpy as np
+
+from cs725._base.arrays import check_matrix
+from cs725._base.scalars import check_choice
+from cs725._base.types import Data, Floats, Indices
+from cs725.distributions import Dirichlet
+from cs725.generative._bayes_rule import BayesRule, class_counts, rows_by_class
+from cs725.neighbors import KernelDensity, NearestNeighbors
+
+# Bandwidths are tried at whole powers of this ratio: every fourth, then all beside the best few.
+_RATIO = 2 ** (1 / 8)
+_COARSE = 4
+_REFINED = 3
+_MOST_COARSE = 48
+
+
+class ParzenClassifier(BayesRule):
+    """`BayesClassifier` over `KernelDensity`, with one bandwidth for all classes.
+
+    With the default priors, the posterior of a class is proportional to the sum of
+    ``K(|x - x_i| / bandwidth)`` over its training rows.
+
+    Parameters
+    ----------
+    bandwidth : float, array-like or "loo", default=1.0
+        A width, or a vector or matrix as in `KernelDensity`. "loo" searches a geometric grid for
+        the width of best leave-one-out accuracy, and breaks ties by the Brier score. A row of
+        weight above 1 stands for copies, of which one is left out.
+    kernel : str, default="gaussian"
+        K: "gaussian", "tophat", "epanechnikov", "exponential", "linear" or "cosine". Predicting a
+        row that lies outside every window is an error.
+    priors : array-like of shape (n_classes,) or Dirichlet, optional
+        As in `BayesClassifier`.
+
+    Attributes
+    ----------
+    bandwidth_ : float or ndarray
+        The bandwidth in use.
+    loo_score_ : float
+        Its leave-one-out accuracy. Only for "loo".
+    classes_, class_count_, class_prior_ : ndarray of shape (n_classes,)
+    distributions_ : list of KernelDensity
+    n_features_in_ : int
+    feature_names_in_ : ndarray of str
+
+    Examples
+    --------
+    >>> from cs725.generative import ParzenClassifier
+    >>> X, y = [[0.0], [1.0], [2.0], [6.0], [7.0]], [0, 0, 0, 1, 1]
+    >>> model = ParzenClassifier(bandwidth="loo").fit(X, y)
+    >>> model.loo_score_, model.predict([[3.0], [5.0]])
+    (1.0, array([0, 1]))
+    """
+
+    _REMEDY = "It lies outside every window. Use a larger bandwidth, or kernel='gaussian'."
+
+    def __init__(self, bandwidth: Any = 1.0, kernel: str = "gaussian", priors: Any = None) -> None:
+        self.bandwidth = bandwidth
+        self.kernel = kernel
+        self.priors = priors
+
+    def fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
+        """Place a window on each row of X, and return this classifier."""
+        X, codes, weights = self._check_training_data(X, y, sample_weight)
+        X = check_matrix(X)
+        self._set_class_prior(class_counts(codes, weights, len(self.classes_)))
+        self._forget("loo_score_")
+        bandwidth = self.bandwidth
+        if isinstance(bandwidth, str):
+            check_choice(bandwidth, "bandwidth", ("loo",))
+            bandwidth, self.loo_score_ = _search(_LeaveOneOut(self, X, codes, weights), X)
+        self._fit_copies(KernelDensity(bandwidth=bandwidth, kernel=self.kernel), X, codes, weights)
+        self.bandwidth_ = self._possible()[1][0].bandwidth_
+        return self
+
+    def _log_densities(self, densities: list[Any], X: Data) -> Floats:
+        return super()._log_densities(densities, check_matrix(X))
+
+
+class _LeaveOneOut:
+    """Each training row's posterior under the classifier that is fitted without it."""
+
+    def __init__(self, model: ParzenClassifier, X: Floats, codes: Indices, weights: Any) -> None:
+        self.X, self.codes = X, codes
+        self.weights = np.ones(len(X)) if weights is None else weights
+        left_out = np.minimum(self.weights, 1)
+        counts = model.class_count_ - left_out[:, None] * (
+            codes[:, None] == np.arange(len(model.classes_))
+        )
+        shares = model.class_prior_
+        if model.priors is None or isinstance(model.priors, Dirichlet):
+            shares = counts + model._pseudocounts()
+        # A density divides by its whole class's weight, where the weight that is left belongs.
+        factors = shares * model.class_count_ / np.where(counts > 0, counts, np.inf)
+        with np.errstate(divide="ignore"):
+            self.log_factors = np.log(factors)
+        self.windows = {}
+        for c, (rows, _) in enumerate(rows_by_class(codes, None, len(model.classes_))):
+            if len(rows):
+                heavy = rows[self.weights[rows] > 1]
+                split = np.concatenate([left_out[rows], self.weights[heavy] - 1])
+                density = KernelDensity(kernel=model.kernel, rtol=1e-10)
+                density.fit(X[np.concatenate([rows, heavy])], sample_weight=split)
+                self.windows[c] = rows, density
+
+    def scores(self, bandwidth: float) -> tuple[float, float]:
+        """The accuracy and minus the Brier score. A row outside every window is wrong."""
+        joint = self.log_factors.copy()
+        for c, (rows, density) in self.windows.items():
+            density.bandwidth_, others = bandwidth, self.codes != c
+            joint[rows, c] += density._left_out_log_density()[: len(rows)]
+            if others.any():
+                joint[others, c] += density.score_samples(self.X[others])
+        largest = joint.max(axis=1, keepdims=True)
+        covered = np.isfinite(largest)
+        shares = np.exp(joint - np.where(covered, largest, 0))
+        errors = shares / np.maximum(shares.sum(axis=1, keepdims=True), 1)
+        errors[np.arange(len(joint)), self.codes] -= 1
+        correct = covered[:, 0] & (joint.argmax(axis=1) == self.codes)
+        accuracy, brier = np.average([correct, (errors**2).sum(axis=1)], 1, self.weights)
+        return float(accuracy), -float(brier)
+
+
+def _search(trial: _LeaveOneOut, X: Floats) -> tuple[float, float]:
+    """The best bandwidth and its accuracy."""
+    distinct = np.unique(X, axis=0)
+    if len(distinct) < 2:
+        raise ValueError(
+            "bandwidth='loo' needs 2 distinct rows, but X has 1 sample, or only copies of it. "
+            "Give the bandwidth as a number."
+        )
+    nearest = NearestNeighbors(n_neighbors=1).fit(distinct).kneighbors()[0]
+    # Far below most gaps the rule is that of the nearest neighbour. Past the diameter it is flat.
+    lowest = float(np.quantile(nearest, 0.1)) / 8
+    diameter = float(np.hypot.reduce(np.ptp(distinct, axis=0)))
+    if not 0 < lowest < diameter < 1e300:
+        raise ValueError("The distances between rows underflow or overflow. Rescale X.")
+    last = int((np.log(diameter) - np.log(lowest)) / np.log(_RATIO)) + _COARSE
+    stride = max(_COARSE, last // _MOST_COARSE)
+    found: dict[int, tuple[float, float]] = {}
+
+    def ranked(powers: Any) -> list[int]:
+        found.update({p: trial.scores(lowest * _RATIO**p) for p in powers if p not in found})
+        # Differences of rounding alone must not choose, so what is left goes to the widest.
+        return sorted(found, key=lambda p: (*np.round(found[p], 9), p), reverse=True)
+
+    peaks = ranked(range(0, last + 1, stride))[:_REFINED]
+    best = ranked({peak + step for peak in peaks for step in range(1 - stride, stride)})[0]
+    return lowest * _RATIO**best, found[best][0]

@@ -1,0 +1,107 @@
+"""Regression by conditioning a joint density."""
+
+from contextlib import suppress
+from typing import Any, Self
+
+import numpy as np
+
+from cs725._base.scalars import check_bool
+from cs725._base.supervised import Regressor
+from cs725._base.targets import check_targets, check_weights
+from cs725._base.types import Data, Floats
+from cs725.distributions import DegenerateError, Gaussian
+from cs725.distributions._incomplete import column_moments
+from cs725.generative._densities import check_density, fit_copy, guess, traits_of
+
+# Shares of a column's variance, which the default Gaussian adds if it would be singular.
+_TARGET_RIDGE = 1e-9
+_FEATURE_RIDGE = 1e-7
+
+
+class GenerativeRegressor(Regressor):
+    """Fit the joint density of (x, y), and predict the mean of y given the features present.
+
+    With one Gaussian and complete rows this is least squares. X may hold NaN, in `fit` and in
+    `predict`.
+
+    Parameters
+    ----------
+    distribution : object, optional
+        The density of rows ``[x, y]``: any with ``fit(X)`` and ``impute(X, return_std=)``, such as
+        `Gaussian` or `GaussianMixture`. If it has a ``missing`` parameter, its copy gets
+        ``missing="marginalize"``. By default a `Gaussian`. Should its covariance be singular, the
+        targets' variances are raised by 1e-9 of themselves, and if need be the features' by 1e-7.
+
+    Attributes
+    ----------
+    distribution_ : object
+        The fitted joint density, whose last columns are the targets.
+    n_features_in_ : int
+    feature_names_in_ : ndarray of str
+
+    Examples
+    --------
+    >>> from cs725.generative import GenerativeRegressor
+    >>> model = GenerativeRegressor().fit([[0], [0], [2], [2]], [0, 2, 4, 6])
+    >>> mean, std = model.predict([[2], [None]], return_std=True)
+    >>> mean.round(3), std.round(3)
+    (array([5., 3.]), array([1.   , 2.236]))
+    """
+
+    def __init__(self, distribution: Any = None) -> None:
+        self.distribution = distribution
+
+    def _traits(self) -> dict[str, Any]:
+        allow_nan = self.distribution is None or traits_of(self.distribution)["allow_nan"]
+        return super()._traits() | {"allow_nan": allow_nan, "multi_output": True}
+
+    def fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
+        """Fit the joint density, and return this regressor. `y` may have several columns."""
+        X = self._check_fit_matrix(X, allow_nan=True)
+        y = check_targets(y, len(X), multi_output=True)
+        weights = None if sample_weight is None else check_weights(sample_weight, len(X))
+        joint = np.column_stack([X, y])
+        if self.distribution is None:
+            self.distribution_ = _default_gaussian(joint, weights, X.shape[1])
+        else:
+            check_density(self.distribution, "fit", "impute")
+            self.distribution_ = fit_copy(self.distribution, joint, weights)
+        self._target_shape = y.shape[1:]
+        return self
+
+    def predict(self, X: Data, return_std: bool = False) -> Any:
+        """Return the conditional mean of y and, if `return_std`, its standard deviation too."""
+        X, return_std = (
+            self._check_new_matrix(X, allow_nan=True),
+            check_bool(return_std, "return_std"),
+        )
+        (n, d), shape = X.shape, self._target_shape
+        joint = np.column_stack([X, np.full((n, *shape), np.nan)])
+        expected = guess(self.distribution_, joint, return_std)
+        mean = expected.means[:, d:].reshape(n, *shape).copy()
+        return (mean, np.sqrt(expected.variances[:, d:]).reshape(n, *shape)) if return_std else mean
+
+
+def _default_gaussian(joint: Floats, weights: Floats | None, n_features: int) -> Gaussian:
+    """The Gaussian with the least ridge that makes conditioning accurate."""
+    with suppress(DegenerateError):
+        if _is_well_conditioned(model := Gaussian().fit(joint, weights)):
+            return model
+    found = column_moments(joint, weights)
+    variances = found.covariances()[:, 0]
+    of_constants = _TARGET_RIDGE * np.clip(np.abs(found.means[:, 0]), 1, 1e100) ** 2
+    units = np.where(variances > 0, variances, of_constants)
+    is_feature = np.arange(len(units)) < n_features
+    # A ridge on the targets alone leaves their conditional mean as it is.
+    with suppress(DegenerateError):
+        model = Gaussian(reg_covar=_TARGET_RIDGE * units * ~is_feature).fit(joint, weights)
+        if _is_well_conditioned(model.marginal(is_feature)):
+            return model
+    ridge = np.where(is_feature, _FEATURE_RIDGE, _TARGET_RIDGE) * units
+    return Gaussian(reg_covar=ridge).fit(joint, weights)
+
+
+def _is_well_conditioned(model: Gaussian) -> bool:
+    """Whether the other columns leave more than a trace of each column's variance unexplained."""
+    precisions = np.square(model._bell().factor).sum(axis=1)
+    return bool((precisions * model.covariance_.diagonal()).max() < 1 / _TARGET_RIDGE)
