@@ -57,7 +57,8 @@ class TestInvariance:
         assert {0, 3} <= set(model.tree_.feature)
         Q = mixed(rng, 500)
         predict = getattr(model, "predict_proba", model.predict)
-        before, after = (predict(A).reshape(500, -1)[:, -1] for A in (Q, Q + [1, 0, 0, -2, 0, 0]))
+        moved = Q + np.array([1, 0, 0, -2, 0, 0])
+        before, after = (predict(A).reshape(500, -1)[:, -1] for A in (Q, moved))
         assert (after >= before).all()
 
 

@@ -19,10 +19,9 @@ _THREADED_ROWS = 4096
 
 def check_rows(X: Data, layout: Any = "csr") -> Checked:
     """X in the form that the engine reads. The engine itself looks for infinity in dense X."""
-    if type(X) is np.ndarray and X.dtype.kind in "biu" and X.size:
-        # Where it is exact, float32 halves the copy.
-        if X.itemsize <= 2 or (X.min() >= -(2**24) and X.max() <= 2**24):
-            X = X.astype(np.float32)
+    is_whole = type(X) is np.ndarray and X.dtype.kind in "biu" and X.size
+    if is_whole and (X.itemsize <= 2 or (X.min() >= -(2**24) and X.max() <= 2**24)):
+        X = X.astype(np.float32)  # exact, and half the copy
     return check_matrix(X, sparse=layout, order="any", keep_float32=True, scan=is_sparse(X))
 
 

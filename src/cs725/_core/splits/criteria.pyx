@@ -195,11 +195,9 @@ cdef double gain_of(
         return poisson_gain(problem, node, side)
     if problem.criterion == ENTROPY:
         for k in range(SUMS, problem.width):
-            if side[k] > 0:
-                gain += x_log_x(problem, side[k]) + x_log_x(problem, total[k] - side[k])
-                gain -= x_log_x(problem, total[k])
-        excess = x_log_x(problem, total[WEIGHT]) - x_log_x(problem, weight) - x_log_x(problem, rest)
-        return (gain + problem.n_outputs * excess) / M_LN2
+            gain += x_log_x(problem, side[k]) + x_log_x(problem, total[k] - side[k])
+        gain -= problem.n_outputs * (x_log_x(problem, weight) + x_log_x(problem, rest))
+        return node.loss + gain / M_LN2
     if problem.criterion == MISCLASSIFICATION:
         for k in range(SUMS, problem.width):
             most_here, most_there = max(most_here, side[k]), max(most_there, total[k] - side[k])

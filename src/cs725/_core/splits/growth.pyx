@@ -37,6 +37,7 @@ cdef enum:
     NODE_BATCH = 64  # nodes that a thread reserves at a time
     THREADED_CELLS = 1 << 14  # less work than this is not worth waking a thread
     POLL_CELLS = 1 << 15  # work between looks at the clock
+    BATCH_CELLS = 1 << 19  # the most work in a batch of columns
     SUBTREES_PER_THREAD = 4
 
 
@@ -84,6 +85,7 @@ cdef struct Growth:
     Worker* workers
     Entry* spill  # half as long as the stored entries
     double* shared_gains  # by order of drawing, when threads share a node
+    Py_ssize_t batch  # the columns in one task
     Py_ssize_t* subtrees
     int n_threads
     char[64] apart
@@ -110,12 +112,22 @@ cdef inline void draw_feature(
     worker.features[i], worker.features[other] = worker.features[other], worker.features[i]
 
 
-cdef void scan_shared(void* context, Py_ssize_t i, int thread) noexcept nogil:
+cdef inline double gain_of_column(
+    const Growth* growth, const Summary* node, Worker* worker, Py_ssize_t j
+) noexcept nogil:
+    if node.stored != NULL and node.stored_bounds[j] == node.stored_bounds[j + 1]:
+        return NAN
+    return scan_column(&growth.problem, node, &worker.scratch, j, NULL)
+
+
+cdef void scan_shared(void* context, Py_ssize_t task, int thread) noexcept nogil:
     cdef Growth* growth = <Growth*>context
-    cdef Worker* leader = growth.workers
-    growth.shared_gains[i] = scan_column(
-        &growth.problem, &leader.summary, &growth.workers[thread].scratch, leader.features[i], NULL
-    )
+    cdef const Worker* leader = growth.workers
+    cdef Py_ssize_t i, first = task * growth.batch
+    for i in range(first, min(first + growth.batch, growth.max_features)):
+        growth.shared_gains[i] = gain_of_column(
+            growth, &leader.summary, &growth.workers[thread], leader.features[i]
+        )
 
 
 cdef Py_ssize_t choose_feature(Growth* growth, Worker* worker, bint shared) noexcept nogil:
@@ -133,11 +145,15 @@ cdef Py_ssize_t choose_feature(Growth* growth, Worker* worker, bint shared) noex
         n_drawn = n_shared = growth.max_features
         for i in range(n_shared):
             draw_feature(worker, i, d, &state)
-        run_tasks(scan_shared, growth, n_shared, growth.n_threads, <Monitor>growth.problem.monitor)
+        growth.batch = 1 + min(n_shared // (16 * growth.n_threads), BATCH_CELLS // node.count)
+        run_tasks(
+            scan_shared, growth, (n_shared - 1) // growth.batch + 1, growth.n_threads,
+            <Monitor>growth.problem.monitor,
+        )
     for i in range(d):
         if i >= growth.max_features and varied or best >= node.loss - node.tolerance:
             break
-        if must_stop(growth, worker, node.count if gain == gain else 16):
+        if must_stop(growth, worker, node.count if gain == gain and i > n_shared else 1):
             chosen = -1
             break
         if i < n_shared:
@@ -145,7 +161,7 @@ cdef Py_ssize_t choose_feature(Growth* growth, Worker* worker, bint shared) noex
         else:
             draw_feature(worker, i, d, &state)
             n_drawn += 1
-            gain = scan_column(&growth.problem, node, &worker.scratch, worker.features[i], NULL)
+            gain = gain_of_column(growth, node, worker, worker.features[i])
         varied |= gain == gain
         if gain > best + node.tolerance:
             best, chosen = gain, worker.features[i]
@@ -291,7 +307,7 @@ cdef void add_children(
     cdef bint last = node.depth + 1 >= growth.max_depth or (
         max(n_left, node.count - n_left) < growth.min_split_rows
     )
-    cdef Py_ssize_t stored_middle = node.stored_start + partition(growth, worker, node, shared, last)
+    cdef Py_ssize_t middle = node.stored_start + partition(growth, worker, node, shared, last)
     cdef uint64_t state = ~node.seed
     if worker.nodes_left == 0:
         worker.next_node, worker.nodes_left = atomic_add(&growth.n_nodes, NODE_BATCH), NODE_BATCH
@@ -303,8 +319,8 @@ cdef void add_children(
     cdef Node* right = left + 1
     left.start, left.count = node.start, n_left
     right.start, right.count = node.start + n_left, node.count - n_left
-    left.stored_start, left.stored_end = node.stored_start, stored_middle
-    right.stored_start, right.stored_end = stored_middle, node.stored_end
+    left.stored_start, left.stored_end = node.stored_start, middle
+    right.stored_start, right.stored_end = middle, node.stored_end
     left.depth = right.depth = node.depth + 1
     left.lower = right.lower = node.lower
     left.upper = right.upper = node.upper
@@ -335,9 +351,7 @@ cdef bint split_node(Growth* growth, Worker* worker, Py_ssize_t index, bint shar
     if problem.data.stored != NULL:
         locate_stored(&problem.data, node, summary)
         worker.unpolled += node.stored_end - node.stored_start
-    shared = shared and growth.n_threads > 1 and problem.data.stored == NULL and (
-        node.count * growth.max_features >= THREADED_CELLS
-    )
+    shared &= growth.n_threads > 1 and node.count * growth.max_features >= THREADED_CELLS
     node.feature = choose_feature(growth, worker, shared)
     if node.feature < 0:
         return False

@@ -28,6 +28,7 @@ cdef struct Column:
     double* levels
     int n_levels
     int missing_code  # -1 if none
+    int common_code  # one that many rows share, or -1. It affects only speed and rounding
     # A dense column that is not coded has its entries, ascending within each node.
     Entry* entries
 

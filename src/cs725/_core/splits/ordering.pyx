@@ -149,6 +149,18 @@ cdef bint encode_tile(
     return True
 
 
+cdef int common_code(const Column* column, const uint32_t* rows, Py_ssize_t n) noexcept nogil:
+    """The commonest code of a sample of rows, if it is a value that a fifth of them have."""
+    cdef int[MAX_LEVELS] counts
+    cdef Py_ssize_t i, code, best = 0, size = min(n, 64)
+    memset(counts, 0, column.n_levels * sizeof(int))
+    for i in range(size):
+        code = column.codes[rows[i * n // size]]
+        counts[code] += code != column.missing_code
+        best = code if counts[code] > counts[best] else best
+    return best if 5 * counts[best] >= size else -1
+
+
 cdef void rank_codes(Job* job, Column* column, const Dictionary* known) noexcept nogil:
     """Renumber the codes by value, merging the two zeros and all NaNs."""
     cdef Item[2 * MAX_LEVELS] items
@@ -175,6 +187,7 @@ cdef void rank_codes(Job* job, Column* column, const Dictionary* known) noexcept
     n = job.layout.n_active
     for i in range(n):
         codes[rows[i]] = rank[codes[rows[i]]]
+    column.common_code = common_code(column, rows, n)
 
 
 cdef void encode_columns(void* context, Py_ssize_t task, int thread) noexcept nogil:
@@ -254,7 +267,7 @@ cdef void sort_sparse_column(void* context, Py_ssize_t j, int thread) noexcept n
 cdef void deal_stored(
     const Source* X, const uint8_t* active, Py_ssize_t* cursors, Entry* out, Monitor monitor
 ) noexcept nogil:
-    """Advance a column's cursor for each non-zero. With `out`, note its row and place in its line."""
+    """Advance a column's cursor for each non-zero. With `out`, note where it is stored."""
     cdef Py_ssize_t line, k, i, j
     cdef Row stored
     for line in range(X.lines.n_rows):
@@ -302,7 +315,7 @@ cdef int encode_dense(Job* job, Buffers buffers, int n_threads, Monitor monitor)
     cdef double* levels = <double*>buffers.take(job.max_levels * d * sizeof(double))
     layout.columns = <Column*>buffers.take(d * sizeof(Column))
     for j in range(d):
-        layout.columns[j] = Column(codes + j * n, levels + j * job.max_levels, 0, -1, NULL)
+        layout.columns[j] = Column(codes + j * n, levels + j * job.max_levels, 0, -1, -1, NULL)
     with nogil:
         run_tasks(encode_columns, job, (d - 1) // job.tile_columns + 1, n_threads, monitor)
     monitor.check()

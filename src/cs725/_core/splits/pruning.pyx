@@ -50,7 +50,8 @@ def weakest_links(
                 kink.alpha = INFINITY
                 continue
             top = merge(kinks, heaps[left[node]], heaps[right[node]])
-            kink[0] = Kink(0, max(0.0, risk[node] - risk[left[node]] - risk[right[node]]), 1, -1, -1)
+            kink[0] = Kink(0, risk[node] - risk[left[node]] - risk[right[node]], 1, -1, -1)
+            kink.risk = max(0.0, kink.risk)
             while top >= 0 and kinks[top].alpha >= kink.risk / kink.leaves:
                 kink.risk += kinks[top].risk
                 kink.leaves += kinks[top].leaves

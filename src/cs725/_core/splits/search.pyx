@@ -1,7 +1,7 @@
 """The best split of one column in one node. Of tied thresholds the lowest wins."""
 
 from libc.math cimport INFINITY, NAN
-from libc.stdint cimport uint8_t, uint32_t, uint64_t
+from libc.stdint cimport int16_t, uint8_t, uint32_t, uint64_t
 from libc.string cimport memcpy, memset
 
 from cs725._core.random cimport random_bits, random_unit
@@ -16,8 +16,8 @@ from cs725._core.splits.criteria cimport (
 from cs725._core.splits.source cimport value_at
 
 
-cdef extern from * nogil:
-    int lowest_bit "__builtin_ctzll"(uint64_t bits)
+cdef enum:
+    FEW = 64
 
 
 cdef inline double midpoint(double low, double high) noexcept nogil:
@@ -40,60 +40,88 @@ cdef inline uint64_t column_seed(const Summary* node, Py_ssize_t j) noexcept nog
     return random_bits(&state)
 
 
+cdef inline bint gap_is_safe(
+    const Problem* problem, const Summary* node, const Entry* listed, Py_ssize_t n
+) noexcept nogil:
+    """Whether the rows not listed can be found by subtraction, without loss of precision."""
+    cdef Py_ssize_t i
+    cdef double weight = 0
+    if problem.weights != NULL:
+        for i in range(n):
+            weight += weight_of(problem, node, listed[i].row)
+    return problem.criterion != ABSOLUTE_ERROR and weight <= 0.99 * node.total[WEIGHT]
+
+
 # ---- Coded columns
 
 
-cdef inline Py_ssize_t list_codes(
-    const Column* column, const Summary* node, uint8_t* present
+cdef inline void order_few(
+    const Entry* entries, Py_ssize_t n, Entry* out, Py_ssize_t lanes
 ) noexcept nogil:
-    """The codes that occur in a node, ascending."""
-    cdef uint64_t bit, a = 0, b = 0, c = 0, d = 0
-    cdef Py_ssize_t i, code, n = 0
-    if column.n_levels <= 64:
-        for i in range(node.count):
-            a |= <uint64_t>1 << column.codes[node.rows[i]]
-    else:
-        for i in range(node.count):
-            code = column.codes[node.rows[i]]
-            bit = <uint64_t>1 << (code & 63)
-            a |= bit * (code >> 6 == 0)
-            b |= bit * (code >> 6 == 1)
-            c |= bit * (code >> 6 == 2)
-            d |= bit * (code >> 6 == 3)
-    cdef uint64_t[4] words = [a, b, c, d]
-    for i in range((column.n_levels + 63) // 64):
-        bit = words[i]
-        while bit:
-            present[n] = 64 * i + lowest_bit(bit)
-            n += 1
-            bit &= bit - 1
-    return n
+    """Order at most `lanes` entries by counting the smaller keys: vector code with no branches."""
+    cdef int16_t[FEW] keys
+    cdef int16_t[FEW] places
+    cdef Py_ssize_t i, k
+    for k in range(lanes):
+        keys[k] = places[k] = 0
+    for i in range(n):
+        keys[i] = entries[i].key * FEW + i
+    for i in range(n):
+        for k in range(lanes):
+            places[k] += keys[i] < keys[k]
+    for i in range(n):
+        out[places[i]] = entries[i]
 
 
-cdef Sequence order_by_code(const Column* column, const Summary* node, Entry* out) noexcept nogil:
-    """Deal a node's rows out by code. The sequence is empty if the column is constant."""
+cdef void order_many(const Entry* entries, Py_ssize_t n, int n_levels, Entry* out) noexcept nogil:
     cdef uint32_t[MAX_LEVELS] places
-    cdef uint8_t[MAX_LEVELS] present
+    cdef uint32_t place = 0
+    cdef Py_ssize_t i
+    memset(places, 0, n_levels * sizeof(uint32_t))
+    for i in range(n):
+        places[entries[i].key] += 1
+    for i in range(n_levels):
+        places[i], place = place, place + places[i]
+    for i in range(n):
+        place = places[entries[i].key]
+        places[entries[i].key] = place + 1
+        out[place] = entries[i]
+
+
+cdef Sequence order_by_code(
+    const Problem* problem, const Summary* node, Scratch* scratch, const Column* column,
+    bint allow_gap,
+) noexcept nogil:
+    """A node's rows in order of code. One entry may stand for all that have the commonest code."""
     cdef const uint8_t* codes = column.codes
     cdef const uint32_t* rows = node.rows
-    cdef Py_ssize_t i, code, place = 0, n = node.count
-    cdef Py_ssize_t n_present = list_codes(column, node, present)
-    if n_present < 2:
-        return Sequence(out, 0, -1)
-    for i in range(n_present):
-        places[present[i]] = 0
-    for i in range(n):
-        places[codes[rows[i]]] += 1
-    for i in range(n_present):
-        places[present[i]], place = place, place + places[present[i]]
-    for i in range(n):
+    cdef Entry* listed = scratch.arranged
+    cdef Entry* out = scratch.gathered
+    cdef int common = column.common_code if allow_gap and node.count > FEW // 4 else -1
+    cdef Py_ssize_t i, code, n = 0, gap = -1, n_below = 0
+    for i in range(node.count):
         code = codes[rows[i]]
-        out[places[code]] = Entry(rows[i], code)
-        places[code] += 1
-    while n > 0 and <int>out[n - 1].key == column.missing_code:
-        n -= 1
-        out[n].key = MISSING_KEY
-    return Sequence(out, node.count, -1)
+        listed[n] = Entry(rows[i], code)
+        n += code != common
+        n_below += code < common
+    if n < node.count:
+        if not gap_is_safe(problem, node, listed, n):
+            return order_by_code(problem, node, scratch, column, False)
+        listed[n], gap = Entry(0, common), n_below
+        n += 1
+    if n <= FEW // 4:
+        order_few(listed, n, out, FEW // 4)
+    elif n <= FEW // 2:
+        order_few(listed, n, out, FEW // 2)
+    elif n <= min(<int>FEW, column.n_levels):
+        order_few(listed, n, out, FEW)
+    else:
+        order_many(listed, n, column.n_levels, out)
+    i = n
+    while i > 0 and <int>out[i - 1].key == column.missing_code:
+        i -= 1
+        out[i].key = MISSING_KEY
+    return Sequence(out, n, gap)
 
 
 cdef Py_ssize_t fill_table(
@@ -138,9 +166,9 @@ cdef double score_tallies(
     cdef double* side = scratch.side
     cdef const double* tally
     cdef double gain, best = -INFINITY
-    cdef Py_ssize_t i, k, cut, step = 1, at = 0, width = problem.width
+    cdef Py_ssize_t k, cut, step = 1, at = 0, width = problem.width
     memset(side, 0, width * sizeof(double))
-    for i in range(n - 1):
+    for _ in range(n - 1):
         tally = scratch.table + codes[at] * width
         if step > 0 and side[WEIGHT] + tally[WEIGHT] > node.total[WEIGHT] / 2:
             step, at = -1, n - 1
@@ -213,16 +241,11 @@ cdef Sequence order_stored(
     cdef Py_ssize_t i, n_negative = 0, n = node.stored_bounds[j + 1] - node.stored_bounds[j]
     cdef Py_ssize_t n_zeros = 1
     cdef Entry* out = scratch.gathered
-    cdef double weight = 0
     if n == 0 or n == node.count:
         return Sequence(stored, n, -1)
     while n_negative < n and stored[n_negative].key < problem.data.first_positive_key[j]:
         n_negative += 1
-    if problem.weights != NULL:
-        for i in range(n):
-            weight += weight_of(problem, node, stored[i].row)
-    # One entry stands for the zeros, unless they are too light to be found by subtraction.
-    cdef bint listed = problem.criterion == ABSOLUTE_ERROR or weight > 0.75 * node.total[WEIGHT]
+    cdef bint listed = not gap_is_safe(problem, node, stored, n)
     memcpy(out, stored, n_negative * sizeof(Entry))
     out[n_negative] = Entry(0, ZERO_KEY)
     if listed:
@@ -241,7 +264,10 @@ cdef Sequence order_stored(
 cdef inline double value_in(
     const Problem* problem, Sequence order, Py_ssize_t i, Py_ssize_t j
 ) noexcept nogil:
-    return 0.0 if i == order.gap else value_at(&problem.data.X, order.entries[i].row, j)
+    cdef Entry entry = order.entries[i]
+    if problem.data.columns != NULL and problem.data.columns[j].codes != NULL:
+        return NAN if entry.key == MISSING_KEY else problem.data.columns[j].levels[entry.key]
+    return 0.0 if entry.key == ZERO_KEY else value_at(&problem.data.X, entry.row, j)
 
 
 cdef inline Py_ssize_t count_missing(Sequence order) noexcept nogil:
@@ -257,7 +283,7 @@ cdef Sequence missing_first(Sequence order, Py_ssize_t n_missing, Entry* out) no
     for i in range(n_missing):
         out[i] = Entry(order.entries[n_known + i].row, order.entries[0].key)
     memcpy(out + n_missing, order.entries, n_known * sizeof(Entry))
-    return Sequence(out, order.size, order.gap)
+    return Sequence(out, order.size, order.gap + n_missing if order.gap >= 0 else -1)
 
 
 cdef void mark_cut(
@@ -323,15 +349,14 @@ cdef double scan_random_threshold(
             cut = i
         else:
             high = i
+    cdef Sequence parted = Sequence(scratch.arranged, order.size, order.gap)
     if missing_left:
-        missing_first(order, n_missing, scratch.arranged)
+        parted = missing_first(order, n_missing, scratch.arranged)
     else:
         memcpy(scratch.arranged, order.entries, order.size * sizeof(Entry))
     for i in range(order.size):
         scratch.arranged[i].key = i > cut + missing_left * n_missing
-    gain = score_cuts(
-        problem, node, scratch, Sequence(scratch.arranged, order.size, order.gap), direction
-    )
+    gain = score_cuts(problem, node, scratch, parted, direction)
     if split != NULL:
         split.threshold = threshold
         mark_cut(node, order, cut, n_missing, missing_left, scratch.goes_left, split)
@@ -563,7 +588,7 @@ cdef double scan_column(
     elif not categorical and table_is_faster(problem, node, &columns[j]):
         return scan_table(problem, node, scratch, &columns[j], direction, split)
     else:
-        order = order_by_code(&columns[j], node, scratch.gathered)
+        order = order_by_code(problem, node, scratch, &columns[j], not categorical)
     if order.size == 0 or order.entries[0].key == order.entries[order.size - 1].key:
         return NAN
     if categorical:

@@ -1,7 +1,7 @@
 """Sends rows down a tree. Its arrays are public, so each node is checked before it is used."""
 
 from libc.math cimport INFINITY
-from libc.stdint cimport int32_t, uint8_t
+from libc.stdint cimport UINT32_MAX, int32_t, uint8_t, uint32_t
 
 from cs725._core.runtime cimport Monitor, atomic_add, run_tasks
 from cs725._core.splits.ordering cimport Buffers, borrow
@@ -13,13 +13,14 @@ import numpy as np
 cdef enum:
     BLOCK = 128  # rows that descend together
     BLOCKS_PER_TASK = 16
+    STEPS = 4  # between checks for rows that have arrived
     LANES = 16
 
 
 cdef struct Compact:
     double threshold  # infinite in a leaf, which is its own left child
-    int32_t feature
-    int32_t left  # the right child is next to it
+    uint32_t offset  # of the feature within a row, in bytes
+    uint32_t left  # the right child is next to it
 
 
 cdef struct Walk:
@@ -85,31 +86,29 @@ cdef inline void walk_together(
     Walk* walk, Py_ssize_t first, Py_ssize_t n, bint single
 ) noexcept nogil:
     """Step every row that is not yet in a leaf, in turn, so that their loads overlap."""
-    cdef int32_t[BLOCK] at
-    cdef int32_t[BLOCK] moving
+    cdef uint32_t[BLOCK] at
+    cdef uint32_t[BLOCK] moving
+    cdef const char* rows[BLOCK]
     cdef const Compact* nodes = walk.compact
     cdef const Compact* node
-    cdef Py_ssize_t row_stride = walk.X.row_stride, column_stride = walk.X.column_stride
-    cdef const char* cells = walk.X.cells + first * row_stride
-    cdef const char* row
     cdef Py_ssize_t i, k, index, n_still, n_moving = n
+    cdef uint32_t[BLOCK] reached
     for i in range(n):
-        at[i], moving[i] = 0, i
+        at[i], moving[i], rows[i] = 0, i, walk.X.cells + (first + i) * walk.X.row_stride
     while n_moving:
+        for _ in range(STEPS):
+            for k in range(n_moving):
+                node = nodes + at[k]
+                at[k] = node.left + (read_cell(rows[k] + node.offset, single) > node.threshold)
         n_still = 0
         for k in range(n_moving):
-            i = moving[k]
-            row, index = cells + i * row_stride, at[i]
-            for _ in range(2):
-                node = nodes + index
-                index = node.left + (
-                    read_cell(row + node.feature * column_stride, single) > node.threshold
-                )
-            at[i], moving[n_still] = index, i
+            i, index = moving[k], at[k]
+            reached[i] = index
+            at[n_still], moving[n_still], rows[n_still] = index, i, rows[k]
             n_still += nodes[index].left != index
         n_moving = n_still
     for i in range(n):
-        walk.leaves[first + i] = walk.origins[at[i]]
+        walk.leaves[first + i] = walk.origins[reached[i]]
 
 
 cdef inline bint run_is_finite(const char* cells, Py_ssize_t n, bint single) noexcept nogil:
@@ -178,7 +177,9 @@ cdef bint pack_nodes(Walk* walk) noexcept nogil:
         elif n + 2 > walk.n_nodes or not is_sound(walk, node):
             return False
         else:
-            walk.compact[i] = Compact(walk.threshold[node], walk.feature[node], n)
+            walk.compact[i] = Compact(
+                walk.threshold[node], walk.feature[node] * walk.X.column_stride, n
+            )
             walk.origins[n], walk.origins[n + 1] = walk.left[node], walk.right[node]
             n += 2
         i += 1
@@ -214,7 +215,10 @@ def find_leaves(
         0 < n == right.shape[0] == feature.shape[0] == threshold.shape[0] == missing_left.shape[0]
         and category_offsets.shape[0] == n + 1
     )
-    if sound and walk.X.cells != NULL and walk.n_codes == 0 and walk.X.n_rows > 16 + n // 16:
+    if (
+        sound and walk.X.cells != NULL and walk.n_codes == 0 and walk.X.n_rows > 16 + n // 16
+        and walk.X.n_columns * walk.X.column_stride <= UINT32_MAX
+    ):
         buffers = Buffers()
         walk.compact = <Compact*>buffers.take(n * sizeof(Compact))
         walk.origins = <int32_t*>buffers.take(n * sizeof(int32_t))
