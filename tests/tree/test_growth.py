@@ -212,6 +212,11 @@ def test_peak_memory(rng, kind):
     assert peak < 1.5 * 8 * n * d + 200 * n
 
 
+def test_a_tree_too_big_for_memory_is_refused():
+    with pytest.raises(MemoryError, match="regressor"):
+        make("gini").fit(np.arange(1e6)[:, None], np.arange(10**6))
+
+
 def test_ctrl_c():
     setup = """
         import numpy as np

@@ -93,6 +93,18 @@ def test_very_unequal_weights(rng, criterion, convert):
     assert_every_split_is_best(model, X, y, w)
 
 
+@pytest.mark.parametrize("criterion", CRITERIA)
+@pytest.mark.parametrize("categorical", [None, [0]])
+def test_random_splits_route_rows_as_they_were_counted(rng, criterion, categorical):
+    X, y = table(rng, 200, missing=0.1), targets(rng, criterion, 200)
+    w = rng.exponential(size=200) ** 4
+    model = make(criterion, splitter="random", min_samples_leaf=3, categorical_features=categorical)
+    inside = model.fit(X, y, w).decision_path(X).toarray()
+    assert_allclose(model.tree_.weighted_n_node_samples, w @ inside)
+    assert model.get_n_leaves() > 10
+    assert inside.sum(axis=0).min() == 3
+
+
 @given(seed=st.integers(0, 10**6), n_classes=st.integers(2, 4), missing=st.sampled_from([0, 0.2]))
 def test_stump_has_the_least_error(seed, n_classes, missing):
     rng = np.random.default_rng(seed)

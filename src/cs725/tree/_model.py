@@ -12,7 +12,7 @@ from cs725._base.progress import monitored
 from cs725._base.scalars import check_bool
 from cs725._base.sparse import is_sparse
 from cs725._base.supervised import Classifier
-from cs725._base.tables import as_table, categorical_by_dtype, encode_table, read_table
+from cs725._base.tables import categorical_by_dtype, encode_table, read_table
 from cs725._base.types import Array, Checked, Data, Floats, Indices
 from cs725._core.splits.growth import Grower
 from cs725._core.splits.settings import Settings
@@ -22,6 +22,14 @@ from cs725.tree._structure import Tree, check_rows
 _MAX_ROWS = 2**30 - 2**16  # node numbers are 32-bit
 _MAX_STORED = 2**32 - 3
 _THREADED_CELLS = 2**13
+
+
+def _require_room(n_nodes: int, n_classes: Indices) -> None:
+    require_memory(
+        8.0 * n_nodes * len(n_classes) * max(n_classes.tolist()),
+        f"A tree of {n_nodes} nodes, each with a value for every class and output,",
+        "Limit its size, or use a regressor if y is a quantity.",
+    )
 
 
 def grow(
@@ -34,11 +42,20 @@ def grow(
     n_threads = thread_count() if X.size >= _THREADED_CELLS else 1
     if weights is not None and not is_sparse(X) and not weights.all():
         require_finite(X, "X", allow_nan=True)  # the engine never reads rows of no weight
+    if not (
+        settings.max_depth or settings.max_leaves or settings.min_gain or settings.min_leaf_weight
+    ):
+        # Such a tree has about one leaf for each class, or more.
+        _require_room(
+            2 * (n_classes[0] // max(settings.min_leaf_rows, settings.min_split_rows - 1)),
+            n_classes,
+        )
     with monitored() as monitor:
         grower = Grower(X, y, int(n_classes.max()), weights, settings, n_threads, monitor)
         if grower.found_infinity:
             require_finite(X, "X", allow_nan=True)
-        return Tree(X.shape[1], n_classes, **grower.grow())
+        _require_room(grower.grow(), n_classes)
+    return Tree(X.shape[1], n_classes, **grower.arrays())
 
 
 def usable_weights(weights: Floats) -> Floats | None:
@@ -91,27 +108,32 @@ class TreeModel(Estimator):
         values = self._node_values(nodes)[:, :, 0]
         return values[:, 0] if self.n_outputs_ == 1 else values
 
+    def _read_rows(self, X: Data, check_input: bool) -> Checked:
+        self._require_fitted()
+        if check_bool(check_input, "check_input"):
+            self._compare_names(X)
+        X = check_rows(X) if self.categories_ is None else encode_table(X, self.categories_)
+        self._compare_width(X.shape[1])
+        return X
+
     def apply(self, X: Data, check_input: bool = True) -> Indices:
         """Return the index in ``tree_`` of the leaf that each row reaches.
 
         Here and in the other methods, ``check_input=False`` skips only the check of column names.
         """
-        self._require_fitted()
-        if check_bool(check_input, "check_input"):
-            self._compare_names(X)
-        if self.categories_ is None:
-            X = check_rows(X)
-        else:
-            X = encode_table(as_table(X), self.categories_)
-        self._compare_width(X.shape[1])
+        X = self._read_rows(X, check_input)
         return self.tree_._leaves(X)
 
     def predict(self, X: Data, check_input: bool = True) -> Array:
         """Return the prediction of each row's leaf, with a column for each output if several."""
-        leaves = self.apply(X, check_input)
-        if len(leaves) < self.tree_.node_count:
-            return self._node_predictions(leaves)
-        return self._node_predictions(slice(None)).take(leaves, axis=0)
+        X = self._read_rows(X, check_input)
+        if X.shape[0] < self.tree_.node_count:
+            return self._node_predictions(self.tree_._leaves(X))
+        answers = np.ascontiguousarray(self._node_predictions(slice(None)))
+        if answers.ndim == 1 and answers.dtype in (np.int64, np.float64):
+            # The walk copies each answer's bits, which saves a pass over the rows.
+            return self.tree_._leaves(X, answers.view(np.intp)).view(answers.dtype)
+        return answers.take(self.tree_._leaves(X), axis=0)
 
     def decision_path(self, X: Data, check_input: bool = True) -> Any:
         """Return a CSR matrix with a 1 for each node that each row passes through."""

@@ -141,7 +141,8 @@ class Tree:
     def _listed_categories(self, node: int) -> Array:
         return self.category_codes[self.category_offsets[node] : self.category_offsets[node + 1]]
 
-    def _leaves(self, X: Checked) -> Indices:
+    def _leaves(self, X: Checked, answers: Indices | None = None) -> Indices:
+        """The leaf of each checked row or, given one for each node, its answer."""
         leaves, surely_finite = find_leaves(
             X,
             self.children_left,
@@ -151,6 +152,7 @@ class Tree:
             self.missing_go_to_left,
             self.category_offsets,
             self.category_codes,
+            answers,
             thread_count() if X.shape[0] >= _THREADED_ROWS else 1,
         )
         if not surely_finite:

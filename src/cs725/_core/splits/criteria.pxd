@@ -1,5 +1,6 @@
 from libc.stdint cimport int8_t, int32_t, uint8_t, uint32_t, uint64_t
 
+from cs725._core.random cimport random_bits
 from cs725._core.splits.ordering cimport Entry, Item, Layout
 
 
@@ -63,11 +64,20 @@ cdef struct Sequence:
     Py_ssize_t gap  # the entry that stands for all rows not listed, or -1
 
 
+cdef struct Split:
+    double threshold  # NaN for a categorical column
+    bint missing_left
+    Py_ssize_t n_left
+    int32_t* categories  # ascending: those that do not go where missing values go
+    Py_ssize_t n_categories
+
+
 cdef struct Scratch:
     # One thread's working space. Arrays have an element for each row unless noted.
     double* gains  # of each cut
     double* side  # a tally
     double* table  # tallies, zero between scans
+    int32_t* counts  # as long as the table
     Entry* gathered
     Entry* arranged
     uint8_t* goes_left
@@ -125,3 +135,15 @@ cdef inline void add_row(
         tally[SUMS + k] += weight * (problem.targets[row * n + k] - node.centres[k])
         if problem.criterion == POISSON:
             tally[SUMS + n + k] += problem.targets[row * n + k] > 0
+
+
+cdef inline Py_ssize_t first_best(const double* gains, double least) noexcept nogil:
+    cdef Py_ssize_t cut = 0
+    while not gains[cut] >= least:
+        cut += 1
+    return cut
+
+
+cdef inline uint64_t column_seed(const Summary* node, Py_ssize_t j) noexcept nogil:
+    cdef uint64_t state = node.seed ^ (<uint64_t>(j + 1) * 0xD1B54A32D192ED03ULL)
+    return random_bits(&state)

@@ -69,8 +69,8 @@ cdef void summarize_labels(const Problem* problem, Summary* node) noexcept nogil
         if problem.criterion == MISCLASSIFICATION:
             loss += weight - largest
     node.loss = loss / weight if problem.criterion == GINI else loss
-    node.pure = node.loss <= DBL_EPSILON * weight * problem.n_outputs
     node.tolerance = SLACK * node.loss + 64 * DBL_EPSILON * weight * problem.n_outputs
+    node.pure = node.loss <= 2 * node.tolerance  # else every cut would tie, and peel off one row
 
 
 cdef void summarize_target(const Problem* problem, Summary* node, Py_ssize_t k) noexcept nogil:

@@ -16,9 +16,10 @@ from cs725._core.splits.ordering cimport (
 )
 from cs725._core.splits.criteria cimport (
     ABSOLUTE_ERROR, ENTROPY, GINI, MISCLASSIFICATION, POISSON, SQUARED_ERROR, SUMS, WEIGHT,
-    Problem, Scratch, Summary, summarize, value_of,
+    Problem, Scratch, Split, Summary, summarize, value_of,
 )
-from cs725._core.splits.search cimport MAX_ENUMERATED, Split, scan_column
+from cs725._core.splits.search cimport scan_column
+from cs725._core.splits.subsets cimport MAX_ENUMERATED
 
 import heapq
 
@@ -403,13 +404,15 @@ cdef class Grower:
     """One fit, on a checked matrix and a `Settings`.
 
     y has a column for each output: class codes below `n_classes`, or real targets of moderate
-    size. Unless `found_infinity`, `grow` may be called once.
+    size. Unless `found_infinity`, `grow` may be called once, and then `arrays`.
     """
 
     cdef Growth growth
     cdef Buffers buffers
     cdef Monitor monitor
     cdef list owners
+    cdef object order
+    cdef object missing_seen
     cdef Py_ssize_t max_leaves
     cdef readonly bint found_infinity
 
@@ -524,6 +527,7 @@ cdef class Grower:
         scratch.gains = <double*>buffers.take(n * sizeof(double))
         scratch.side = <double*>buffers.take(tally)
         scratch.table = <double*>buffers.take(max(n_tallies, 2 * MAX_ENUMERATED + 1) * tally, True)
+        scratch.counts = <int32_t*>buffers.take(n_tallies * problem.width * sizeof(int32_t))
         scratch.gathered = <Entry*>buffers.take(n * sizeof(Entry))
         scratch.arranged = <Entry*>buffers.take(n * sizeof(Entry))
         scratch.goes_left = <uint8_t*>buffers.take(problem.data.X.n_rows)
@@ -600,12 +604,17 @@ cdef class Grower:
         return np.array(order, np.intp)
 
     def grow(self):
-        """The arrays of the tree, by name. A parent comes before its children."""
-        missing_seen = self.columns_with_missing()
-        order = self.grow_best_first() if self.max_leaves else self.grow_depth_first()
+        """Split every node that should be, and return the number of nodes."""
+        self.missing_seen = self.columns_with_missing()
+        self.order = self.grow_best_first() if self.max_leaves else self.grow_depth_first()
         if self.growth.out_of_memory:
             raise MemoryError("No room for the categories of a split. Limit the size of the tree.")
-        return self.structure(order) | {"value": self.values(order), "missing_seen": missing_seen}
+        return len(self.order)
+
+    def arrays(self):
+        """The arrays of the grown tree, by name. A parent comes before its children."""
+        structure = self.structure(self.order)
+        return structure | {"value": self.values(self.order), "missing_seen": self.missing_seen}
 
     cdef object columns_with_missing(self):
         cdef const Layout* data = &self.growth.problem.data

@@ -1,6 +1,7 @@
 modules += [
   {'pyx': files('ordering.pyx')},
   {'pyx': files('criteria.pyx')},
+  {'pyx': files('subsets.pyx')},
   {'pyx': files('search.pyx')},
   {'pyx': files('growth.pyx')},
   {'pyx': files('walk.pyx')},

@@ -1,19 +1,17 @@
 """The best split of one column in one node. Of tied thresholds the lowest wins."""
 
 from libc.math cimport INFINITY, NAN
-from libc.stdint cimport int16_t, uint8_t, uint32_t, uint64_t
+from libc.stdint cimport int16_t, int32_t, uint8_t, uint32_t, uint64_t
 from libc.string cimport memcpy, memset
 
 from cs725._core.random cimport random_bits, random_unit
-from cs725._core.runtime cimport Monitor
-from cs725._core.splits.ordering cimport (
-    MAX_LEVELS, MISSING_KEY, ZERO_KEY, Column, Entry, Item, sort_items, sort_key,
-)
 from cs725._core.splits.criteria cimport (
-    ABSOLUTE_ERROR, COUNT, SQUARED_ERROR, SUMS, WEIGHT, Problem, Scratch, Sequence, Summary,
-    add_row, gain_of, median_of, score_cuts, sorted_targets, weight_of,
+    ABSOLUTE_ERROR, COUNT, SQUARED_ERROR, SUMS, WEIGHT, Problem, Scratch, Sequence, Split, Summary,
+    add_row, column_seed, first_best, gain_of, score_cuts, weight_of,
 )
+from cs725._core.splits.ordering cimport MAX_LEVELS, MISSING_KEY, ZERO_KEY, Column, Entry
 from cs725._core.splits.source cimport value_at
+from cs725._core.splits.subsets cimport scan_categories
 
 
 cdef enum:
@@ -26,18 +24,6 @@ cdef inline double midpoint(double low, double high) noexcept nogil:
     if high != high:
         return INFINITY
     return middle if low <= middle < high else low
-
-
-cdef inline Py_ssize_t first_best(const double* gains, double least) noexcept nogil:
-    cdef Py_ssize_t cut = 0
-    while not gains[cut] >= least:
-        cut += 1
-    return cut
-
-
-cdef inline uint64_t column_seed(const Summary* node, Py_ssize_t j) noexcept nogil:
-    cdef uint64_t state = node.seed ^ (<uint64_t>(j + 1) * 0xD1B54A32D192ED03ULL)
-    return random_bits(&state)
 
 
 cdef inline bint gap_is_safe(
@@ -124,31 +110,50 @@ cdef Sequence order_by_code(
     return Sequence(out, n, gap)
 
 
+cdef void count_classes(
+    const Problem* problem, const Summary* node, const Column* column, int32_t* counts,
+    double* table,
+) noexcept nogil:
+    """Tally unweighted labels. Integers add faster than doubles, and take half the cache."""
+    cdef const uint8_t* codes = column.codes
+    cdef const uint32_t* rows = node.rows
+    cdef const int32_t* labels = problem.labels
+    cdef Py_ssize_t i, k, n_classes = problem.n_classes
+    cdef int32_t count
+    memset(counts, 0, column.n_levels * n_classes * sizeof(int32_t))
+    for i in range(node.count):
+        counts[codes[rows[i]] * n_classes + labels[rows[i]]] += 1
+    for _ in range(column.n_levels):
+        count = 0
+        for k in range(n_classes):
+            count += counts[k]
+            table[SUMS + k] = counts[k]
+        table[COUNT] = table[WEIGHT] = count
+        counts += n_classes
+        table += SUMS + n_classes
+
+
 cdef Py_ssize_t fill_table(
-    const Problem* problem, const Summary* node, const Column* column, double* table,
+    const Problem* problem, const Summary* node, Scratch* scratch, const Column* column,
     uint8_t* present,
 ) noexcept nogil:
     """Tally a node's rows by code, and list the codes that occur."""
     cdef const uint8_t* codes = column.codes
     cdef const uint32_t* rows = node.rows
-    cdef Py_ssize_t i, k, n_present = 0, width = problem.width
+    cdef Py_ssize_t i, n_present = 0, width = problem.width
     cdef bint plain = problem.n_outputs == 1 and problem.weights == NULL
-    cdef double count, centre = node.centres[0]
+    cdef double centre = node.centres[0]
+    cdef double* table = scratch.table
     cdef double* tally
     if plain and problem.labels != NULL:
-        for i in range(node.count):
-            table[codes[rows[i]] * width + SUMS + problem.labels[rows[i]]] += 1
-        for i in range(column.n_levels):
-            tally, count = table + i * width, 0
-            for k in range(SUMS, width):
-                count += tally[k]
-            tally[COUNT] = tally[WEIGHT] = count
+        count_classes(problem, node, column, scratch.counts, table)
     elif plain and problem.criterion == SQUARED_ERROR:
         for i in range(node.count):
-            tally = table + codes[rows[i]] * width
-            tally[COUNT] += 1
+            tally = table + codes[rows[i]] * (SUMS + 1)
             tally[WEIGHT] += 1
             tally[SUMS] += problem.targets[rows[i]] - centre
+        for i in range(column.n_levels):
+            table[i * width + COUNT] = table[i * width + WEIGHT]
     else:
         for i in range(node.count):
             add_row(problem, node, rows[i], table + codes[rows[i]] * width)
@@ -189,7 +194,7 @@ cdef double scan_table(
 ) noexcept nogil:
     cdef uint8_t[MAX_LEVELS + 1] codes  # the missing code, if it occurs, at both ends
     cdef uint8_t* present = &codes[1]
-    cdef Py_ssize_t i, cut = 0, n = fill_table(problem, node, column, scratch.table, present)
+    cdef Py_ssize_t i, cut = 0, n = fill_table(problem, node, scratch, column, present)
     cdef bint has_missing = present[n - 1] == column.missing_code, missing_left = False
     cdef double other, best = NAN
     if n > 1:
@@ -328,6 +333,27 @@ cdef double scan_thresholds(
     return best
 
 
+cdef double score_cut(
+    const Problem* problem, const Summary* node, Scratch* scratch, Sequence order, Py_ssize_t cut,
+    int direction,
+) noexcept nogil:
+    """As `score_cuts`, for one cut alone."""
+    cdef Py_ssize_t i
+    cdef bint left = cut < order.gap if order.gap >= 0 else 2 * cut < order.size
+    if problem.criterion == ABSOLUTE_ERROR:
+        for i in range(order.size):
+            scratch.arranged[i] = Entry(order.entries[i].row, i > cut)
+        order.entries = scratch.arranged
+        return score_cuts(problem, node, scratch, order, direction)
+    while True:
+        memset(scratch.side, 0, problem.width * sizeof(double))
+        for i in range(0 if left else cut + 1, cut + 1 if left else order.size):
+            add_row(problem, node, order.entries[i].row, scratch.side)
+        if order.gap >= 0 or scratch.side[WEIGHT] <= 0.99 * node.total[WEIGHT]:
+            return gain_of(problem, node, scratch.side, direction if left else -direction)
+        left = not left  # the side with fewer rows was the heavier
+
+
 cdef double scan_random_threshold(
     const Problem* problem, const Summary* node, Scratch* scratch, Sequence order, Py_ssize_t j,
     int direction, Split* split,
@@ -349,217 +375,17 @@ cdef double scan_random_threshold(
             cut = i
         else:
             high = i
-    cdef Sequence parted = Sequence(scratch.arranged, order.size, order.gap)
+    cdef Sequence arranged = order
     if missing_left:
-        parted = missing_first(order, n_missing, scratch.arranged)
-    else:
-        memcpy(scratch.arranged, order.entries, order.size * sizeof(Entry))
-    for i in range(order.size):
-        scratch.arranged[i].key = i > cut + missing_left * n_missing
-    gain = score_cuts(problem, node, scratch, parted, direction)
+        arranged = missing_first(order, n_missing, scratch.arranged)
+    gain = score_cut(problem, node, scratch, arranged, cut + missing_left * n_missing, direction)
     if split != NULL:
         split.threshold = threshold
         mark_cut(node, order, cut, n_missing, missing_left, scratch.goes_left, split)
     return gain
 
 
-# ---- Categories. A group is the rows of one category, or the missing rows.
-
-
-cdef struct Groups:
-    const Problem* problem
-    const Summary* node
-    Scratch* scratch
-    const Entry* entries
-    const uint32_t* starts
-    Py_ssize_t n
-    double best  # the gain of scratch.left_groups
-
-
-cdef void try_order(Groups* groups) noexcept nogil:
-    """Sort `group_order` and score each cut between unequal keys, keeping any new best."""
-    cdef Scratch* scratch = groups.scratch
-    cdef Item* order = scratch.group_order
-    cdef Py_ssize_t g, i, cut, size = 0
-    cdef uint32_t key = 0
-    sort_items(order, order + groups.n, groups.n)
-    for g in range(groups.n):
-        key += g > 0 and order[g].key != order[g - 1].key
-        for i in range(groups.starts[order[g].index], groups.starts[order[g].index + 1]):
-            scratch.arranged[size] = Entry(groups.entries[i].row, key)
-            size += 1
-    cdef double gain = score_cuts(
-        groups.problem, groups.node, scratch, Sequence(scratch.arranged, size, -1), 0
-    )
-    if gain > groups.best + groups.node.tolerance:
-        groups.best, size = gain, 0
-        cut = first_best(scratch.gains, gain - groups.node.tolerance)
-        for g in range(groups.n):
-            scratch.left_groups[order[g].index] = size <= cut
-            size += groups.starts[order[g].index + 1] - groups.starts[order[g].index]
-
-
-cdef double group_centre(Groups* groups, Py_ssize_t g, Py_ssize_t k) noexcept nogil:
-    """A group's mean of the tally's sum k or, for absolute error, its median of output k."""
-    cdef const Problem* problem = groups.problem
-    cdef Py_ssize_t i, row, n = problem.n_outputs, start = groups.starts[g]
-    cdef Py_ssize_t output = k // problem.n_classes, label = k % problem.n_classes
-    cdef double w, weight = 0, total = 0
-    if problem.criterion == ABSOLUTE_ERROR:
-        return median_of(
-            problem, groups.node, groups.scratch.arranged + start, groups.starts[g + 1] - start, k
-        )
-    for i in range(start, groups.starts[g + 1]):
-        row = groups.entries[i].row
-        w = weight_of(problem, groups.node, row)
-        weight += w
-        if problem.labels != NULL:
-            total += w * (problem.labels[row * n + output] == label)
-        else:
-            total += w * (problem.targets[row * n + k] - groups.node.centres[k])
-    return total / weight
-
-
-cdef void arrange_by_target(Groups* groups, Py_ssize_t output) noexcept nogil:
-    """Put the groups in `scratch.arranged`, each sorted by one output."""
-    cdef Scratch* scratch = groups.scratch
-    cdef const Entry* by_target = sorted_targets(groups.problem, groups.node, output)
-    cdef Item* cursors = scratch.group_order
-    cdef Py_ssize_t g, i
-    for g in range(groups.n):
-        cursors[g].index = groups.starts[g]
-        for i in range(groups.starts[g], groups.starts[g + 1]):
-            scratch.ranks[groups.entries[i].row] = g
-    for i in range(groups.node.count):
-        g = scratch.ranks[by_target[i].row]
-        scratch.arranged[cursors[g].index] = by_target[i]
-        cursors[g].index += 1
-
-
-cdef void try_centres(Groups* groups, bint just_one) noexcept nogil:
-    """Order the groups by each class or output in turn."""
-    cdef const Problem* problem = groups.problem
-    cdef Item* order = groups.scratch.group_order
-    cdef Py_ssize_t g, k
-    for k in range(problem.n_outputs * problem.n_classes):
-        if problem.labels != NULL and groups.node.total[SUMS + k] == 0:
-            continue
-        if problem.criterion == ABSOLUTE_ERROR:
-            arrange_by_target(groups, k)
-        for g in range(groups.n):
-            order[g] = Item(sort_key(group_centre(groups, g, k)), g)
-        sort_items(order, order + groups.n, groups.n)
-        for g in range(groups.n):  # a cut may also part groups of equal centre
-            order[g].key = g
-        try_order(groups)
-        if just_one or (<Monitor>problem.monitor).stopped():
-            return
-
-
-cdef void try_supersets(
-    Groups* groups, Py_ssize_t first, Py_ssize_t members, double* tally
-) noexcept nogil:
-    """Score each lighter side that adds groups from `first` on to the bit set `members`."""
-    cdef Py_ssize_t g, k, width = groups.problem.width
-    cdef double* larger = tally + width
-    cdef double gain
-    for g in range(first, groups.n):
-        for k in range(width):
-            larger[k] = tally[k] + groups.scratch.table[g * width + k]
-        if larger[WEIGHT] > 0.5000001 * groups.node.total[WEIGHT]:
-            continue
-        gain = gain_of(groups.problem, groups.node, larger, 0)
-        if gain > groups.best + groups.node.tolerance:
-            groups.best = gain
-            for k in range(groups.n):
-                groups.scratch.left_groups[k] = k == g or (members >> k) & 1
-        try_supersets(groups, g + 1, members | (1 << g), larger)
-
-
-cdef void try_every_subset(Groups* groups) noexcept nogil:
-    cdef double* table = groups.scratch.table
-    cdef Py_ssize_t g, i, members, width = groups.problem.width
-    if groups.problem.criterion == ABSOLUTE_ERROR:
-        for members in range(1, 1 << (groups.n - 1)):
-            for g in range(groups.n):
-                groups.scratch.group_order[g] = Item(~(members >> g) & 1, g)
-            try_order(groups)
-            if (<Monitor>groups.problem.monitor).stopped():
-                return
-        return
-    for g in range(groups.n):
-        for i in range(groups.starts[g], groups.starts[g + 1]):
-            add_row(groups.problem, groups.node, groups.entries[i].row, table + g * width)
-    try_supersets(groups, 0, 0, table + groups.n * width)
-    memset(table, 0, (2 * groups.n + 1) * width * sizeof(double))
-
-
-cdef void try_random_subset(Groups* groups, uint64_t state) noexcept nogil:
-    cdef Py_ssize_t g, n_right = 0
-    while not 0 < n_right < groups.n:
-        n_right = 0
-        for g in range(groups.n):
-            groups.scratch.group_order[g] = Item(random_bits(&state) & 1, g)
-            n_right += groups.scratch.group_order[g].key
-    try_order(groups)
-
-
-cdef bint one_order_suffices(const Problem* problem, const Summary* node) noexcept nogil:
-    """Whether the best subset is a cut of the groups in order of their means (Breiman, 1984)."""
-    cdef Py_ssize_t k, n_present = 0
-    if problem.n_outputs > 1 or problem.min_leaf_rows > 1 or problem.min_leaf_weight > 0:
-        return False
-    if problem.labels == NULL:
-        return problem.criterion == SQUARED_ERROR
-    for k in range(SUMS, problem.width):
-        n_present += node.total[k] > 0
-    return n_present <= 2
-
-
-cdef void mark_groups(const Groups* groups, Py_ssize_t j, Split* split) noexcept nogil:
-    cdef const uint8_t* left = groups.scratch.left_groups
-    cdef Py_ssize_t g, i
-    split.threshold, split.n_left = NAN, 0
-    for g in range(groups.n):
-        split.n_left += left[g] * (groups.starts[g + 1] - groups.starts[g])
-        for i in range(groups.starts[g], groups.starts[g + 1]):
-            groups.scratch.goes_left[groups.entries[i].row] = left[g]
-    if groups.entries[groups.node.count - 1].key == MISSING_KEY:
-        split.missing_left = left[groups.n - 1]
-    else:
-        split.missing_left = 2 * split.n_left > groups.node.count
-    for g in range(groups.n):
-        if left[g] != split.missing_left:
-            i = groups.entries[groups.starts[g]].row
-            split.categories[split.n_categories] = <int>value_at(&groups.problem.data.X, i, j)
-            split.n_categories += 1
-
-
-cdef double scan_categories(
-    const Problem* problem, const Summary* node, Scratch* scratch, Sequence order, Py_ssize_t j,
-    Split* split,
-) noexcept nogil:
-    cdef Groups groups = Groups(
-        problem, node, scratch, order.entries, scratch.group_starts, 0, -INFINITY
-    )
-    cdef Py_ssize_t i
-    cdef bint absolute = problem.criterion == ABSOLUTE_ERROR
-    for i in range(order.size):
-        if i == 0 or order.entries[i].key != order.entries[i - 1].key:
-            scratch.group_starts[groups.n] = i
-            groups.n += 1
-    scratch.group_starts[groups.n] = order.size
-    if problem.random_cuts:
-        try_random_subset(&groups, column_seed(node, j))
-    elif one_order_suffices(problem, node):
-        try_centres(&groups, True)
-    elif groups.n <= (MAX_ENUMERATED_ABSOLUTE if absolute else MAX_ENUMERATED):
-        try_every_subset(&groups)
-    else:
-        try_centres(&groups, False)
-    if split != NULL and groups.best > -INFINITY:
-        mark_groups(&groups, j, split)
-    return groups.best
+# ---- Any column
 
 
 cdef inline bint table_is_faster(

@@ -10,6 +10,9 @@ from cs725._core.splits.source cimport Source, read_cell, value_at
 import numpy as np
 
 
+cdef extern from * nogil:
+    void prefetch "__builtin_prefetch"(const void* address)
+
 cdef enum:
     BLOCK = 128  # rows that descend together
     BLOCKS_PER_TASK = 16
@@ -36,7 +39,8 @@ cdef struct Walk:
     Py_ssize_t n_codes
     Compact* compact  # NULL unless worth building
     int32_t* origins  # of each compact node
-    Py_ssize_t* leaves
+    const Py_ssize_t* answers  # what to write for each node, or NULL for its index
+    Py_ssize_t* out
     void* monitor
     Py_ssize_t n_corrupt
     Py_ssize_t n_not_finite
@@ -67,6 +71,10 @@ cdef inline bint goes_left(const Walk* walk, Py_ssize_t node, double value) noex
     return (low < end and walk.category_codes[low] == value) != (walk.missing_left[node] != 0)
 
 
+cdef inline Py_ssize_t answer(const Walk* walk, Py_ssize_t node) noexcept nogil:
+    return node if walk.answers == NULL else walk.answers[node]
+
+
 cdef void walk_singly(Walk* walk, Py_ssize_t first, Py_ssize_t n) noexcept nogil:
     cdef Py_ssize_t i, node
     for i in range(first, first + n):
@@ -79,7 +87,7 @@ cdef void walk_singly(Walk* walk, Py_ssize_t first, Py_ssize_t n) noexcept nogil
                 node = walk.left[node]
             else:
                 node = walk.right[node]
-        walk.leaves[i] = node
+        walk.out[i] = answer(walk, node)
 
 
 cdef inline void walk_together(
@@ -88,11 +96,14 @@ cdef inline void walk_together(
     """Step every row that is not yet in a leaf, in turn, so that their loads overlap."""
     cdef uint32_t[BLOCK] at
     cdef uint32_t[BLOCK] moving
+    cdef uint32_t[BLOCK] reached
     cdef const char* rows[BLOCK]
     cdef const Compact* nodes = walk.compact
     cdef const Compact* node
     cdef Py_ssize_t i, k, index, n_still, n_moving = n
-    cdef uint32_t[BLOCK] reached
+    # The next block arrives from memory meanwhile.
+    cdef const char* ahead = walk.X.cells + (first + n) * walk.X.row_stride
+    cdef Py_ssize_t fetched = 0, n_ahead = min(n, walk.X.n_rows - first - n) * walk.X.row_stride
     for i in range(n):
         at[i], moving[i], rows[i] = 0, i, walk.X.cells + (first + i) * walk.X.row_stride
     while n_moving:
@@ -100,6 +111,8 @@ cdef inline void walk_together(
             for k in range(n_moving):
                 node = nodes + at[k]
                 at[k] = node.left + (read_cell(rows[k] + node.offset, single) > node.threshold)
+                prefetch(ahead + min(fetched, n_ahead))
+                fetched += 16
         n_still = 0
         for k in range(n_moving):
             i, index = moving[k], at[k]
@@ -108,7 +121,7 @@ cdef inline void walk_together(
             n_still += nodes[index].left != index
         n_moving = n_still
     for i in range(n):
-        walk.leaves[first + i] = walk.origins[reached[i]]
+        walk.out[first + i] = answer(walk, walk.origins[reached[i]])
 
 
 cdef inline bint run_is_finite(const char* cells, Py_ssize_t n, bint single) noexcept nogil:
@@ -195,9 +208,13 @@ def find_leaves(
     const uint8_t[::1] missing_left,
     const Py_ssize_t[::1] category_offsets,
     const int32_t[::1] category_codes,
+    const Py_ssize_t[::1] answers,
     int n_threads,
 ):
-    """The leaf of each row, and whether dense X is surely finite. It is contiguous, or CSR."""
+    """Each row's leaf, or its entry in `answers`; and whether dense X is surely finite.
+
+    X is contiguous, or CSR.
+    """
     cdef Py_ssize_t n = left.shape[0]
     cdef Walk walk
     cdef Buffers buffers
@@ -208,12 +225,15 @@ def find_leaves(
     cdef Py_ssize_t[::1] out = leaves
     walk = Walk(
         walk.X, n, &left[0], &right[0], &feature[0], &threshold[0], &missing_left[0],
-        &category_offsets[0], &category_codes[0], category_codes.shape[0], NULL, NULL, &out[0],
-        <void*>monitor, 0, 0,
+        &category_offsets[0], &category_codes[0], category_codes.shape[0], NULL, NULL, NULL,
+        &out[0], <void*>monitor, 0, 0,
     )
+    if answers is not None:
+        walk.answers = &answers[0]
     cdef bint sound = (
         0 < n == right.shape[0] == feature.shape[0] == threshold.shape[0] == missing_left.shape[0]
         and category_offsets.shape[0] == n + 1
+        and (answers is None or answers.shape[0] == n)
     )
     if (
         sound and walk.X.cells != NULL and walk.n_codes == 0 and walk.X.n_rows > 16 + n // 16
