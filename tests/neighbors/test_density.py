@@ -91,7 +91,7 @@ def test_a_tolerance_prunes(rng, tolerance):
 
 
 def test_threads_change_no_bit(rng):
-    X, results = rng.normal(size=(9000, 3)), []
+    X, results = rng.normal(size=(30_000, 3)), []
     for n_threads in (1, 3):
         with cs725.config_context(n_threads=n_threads):
             results.append(KernelDensity(rtol=1e-3).fit(X).score_samples(X[:200]))

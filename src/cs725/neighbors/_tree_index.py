@@ -17,7 +17,11 @@ from cs725.neighbors._norms import Norm
 # Queries are put in spatial order, so that successive ones meet the same leaves in the cache.
 _CACHED_VALUES = 1 << 14
 _GROUP_SIZE = 64
-_THREADED_BUILD = 1 << 14
+_THREADED_BUILD = 1 << 16
+
+
+def _threads_for(rows: Floats, n_threads: int) -> int:
+    return n_threads if rows.size > _THREADED_BUILD else 1
 
 
 def _importance(norm: Norm, n_features: int) -> Floats:
@@ -49,7 +53,7 @@ class TreeIndex(NormIndex):
             _importance(norm, d),
             max(leaf_size // 2, 1),
             2 * leaf_size,
-            n_threads if points.size > _THREADED_BUILD else 1,
+            _threads_for(points, n_threads),
         )
         return cls(norm, d, *arrays, X.copy() if norm.maps_rows else None)
 
@@ -60,7 +64,9 @@ class TreeIndex(NormIndex):
         queries, rows = self.norm.embed(densify(queries), are_queries=True), None
         if len(queries) >= 4 * _GROUP_SIZE and self.points.size > _CACHED_VALUES:
             importance = _importance(self.norm, self.n_features)
-            queries, rows = kd_build.group(queries, importance, _GROUP_SIZE, n_threads)
+            queries, rows = kd_build.group(
+                queries, importance, _GROUP_SIZE, _threads_for(queries, n_threads)
+            )
         return TreeSearch(self, queries, rows, self.norm, n_threads)
 
     def weigh(self, weights: Floats) -> Any:

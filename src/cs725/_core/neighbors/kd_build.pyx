@@ -7,10 +7,10 @@ together in vectors. Nothing recurses. ``_layout.pxd`` describes the result.
 
 import numpy as np
 
-from cpython.exc cimport PyErr_CheckSignals
+cimport cython
 from cython.parallel cimport prange, threadid
 from libc.math cimport INFINITY
-from libc.stdint cimport INT32_MAX, int32_t, uint64_t
+from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint64_t
 from libc.string cimport memcpy
 
 from cs725._core.neighbors._layout cimport (
@@ -23,7 +23,12 @@ from cs725._core.neighbors._layout cimport (
     damaged,
     is_sound,
 )
-from cs725._core.runtime cimport Monitor, run_tasks
+from cs725._core.runtime cimport Monitor, atomic_add, atomic_read, run_tasks
+
+
+cdef extern from "threads.h" nogil:
+    void nap()
+
 
 cdef enum:
     BLOCK = 64  # rows that a partition examines before it moves any
@@ -195,34 +200,63 @@ cdef void cut_to_leaves(const Rows* rows, Span span) noexcept nogil:
             top += 1
 
 
-cdef struct Round:
-    const Rows* rows
-    const Span* spans
-    Span* halves  # two for each span, left empty if it has been cut down to leaves
+cdef struct Ticket:
+    Span span
+    Py_ssize_t ready
 
 
-cdef void cut_span(void* context, Py_ssize_t i, int thread) noexcept nogil:
-    cdef Round* work = <Round*>context
-    cdef Py_ssize_t size = size_of(work.spans[i])
-    if size > work.rows.max_leaf and size * work.rows.d > CACHED_VALUES:
-        halve(work.rows, work.spans[i], work.halves + 2 * i)
-    else:
-        cut_to_leaves(work.rows, work.spans[i])
+@cython.final
+@cython.auto_pickle(False)
+cdef class Cutter:
+    """A queue of spans to cut. It needs one team of threads, however deep the tree is."""
+
+    cdef const Rows* rows
+    cdef Ticket* tickets
+    cdef Py_ssize_t n_issued, n_taken, n_unfinished
+    cdef Monitor monitor
+
+    cdef void add(self, Span span) noexcept nogil:
+        atomic_add(&self.n_unfinished, 1)
+        cdef Ticket* ticket = self.tickets + atomic_add(&self.n_issued, 1)
+        ticket.span = span
+        atomic_add(&ticket.ready, 1)
+
+    cdef void serve(self) noexcept nogil:
+        cdef Ticket* ticket
+        cdef Span halves[2]
+        while True:
+            ticket = self.tickets + atomic_add(&self.n_taken, 1)
+            while not atomic_read(&ticket.ready):
+                if not atomic_read(&self.n_unfinished) or self.monitor.stopped():
+                    return
+                nap()
+            halves[0] = ticket.span
+            while size_of(halves[0]) > max(self.rows.max_leaf, CACHED_VALUES // self.rows.d):
+                if self.monitor.stopped():
+                    return
+                halve(self.rows, halves[0], halves)
+                self.add(halves[1])
+            if self.monitor.stopped():
+                return
+            cut_to_leaves(self.rows, halves[0])
+            atomic_add(&self.n_unfinished, -1)
+
+
+cdef void serve(void* cutter, Py_ssize_t task, int thread) noexcept nogil:
+    (<Cutter>cutter).serve()
 
 
 cdef int cut_all(const Rows* rows, Py_ssize_t n, int n_threads) except -1:
-    """Permute the rows into tree order, halving the large spans in parallel rounds."""
-    cdef int32_t[:, ::1] spans = np.array([[0, n, False]], dtype=np.int32), halves
-    cdef Monitor monitor = Monitor()
-    cdef Round work
-    while spans.shape[0]:
-        halves = made = np.zeros((2 * spans.shape[0], 3), dtype=np.int32)
-        work = Round(rows, <Span*>&spans[0, 0], <Span*>&halves[0, 0])
-        with nogil:
-            run_tasks(cut_span, &work, spans.shape[0], n_threads, monitor)
-        monitor.check()
-        sizes = made[:, 1] - made[:, 0]
-        spans = made[np.argsort(-sizes)[: np.count_nonzero(sizes)]]
+    """Permute the rows into tree order. A cut depends on its span alone, not on the threads."""
+    # There is at most a ticket for each leaf, and each thread waits at one more.
+    cdef Py_ssize_t n_tickets = n // rows.min_leaf + 1 + n_threads
+    cdef int64_t[::1] tickets = np.zeros(n_tickets * sizeof(Ticket) // 8 + 1, dtype=np.int64)
+    cdef Cutter cutter = Cutter()
+    cutter.rows, cutter.tickets, cutter.monitor = rows, <Ticket*>&tickets[0], Monitor()
+    with nogil:
+        cutter.add(Span(0, n, False))
+        run_tasks(serve, <void*>cutter, n_threads, n_threads, cutter.monitor)
+    cutter.monitor.check()
     return 0
 
 
@@ -249,12 +283,11 @@ cdef int children_of(const Rows* rows, Span span, Span* children) noexcept nogil
     return n_children
 
 
-cdef list link_nodes(const Rows* rows, Py_ssize_t n, Node* nodes):
-    """Write the nodes, level after level, and return the number at which each level ends."""
+cdef Py_ssize_t link_nodes(const Rows* rows, Py_ssize_t n, Node* nodes) noexcept nogil:
+    """Write the nodes, level after level, and return their number."""
     cdef Span children[MAX_CHILDREN]
     cdef Span child
-    cdef Py_ssize_t c, i = 0, n_nodes = 1, level_end = 1
-    cdef list level_ends = []
+    cdef Py_ssize_t c, i = 0, n_nodes = 1
     # Until the boxes are made, lowest_index says whether a node is the left side of its cut.
     nodes[0] = Node(0, n, 0, 0, False)
     while i < n_nodes:
@@ -268,10 +301,7 @@ cdef list link_nodes(const Rows* rows, Py_ssize_t n, Node* nodes):
                 nodes[n_nodes] = Node(child.start, child.stop, 0, 0, child.is_left)
                 n_nodes += 1
         i += 1
-        if i == level_end:
-            level_ends.append(i)
-            level_end = n_nodes
-    return level_ends
+    return n_nodes
 
 
 cdef void finish_leaf(const Rows* rows, Node* leaf, double* scratch) noexcept nogil:
@@ -298,9 +328,9 @@ cdef inline void enclose(const double* lows, const double* highs, Py_ssize_t m, 
     low[0], high[0] = least, most
 
 
-cdef void finish_children(const Rows* rows, Node* nodes, Node* parent, double* boxes,
-                          double* scratch) noexcept nogil:
-    """Write the boxes of a node's children. Those of its grandchildren are already there."""
+cdef void finish_children(const Rows* rows, Node* nodes, Node* parent, bint leaves,
+                          double* boxes, double* scratch) noexcept nogil:
+    """Write the boxes of the children that are leaves or, once those below are done, the rest."""
     cdef Py_ssize_t c, j, m, d = rows.d, width = parent.n_children
     cdef double* out = boxes + 2 * d * parent.first_child
     cdef const double* lows
@@ -309,6 +339,8 @@ cdef void finish_children(const Rows* rows, Node* nodes, Node* parent, double* b
     cdef int32_t lowest = INT32_MAX
     for c in range(width):
         child = nodes + parent.first_child + c
+        if (child.n_children == 0) != leaves:
+            continue
         if child.n_children:
             m, lows = child.n_children, boxes + 2 * d * child.first_child
             highs = lows + d * m
@@ -318,8 +350,10 @@ cdef void finish_children(const Rows* rows, Node* nodes, Node* parent, double* b
             highs = lows
         for j in range(d):
             enclose(lows + j * m, highs + j * m, m, out + j * width + c, out + (d + j) * width + c)
-        lowest = min(lowest, child.lowest_index)
-    parent.lowest_index = lowest
+    if width and not leaves:
+        for c in range(width):
+            lowest = min(lowest, nodes[parent.first_child + c].lowest_index)
+        parent.lowest_index = lowest
 
 
 cdef tuple arrange(const double[:, ::1] X, const double[::1] importance, Py_ssize_t min_leaf,
@@ -348,22 +382,19 @@ def build(X, importance, Py_ssize_t min_leaf, Py_ssize_t max_leaf, int n_threads
     """Return the points, order, nodes and boxes of a tree over the rows of X, which has no NaN."""
     cdef Rows rows
     points, order, _middles = arrange(X, importance, min_leaf, max_leaf, n_threads, &rows)
-    cdef Py_ssize_t i, start, stop, n = len(order)
+    cdef Py_ssize_t i, n = len(order)
     cdef int32_t[:, ::1] table = np.empty((2 * (n // min_leaf) + 1, NODE_FIELDS), dtype=np.int32)
     cdef Node* nodes = <Node*>&table[0, 0]
-    cdef list ends = link_nodes(&rows, n, nodes)
-    n_nodes = max(ends)
+    cdef Py_ssize_t n_nodes = link_nodes(&rows, n, nodes)
     cdef double[::1] boxes = np.zeros(2 * rows.d * n_nodes + PADDING)
     cdef double[:, ::1] scratch = np.empty((n_threads, min(max_leaf, n) * rows.d + 16))
     if n_nodes == 1:
         finish_leaf(&rows, nodes, &scratch[0, 0])
-    while len(ends) > 1:  # from the last level that has children, up to the root
-        ends.pop()
-        start, stop = max(ends[: len(ends) - 1], default=0), max(ends)
-        for i in prange(start, stop, nogil=True, schedule="guided", num_threads=n_threads):
-            if nodes[i].n_children:
-                finish_children(&rows, nodes, nodes + i, &boxes[0], &scratch[threadid(), 0])
-        PyErr_CheckSignals()
+    for i in prange(n_nodes, nogil=True, schedule="dynamic", chunksize=16, num_threads=n_threads):
+        finish_children(&rows, nodes, nodes + i, True, &boxes[0], &scratch[threadid(), 0])
+    with nogil:
+        for i in range(n_nodes - 1, -1, -1):
+            finish_children(&rows, nodes, nodes + i, False, &boxes[0], NULL)
     return points, order, table.base[:n_nodes].copy(), boxes.base
 
 
