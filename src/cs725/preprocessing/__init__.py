@@ -1,0 +1,5 @@
+"""Transformers that prepare features for a model."""
+
+from cs725.preprocessing._basis import BasisExpansion
+
+__all__ = ["BasisExpansion"]

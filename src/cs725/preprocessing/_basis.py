@@ -1,0 +1,217 @@
+"""Fixed basis functions, which let a linear model fit a curve."""
+
+import itertools
+import math
+from collections import Counter
+from collections.abc import Iterator
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+
+from cs725._base.arrays import check_shaped
+from cs725._base.machine import require_memory
+from cs725._base.scalars import (
+    check_bool,
+    check_choice,
+    check_int,
+    check_random_state,
+    check_real,
+    check_seed,
+)
+from cs725._base.transformer import Transformer
+from cs725._base.types import Array, Data, Floats
+
+_MOST_TERMS = 10**7
+_BLOCK_VALUES = 1 << 17
+
+
+def _distances(A: Floats, B: Floats) -> Floats:
+    """By subtraction, so an offset in the data costs nothing."""
+    from scipy.spatial.distance import cdist
+
+    return cdist(A, B)
+
+
+def _spread_centers(X: Floats, count: int, seed: Any) -> Floats:
+    """An even grid for one feature, or else rows drawn in proportion to their squared distance
+    from those already drawn. There are fewer than `count` if the distinct rows run out."""
+    if X.shape[1] == 1:
+        ends = np.array([X.min(), X.max()])
+        return np.unique(np.linspace(*ends, count) if count > 1 else ends.mean())[:, None]
+    rng = check_random_state(seed)
+    chosen, nearest = [rng.randint(len(X))], np.full(len(X), np.inf)
+    while len(chosen) < count:
+        np.minimum(nearest, _distances(X[chosen[-1:]], X)[0], out=nearest)
+        if not 0 < nearest.max() < np.inf:
+            break
+        chances = (nearest / nearest.max()) ** 2
+        chosen.append(rng.choice(len(X), p=chances / chances.sum()))
+    return X[chosen]
+
+
+def _typical_spacing(centers: Floats, X: Floats) -> float:
+    """The mean distance from a centre to the next; for a lone centre, to the rows."""
+    centers = np.unique(centers, axis=0)
+    if len(centers) == 1:
+        return float(_distances(centers, X).mean()) or 1.0
+    nearest = [np.partition(_distances(center[None], centers)[0], 1)[1] for center in centers]
+    return float(np.mean(nearest))
+
+
+class BasisExpansion(Transformer):
+    """Replace the features by polynomial or Gaussian basis functions of them.
+
+    Polynomial terms are the products of up to `degree` features, in the order of scikit-learn's
+    ``PolynomialFeatures``. The Gaussian function at centre `c` is
+    ``exp(-|x - c|^2 / (2 width^2))``; scale the features first if their units differ.
+
+    Parameters
+    ----------
+    kind : {"polynomial", "gaussian"}, default="polynomial"
+    degree : int, default=2
+        For "polynomial": the highest total degree.
+    interaction_only : bool, default=False
+        For "polynomial": whether to leave out terms that repeat a feature.
+    centers : int or array-like of shape (n_centers, n_features), default=10
+        For "gaussian": the centres, or how many to place. They are spaced evenly over the range of
+        a single feature. With more features they are distinct training rows, drawn far apart.
+    width : float or "auto", default="auto"
+        For "gaussian". "auto" is the mean distance from a centre to its nearest neighbour.
+    include_bias : bool, default=False
+        Whether to begin with a column of ones, for a model without an intercept.
+    random_state : None, int or RandomState
+        Seeds the draw of centres.
+
+    Attributes
+    ----------
+    centers_ : ndarray of shape (n_centers, n_features)
+        For "gaussian".
+    width_ : float
+        For "gaussian".
+    n_output_features_ : int
+
+    Examples
+    --------
+    >>> from cs725.preprocessing import BasisExpansion
+    >>> basis = BasisExpansion(degree=2)
+    >>> basis.fit_transform([[2, 3]])
+    array([[2., 3., 4., 6., 9.]])
+    >>> basis.get_feature_names_out().tolist()
+    ['x0', 'x1', 'x0^2', 'x0 x1', 'x1^2']
+    >>> BasisExpansion("gaussian", centers=3).fit_transform([[0], [4]]).round(2)
+    array([[1.  , 0.61, 0.14],
+           [0.14, 0.61, 1.  ]])
+    """
+
+    def __init__(
+        self,
+        kind: str = "polynomial",
+        *,
+        degree: int = 2,
+        interaction_only: bool = False,
+        centers: Any = 10,
+        width: float | str = "auto",
+        include_bias: bool = False,
+        random_state: Any = None,
+    ) -> None:
+        self.kind = kind
+        self.degree = degree
+        self.interaction_only = interaction_only
+        self.centers = centers
+        self.width = width
+        self.include_bias = include_bias
+        self.random_state = random_state
+
+    def _n_features_out(self) -> int:
+        return self.n_output_features_
+
+    def fit(self, X: Data, y: Data = None) -> Self:
+        """Fix the basis functions. `y` is not used."""
+        kind = check_choice(self.kind, "kind", ("polynomial", "gaussian"))
+        self._degree = check_int(self.degree, "degree", at_least=1, at_most=1000)
+        self._distinct = check_bool(self.interaction_only, "interaction_only")
+        self._n_bias = int(check_bool(self.include_bias, "include_bias"))
+        automatic = isinstance(self.width, str) and self.width == "auto"
+        width = None if automatic else check_real(self.width, "width", above=0)
+        check_seed(self.random_state)
+        X = self._check_fit_matrix(X)
+        d = X.shape[1]
+        if isinstance(self.centers, Integral):
+            centers = check_int(self.centers, "centers", at_least=1, at_most=_MOST_TERMS)
+        else:
+            centers = check_shaped(self.centers, "centers", (None, d)).copy()
+            check_int(len(centers), "number of centers", at_least=1)
+        self._forget("centers_", "width_")
+        if kind == "gaussian":
+            placed = isinstance(centers, int)
+            self.centers_ = _spread_centers(X, centers, self.random_state) if placed else centers
+            self.width_ = width or _typical_spacing(self.centers_, X)
+            if not 0 < self.width_ < np.inf:
+                raise ValueError("The distances between rows overflow or vanish. Rescale X.")
+            n_terms = len(self.centers_)
+        elif self._distinct:
+            n_terms = sum(math.comb(d, k) for k in range(1, self._degree + 1))
+        else:
+            n_terms = math.comb(d + self._degree, d) - 1
+        if n_terms > _MOST_TERMS:
+            raise ValueError(
+                f"Degree {self._degree} in {d} features gives more than the limit of {_MOST_TERMS} "
+                "terms. Lower the degree, or use a polynomial kernel."
+            )
+        self.n_output_features_ = self._n_bias + n_terms
+        return self
+
+    def transform(self, X: Data) -> Any:
+        """Return the value of each basis function at each row of `X`."""
+        rows = self._check_new_matrix(X)
+        shape = len(rows), self.n_output_features_
+        require_memory(8 * math.prod(shape), "The expanded X", "Use fewer basis functions.")
+        result = np.empty(shape)
+        result[:, : self._n_bias] = 1
+        evaluate = self._gaussians if hasattr(self, "centers_") else self._monomials
+        step = max(64, _BLOCK_VALUES // shape[1])
+        for start in range(0, len(rows), step):
+            with np.errstate(over="ignore", invalid="ignore"):
+                evaluate(rows[start : start + step], result[start : start + step, self._n_bias :])
+        return self._as_output(result, X)
+
+    def _gaussians(self, X: Floats, out: Floats) -> None:
+        centers = check_shaped(self.centers_, "centers_", (out.shape[1], X.shape[1]))
+        width = check_real(self.width_, "width_", above=0)
+        np.exp(-0.5 * (_distances(X, centers) / width) ** 2, out=out)
+
+    def _monomials(self, X: Floats, out: Floats) -> None:
+        """The terms of a degree that begin with feature j are x_j times the last degree's tail."""
+        d = end = X.shape[1]
+        terms = np.empty(out.shape[::-1])
+        terms[:d], starts = X.T, list(range(d + 1))
+        for _ in range(1, self._degree):
+            previous, starts = starts, [end]
+            for j in range(d):
+                tail = terms[previous[j + self._distinct] : previous[d]]
+                np.multiply(tail, terms[j], out=terms[end : end + len(tail)])
+                end += len(tail)
+                starts.append(end)
+        if not np.isfinite(terms).all():
+            raise ValueError("The polynomial terms overflow. Rescale X or lower the degree.")
+        out[:] = terms.T
+
+    def _terms(self) -> Iterator[tuple[int, ...]]:
+        choose = (
+            itertools.combinations if self._distinct else itertools.combinations_with_replacement
+        )
+        for degree in range(1, self._degree + 1):
+            yield from choose(range(self.n_features_in_), degree)
+
+    def get_feature_names_out(self, input_features: Data = None) -> Array:
+        """Return names such as ``x0^2 x1``, or ``gaussian0`` for the first centre."""
+        inputs = self._input_names(input_features)
+        if hasattr(self, "centers_"):
+            names = [f"gaussian{k}" for k in range(len(self.centers_))]
+        else:
+            names = [
+                " ".join(f"{inputs[j]}" + f"^{n}" * (n > 1) for j, n in Counter(term).items())
+                for term in self._terms()
+            ]
+        return np.array(["1"] * self._n_bias + names, dtype=object)

@@ -1,0 +1,3 @@
+from cs725.preprocessing import BasisExpansion
+
+INSTANCES = {"BasisExpansion": [BasisExpansion(), BasisExpansion("gaussian", random_state=0)]}
