@@ -5,10 +5,11 @@ correlation a_k . r, and a change of w_k.
 """
 
 cimport cython
-from libc.math cimport INFINITY, copysign, hypot, sqrt
+from libc.math cimport INFINITY, copysign
 
 from cs725._core.matrix cimport Row, row_at
 from cs725._core.squares.passes cimport square_ops, square_table
+from cs725._core.squares.triangular cimport factorize, remove_variable, substitute
 
 import numpy as np
 
@@ -103,7 +104,7 @@ cdef class GramColumns(Columns):
                 for b in range(a, n):
                     factor[a, b] = self.gram[support[a], support[b]]
                 factor[a, a] = (factor[a, a] + l2) * (1 + JITTER)
-            if n == 0 or not factorize(&factor[0, 0], n, monitor):
+            if n == 0 or not factorize(&factor[0, 0], n, 1, monitor):
                 return False
             while not monitor.stopped():
                 for a in range(n):
@@ -124,54 +125,6 @@ cdef class GramColumns(Columns):
                 if first < 0:
                     return True
         return False
-
-
-cdef bint factorize(double* U, Py_ssize_t n, Monitor monitor) noexcept nogil:
-    """Overwrite the upper triangle of a matrix with its Cholesky factor, if it has one."""
-    cdef Py_ssize_t i, j
-    cdef double scale
-    cdef double* row
-    for i in range(n):
-        row = U + i * n
-        for j in range(i):
-            ops.axpy(-U[j * n + i], U + j * n + i, row + i, n - i)
-        if not row[i] > 0 or (i % 16 == 15 and monitor.stopped()):
-            return False
-        scale = 1 / sqrt(row[i])
-        for j in range(i, n):
-            row[j] *= scale
-    return True
-
-
-cdef void substitute(const double* U, Py_ssize_t n, double* x) noexcept nogil:
-    """Solve U'U z = x in place."""
-    cdef Py_ssize_t i
-    for i in range(n):
-        x[i] /= U[i * n + i]
-        ops.axpy(-x[i], U + i * n + i + 1, x + i + 1, n - i - 1)
-    for i in range(n - 1, -1, -1):
-        x[i] = (x[i] - ops.dot(U + i * n + i + 1, x + i + 1, n - i - 1)) / U[i * n + i]
-
-
-cdef void remove_variable(double* U, Py_ssize_t n, Py_ssize_t gone) noexcept nogil:
-    """Make row and column `gone` of U'U those of the identity, by rotating its row away."""
-    cdef Py_ssize_t i, j
-    cdef double cosine, sine, kept, length
-    cdef double* spare = U + gone * n
-    cdef double* row
-    for i in range(gone):
-        U[i * n + gone] = 0
-    spare[gone] = 1
-    for i in range(gone + 1, n):
-        if spare[i] != 0:
-            row = U + i * n
-            length = hypot(row[i], spare[i])
-            cosine, sine = row[i] / length, spare[i] / length
-            for j in range(i, n):
-                kept = cosine * row[j] + sine * spare[j]
-                spare[j] = cosine * spare[j] - sine * row[j]
-                row[j] = kept
-            spare[i] = 0
 
 
 @cython.auto_pickle(False)
@@ -213,6 +166,24 @@ cdef class SparseColumns(Columns):
             raise ValueError("The features, means, weights and residuals must fit sparse X.")
         self.total_weight = weights.sum() if self.weighted else len(residuals)
         self.total = residuals.sum()
+
+    def gram(self):
+        """Return the Gram matrix of the columns, using up the residuals."""
+        result = np.empty((self.size, self.size))
+        cdef double[:, ::1] gram = result
+        cdef Monitor monitor = Monitor()
+        cdef Py_ssize_t a, b
+        with nogil:
+            for a in range(self.size):
+                self.residuals[:] = 0
+                self.total = 0
+                self.move(a, -1)
+                for b in range(a + 1):
+                    gram[a, b] = gram[b, a] = self.correlation(b)
+                if monitor.stopped():
+                    break
+        monitor.check()
+        return result
 
     cdef double correlation(self, Py_ssize_t k) noexcept nogil:
         cdef Row column = row_at(&self.lines.rows, self.index[k])

@@ -24,5 +24,10 @@ class Descent:
     def solve(self, coef: _Floats, l1: float, l2: float) -> tuple[bool, int, _Floats, float]: ...
 
 def sweep_rows(
-    tasks: list[Columns], coef: _Floats, sq_norms: _Floats, l1: float, l2: float
+    tasks: list[Columns],
+    coef: _Floats,
+    sq_norms: _Floats,
+    order: NDArray[np.intp],
+    l1: float,
+    l2: float,
 ) -> None: ...

@@ -25,7 +25,9 @@ cdef const square_ops* ops = square_table()
 
 cdef enum:
     CYCLE = 5  # sweeps between extrapolations
-    SMALLEST_SET = 128
+    FIRST_SET = 128
+    LEAST_GROWTH = 32
+    MOST_IDLE_STEPS = 3  # Newton steps that gain nothing, before rounding is blamed
     SWEEP_POLL = 64
 
 
@@ -38,6 +40,7 @@ cdef struct Penalty:
 cdef struct Standing:
     double objective
     double gap  # with no penalty, a measure of the gradient that bounds nothing
+    double unrest  # the longest coordinate step over the largest coefficient, in column norms
     double rounding  # of the objective and the gap
     double dual_scale  # makes the residual dual feasible...
     double radius  # ...and that point lies this near to the dual optimum
@@ -46,6 +49,13 @@ cdef struct Standing:
 cdef inline double pull(const Penalty* penalty, double correlation) noexcept nogil:
     """How hard a correlation pulls a coefficient away from zero."""
     return max(correlation, 0) if penalty.positive else fabs(correlation)
+
+
+cdef inline double best_coordinate(const Penalty* p, double z, double sq_norm) noexcept nogil:
+    """The soft threshold. z is the column's correlation with a residual that leaves it out."""
+    if pull(p, z) > p.l1 and sq_norm > 0:
+        return (z - copysign(p.l1, z)) / (sq_norm + p.l2)
+    return 0
 
 
 cdef Standing measure(
@@ -59,12 +69,16 @@ cdef Standing measure(
     """
     cdef double w, c, excess, largest = 0, absolute = 0, square = 0, aligned = 0
     cdef double conjugate_gap = 0, gradient = 0, reach = sqrt(target_sq_norm)
+    cdef double step, longest = 0, heaviest = 0
     cdef Py_ssize_t j
     for j in range(n):
         w = coef[j]
         if w == 0 and alive != NULL and not alive[j]:
             continue
         c = correlations[j]
+        step = best_coordinate(p, c + sq_norms[j] * w, sq_norms[j]) - w
+        longest = max(longest, step * step * sq_norms[j])
+        heaviest = max(heaviest, w * w * sq_norms[j])
         largest = max(largest, pull(p, c - p.l2 * w))
         if p.l2 > 0:
             excess = max(pull(p, c) - p.l1, 0)
@@ -84,6 +98,7 @@ cdef Standing measure(
     cdef double loss = (max(rss, 0) + p.l2 * square) / 2
     cdef double scale = p.l1 / largest if largest > p.l1 else 1
     now.objective, now.dual_scale = loss + p.l1 * absolute, scale
+    now.unrest = sqrt(longest / heaviest) if longest > 0 else 0
     now.rounding = 8 * DBL_EPSILON * reach * reach
     now.gap = max((1 - scale) * (1 - scale) * loss + p.l1 * absolute - scale * aligned, 0)
     now.radius = sqrt(2 * (now.gap + now.rounding))
@@ -99,8 +114,9 @@ cdef Standing measure(
 cdef class Descent:
     """The solver for one penalty after another on the same loss.
 
-    It stops once the gap is at most `tol` times the objective, and no coefficient moves by more
-    than `tol` times the largest, each in units of its column's norm. With `polish` it ends on a
+    It stops once the gap is at most `tol` times the objective, and no coefficient would move by more
+    than `tol` times the largest, each in units of its column's norm. If `max_iter` or rounding
+    ends it sooner, a gap of `tol` |y|^2 still counts as converged. With `polish` it ends on a
     Newton step wherever it has a Gram matrix. `seed` is None for cyclic order.
     """
 
@@ -118,6 +134,7 @@ cdef class Descent:
     cdef double[:, ::1] iterates
     cdef Py_ssize_t[::1] order
     cdef double rss
+    cdef bint stalled
 
     def __init__(
         self, loss, Monitor monitor not None, *, bint positive, double tol, Py_ssize_t max_iter,
@@ -127,8 +144,10 @@ cdef class Descent:
         self.penalty.positive, self.tol, self.max_iter = positive, tol, max_iter
         self.polish, self.shuffle, self.random_state = polish, seed is not None, seed or 0
 
-    cdef double allowed_gap(self, const Standing* now) noexcept nogil:
-        return self.tol * now.objective + min(now.rounding, 1e-12 * self.target_sq_norm)
+    cdef bint finished(self, const Standing* now, double share) noexcept nogil:
+        """Whether that share of `tol` is met, as far as rounding can tell."""
+        cdef double floor = min(now.rounding, 1e-12 * self.target_sq_norm), tol = share * self.tol
+        return now.gap <= floor or (now.gap <= tol * now.objective and now.unrest <= tol)
 
     def solve(self, coef, double l1, double l2):
         """Improve `coef` in place. Return (converged, passes, objectives, gap).
@@ -147,9 +166,9 @@ cdef class Descent:
                 w[j] = 0
         self.penalty.l1, self.penalty.l2 = l1, l2
         cdef Standing now
-        cdef bint converged, settled = True, moved = True
+        cdef bint converged, settled, stuck = False
         cdef double rough_gap
-        objectives = []
+        objectives, self.stalled = [], False
         while True:
             c, self.rss = self.loss.correlations(coef, alive.view(bool))
             if c.shape[0] != d:
@@ -160,8 +179,11 @@ cdef class Descent:
             if not isfinite(now.objective + now.gap):
                 raise ValueError("The objective overflowed. Rescale X, y and alpha.")
             objectives.append(now.objective)
-            converged = now.gap <= self.allowed_gap(&now)
-            if (converged and settled) or n_iter >= self.max_iter or not moved:
+            if self.stalled and objectives[len(objectives) - 2] - now.objective <= now.rounding:
+                stuck = True
+            converged = self.finished(&now, 1)
+            if converged or n_iter >= self.max_iter or stuck:
+                converged |= now.gap <= self.tol * self.target_sq_norm
                 return converged, n_iter, np.array(objectives), now.gap + now.rounding
             features, complete = self.working_set(w, c, norms, live, &now)
             self.restrict(self.loss.columns(features), coef, sq_norms)
@@ -170,7 +192,7 @@ cdef class Descent:
                 settled = self.descend(rough_gap, <double>(self.max_iter - n_iter) * d)
             self.monitor.check()
             features, found = self.columns.features, np.asarray(self.coef)
-            moved = not settled or (coef[features] != found).any()
+            stuck = settled and (coef[features] == found).all()
             coef[features] = found
             n_iter = min(self.max_iter, n_iter + max(1, <Py_ssize_t>ceil(self.columns.visits / d)))
 
@@ -203,10 +225,10 @@ cdef class Descent:
                 continue
             candidate[n] = j
             n += 1
-        cdef Py_ssize_t size = n_support + max(
-            <Py_ssize_t>SMALLEST_SET, min(n_support, 2 * n_violating)
+        cdef Py_ssize_t size = n_support + min(
+            LEAST_GROWTH + 2 * n_violating, max(<Py_ssize_t>FIRST_SET, n_support)
         )
-        if n <= size:
+        if n <= max(size, <Py_ssize_t>FIRST_SET):
             return candidates[:n], True
         nearest = np.sort(np.argpartition(distances[:n], size)[:size])
         return candidates[nearest], n_support + n_violating <= size
@@ -222,18 +244,19 @@ cdef class Descent:
 
     cdef bint descend(self, double rough_gap, double most_visits) noexcept nogil:
         """Sweep the working set until its gap is `rough_gap`, or return True on meeting `tol`."""
-        cdef Py_ssize_t k, other, n_sweeps, n_support, n = self.columns.size
-        cdef bint has_gram, calm, exact
-        cdef double credit = 0
+        cdef Py_ssize_t k, other, n_sweeps, n_support, n_idle = 0, n = self.columns.size
+        cdef bint has_gram, calm, exact, tried
+        cdef double credit = 0, objective = INFINITY, gap = INFINITY
         cdef Standing now
         with gil:
             has_gram = isinstance(self.columns, GramColumns)
+        self.stalled = False
         most_visits = min(most_visits, self.columns.patience)
         while n and not self.monitor.stopped():
             for k in range(n - 1 if self.shuffle else 0):
                 other = k + random_below(&self.random_state, n - k)
                 self.order[k], self.order[other] = self.order[other], self.order[k]
-            n_sweeps, calm, exact = 0, False, False
+            n_sweeps, calm, exact, tried = 0, False, False, False
             self.remember(0)
             while n_sweeps < CYCLE and not calm and self.columns.visits < most_visits:
                 calm = self.sweep()
@@ -248,17 +271,22 @@ cdef class Descent:
                 for k in range(n):
                     n_support += self.coef[k] != 0
                 credit += (n_sweeps + CYCLE) * n
-                if 6 * credit >= n_support * n_support:
-                    credit, exact = 0, self.newton()
+                if 12 * credit >= n_support * n_support:
+                    credit, exact, tried = 0, self.newton(), True
             now = measure(
                 &self.penalty, &self.coef[0], &self.correlations[0], &self.sq_norms[0], NULL, n,
                 self.rss, self.target_sq_norm,
             )
-            if now.gap <= self.allowed_gap(&now) / 2 and (calm or exact or now.gap <= now.rounding):
+            if self.finished(&now, 0.5):
                 if has_gram and self.polish and not exact:
                     self.newton()
                 return True
-            if not now.gap >= rough_gap or self.columns.visits >= most_visits:
+            if tried:
+                n_idle = n_idle + 1 if objective - now.objective <= now.rounding else 0
+                n_idle *= 2 * now.gap > gap
+                objective, gap = now.objective, min(gap, now.gap)
+                self.stalled = n_idle >= MOST_IDLE_STEPS
+            if self.stalled or not now.gap >= rough_gap or self.columns.visits >= most_visits:
                 return False
         return n == 0
 
@@ -277,9 +305,7 @@ cdef class Descent:
                 break
             k = self.order[i]
             z = self.columns.correlation(k) + self.sq_norms[k] * self.coef[k]
-            w = 0
-            if pull(p, z) > p.l1 and self.sq_norms[k] > 0:
-                w = (z - copysign(p.l1, z)) / (self.sq_norms[k] + p.l2)
+            w = best_coordinate(p, z, self.sq_norms[k])
             step = w - self.coef[k]
             if step != 0:
                 self.columns.move(k, step)
@@ -376,7 +402,9 @@ cdef class Descent:
         return True
 
 
-def sweep_rows(list tasks, double[:, ::1] coef, const double[::1] sq_norms, double l1, double l2):
+def sweep_rows(
+    list tasks, double[:, ::1] coef, const double[::1] sq_norms, order, double l1, double l2
+):
     """One sweep for several targets under the penalty l1 sum_k |coef[k]| + l2 |coef|^2 / 2.
 
     `tasks` holds each target's `Columns`, and `coef` a row for each of their columns.
@@ -389,7 +417,9 @@ def sweep_rows(list tasks, double[:, ::1] coef, const double[::1] sq_norms, doub
     cdef double[::1] z = np.empty(n_tasks)
     cdef double length, shrink
     cdef Monitor monitor = Monitor()
-    for k in range(coef.shape[0]):
+    for k in order.tolist():
+        if not 0 <= k < coef.shape[0]:
+            raise ValueError("order must hold rows of coef.")
         for t in range(n_tasks):
             z[t] = (<Columns>tasks[t]).correlation(k) + sq_norms[k] * coef[k, t]
         length = sqrt(ops.dot(&z[0], &z[0], n_tasks))

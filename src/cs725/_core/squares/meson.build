@@ -1,3 +1,4 @@
 modules += {'pyx': files('passes.pyx'), 'simd': files('square_ops.c')}
+modules += {'pyx': files('triangular.pyx')}
 modules += {'pyx': files('columns.pyx')}
 modules += {'pyx': files('descent.pyx')}

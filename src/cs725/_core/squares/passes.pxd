@@ -20,8 +20,12 @@ cdef extern from "squares/square_ops.h" nogil:
             double scale, const double* x, const double* mean, Py_ssize_t n, double* strips,
             Py_ssize_t stride,
         ) noexcept nogil
+        void spread_single(
+            double scale, const double* x, const double* mean, const double* units, Py_ssize_t n,
+            float* strips, Py_ssize_t stride,
+        ) noexcept nogil
         void add_strip_product(
-            const double* a, const double* b, Py_ssize_t depth, Py_ssize_t height,
+            bint single, const double* a, const double* b, Py_ssize_t depth, Py_ssize_t height,
             Py_ssize_t width, double* out, Py_ssize_t stride,
         ) noexcept nogil
 

@@ -19,6 +19,7 @@ def dense_gram(
     Y: _Floats,
     known: _Floats | None,
     n_threads: int,
+    units: _Floats | None = None,
 ) -> _Floats: ...
 def sparse_moments(
     lines: Matrix, by_column: bool, weights: _Floats, centre: bool

@@ -8,6 +8,7 @@ from libc.stdint cimport uint8_t
 
 from cs725._core.matrix cimport Matrix, Row, row_at
 from cs725._core.runtime cimport Monitor, run_tasks, simd_level
+from cs725._core.squares.stages cimport run_stages
 
 import numpy as np
 
@@ -15,10 +16,13 @@ import numpy as np
 cdef extern from "squares/square_ops.h" nogil:
     const square_ops* square_ops_for(int level)
 
+cdef extern from * nogil:
+    void prefetch "__builtin_prefetch"(const void* address)
+
 cdef enum:
     CHUNK_VALUES = 1 << 16
     MOST_CHUNKS = 64
-    DEPTH = 96  # two strips of this many rows stay in or near L1
+    DEPTH = 128
     PANEL_VALUES = 1 << 18
     PACKED_ROWS = 32
 
@@ -125,10 +129,13 @@ cdef struct Panel:
     Py_ssize_t n_targets
     const Py_ssize_t* rows
     Py_ssize_t n_rows
+    Py_ssize_t height  # the most rows that it holds
     const Py_ssize_t* columns
     Py_ssize_t n_columns
     Py_ssize_t n_in_order  # leading columns that are X's own, in whole strips
     Py_ssize_t n_strips
+    Py_ssize_t width  # of a strip
+    const double* units  # NULL in double precision
     double* values
     double* gram
 
@@ -137,51 +144,77 @@ cdef inline double* strip_at(const Panel* p, Py_ssize_t block, Py_ssize_t strip)
     return p.values + (block * p.n_strips + strip) * DEPTH * STRIP_WIDTH
 
 
-cdef void pack_task(void* context, Py_ssize_t task, int thread) noexcept nogil:
-    cdef Panel* p = <Panel*>context
-    cdef Py_ssize_t k, i, j, first, stride = DEPTH * STRIP_WIDTH
-    cdef const double* x
+cdef void pack_double(const Panel* p, Py_ssize_t i, double* out) noexcept nogil:
+    cdef const double* x = p.data.X + i * p.data.n_columns
     cdef const double* mean = p.data.mean
     cdef const Py_ssize_t* columns
-    cdef double* out
     cdef double* part
-    cdef double scale
+    cdef double scale = sqrt(p.data.weights[i])
+    cdef Py_ssize_t j, first = p.n_in_order, stride = DEPTH * STRIP_WIDTH
+    ops.spread(scale, x, mean, p.n_in_order, out, stride)
+    while first < p.n_columns:
+        part, columns = out + first * DEPTH, p.columns + first
+        for j in range(min(<Py_ssize_t>STRIP_WIDTH, p.n_columns - first)):
+            prefetch(x + p.data.n_columns + columns[j])
+            part[j] = scale * (x[columns[j]] - mean[columns[j]])
+        first += STRIP_WIDTH
+    for j in range(p.n_columns, p.n_columns + p.n_targets):
+        out[j // STRIP_WIDTH * stride + j % STRIP_WIDTH] = (
+            scale * p.Y[i * p.n_targets + j - p.n_columns]
+        )
+
+
+cdef void pack_single(const Panel* p, Py_ssize_t i, float* out) noexcept nogil:
+    cdef const double* x = p.data.X + i * p.data.n_columns
+    cdef double value, scale = sqrt(p.data.weights[i])
+    cdef Py_ssize_t j, width = 2 * STRIP_WIDTH
+    ops.spread_single(scale, x, p.data.mean, p.units, p.n_in_order, out, DEPTH * width)
+    for j in range(p.n_in_order, p.n_columns + p.n_targets):
+        if j < p.n_columns:
+            value = x[p.columns[j]] - p.data.mean[p.columns[j]]
+        else:
+            value = p.Y[i * p.n_targets + j - p.n_columns]
+        out[j // width * DEPTH * width + j % width] = <float>(scale * value * p.units[j])
+
+
+cdef void pack_rows(const Panel* p, Py_ssize_t task) noexcept nogil:
+    cdef Py_ssize_t k
+    cdef double* out
     for k in range(task * PACKED_ROWS, min((task + 1) * PACKED_ROWS, p.n_rows)):
-        i = p.rows[k]
-        x = p.data.X + i * p.data.n_columns
-        scale = sqrt(p.data.weights[i])
         out = strip_at(p, k // DEPTH, 0) + k % DEPTH * STRIP_WIDTH
-        ops.spread(scale, x, mean, p.n_in_order, out, stride)
-        first = p.n_in_order
-        while first < p.n_columns:
-            part, columns = out + first * DEPTH, p.columns + first
-            for j in range(min(<Py_ssize_t>STRIP_WIDTH, p.n_columns - first)):
-                part[j] = scale * (x[columns[j]] - mean[columns[j]])
-            first += STRIP_WIDTH
-        for j in range(p.n_columns, p.n_columns + p.n_targets):
-            out[j // STRIP_WIDTH * stride + j % STRIP_WIDTH] = (
-                scale * p.Y[i * p.n_targets + j - p.n_columns]
-            )
+        if p.units == NULL:
+            pack_double(p, p.rows[k], out)
+        else:
+            pack_single(p, p.rows[k], <float*>out)
 
 
-cdef void product_task(void* context, Py_ssize_t task, int thread) noexcept nogil:
+cdef void add_products(const Panel* p, Py_ssize_t task) noexcept nogil:
     """Add the panel's share of one strip of rows of the lower triangle, the longest first."""
-    cdef Panel* p = <Panel*>context
-    cdef Py_ssize_t block, j, i = p.n_strips - 1 - task, stride = p.n_strips * STRIP_WIDTH
-    cdef Py_ssize_t height = min(
-        <Py_ssize_t>STRIP_WIDTH, p.n_columns + p.n_targets - i * STRIP_WIDTH
-    )
-    for block in range((p.n_rows + DEPTH - 1) // DEPTH):
-        for j in range(i + 1):
+    cdef Py_ssize_t block, j, i = p.n_strips - 1 - task, stride = p.n_strips * p.width
+    cdef Py_ssize_t height = min(p.width, p.n_columns + p.n_targets - i * p.width)
+    for j in range(i + 1):
+        for block in range((p.n_rows + DEPTH - 1) // DEPTH):
             ops.add_strip_product(
+                p.units != NULL,
                 strip_at(p, block, i),
                 strip_at(p, block, j),
                 min(<Py_ssize_t>DEPTH, p.n_rows - block * DEPTH),
                 height,
-                height if j == i else STRIP_WIDTH,
-                p.gram + (i * stride + j) * STRIP_WIDTH,
+                height if j == i else p.width,
+                p.gram + (i * stride + j) * p.width,
                 stride,
             )
+
+
+cdef void panel_task(void* context, Py_ssize_t stage, Py_ssize_t task) noexcept nogil:
+    """Stages take turns to fill the panel with the next rows and to multiply it out."""
+    cdef Panel p = (<Panel*>context)[0]
+    p.rows += stage // 2 * p.height
+    p.n_rows = min(p.height, p.n_rows - stage // 2 * p.height)
+    if stage % 2:
+        add_products(&p, task)
+    else:
+        pack_rows(&p, task)
 
 
 cdef object aligned_zeros(Py_ssize_t n):
@@ -201,46 +234,54 @@ cdef void mirror(double[:, ::1] matrix, Py_ssize_t n) noexcept nogil:
                 matrix[j, i] = matrix[i, j]
 
 
-def dense_gram(X, mean, weights, columns, const double[:, ::1] Y, known, int n_threads):
+def dense_gram(
+    X, mean, weights, columns, const double[:, ::1] Y, known, int n_threads,
+    const double[::1] units=None,
+):
     """Return Z' diag(weights) Z, where Z is the given columns of X - mean followed by Y.
 
     `known` is None, or a leading block of the result, which is then not computed again.
+    With `units`, Z's columns are multiplied by them and rounded to single precision, which takes
+    half the time.
     """
     cdef Panel p
     p.data = plan_sweep(X, mean, weights)
     cdef const Py_ssize_t[::1] chosen = columns, rows = np.flatnonzero(weights)
-    cdef Py_ssize_t j, first = 0, m = chosen.shape[0] + Y.shape[1]
+    cdef Py_ssize_t j, m = chosen.shape[0] + Y.shape[1]
     cdef Py_ssize_t n_known = 0 if known is None else len(known)
     for j in range(chosen.shape[0]):
         if not 0 <= chosen[j] < p.data.n_columns:
             raise ValueError("A column is out of range.")
-    if Y.shape[0] != p.data.n_rows or n_known > m or m == 0:
-        raise ValueError("Y or the known block does not fit X.")
+    if Y.shape[0] != p.data.n_rows or not n_known < m or (units is not None and units.shape[0] != m):
+        raise ValueError("Y, the known block or the units do not fit X.")
     p.Y, p.n_targets, p.columns, p.n_columns = &Y[0, 0], Y.shape[1], &chosen[0], chosen.shape[0]
     p.n_in_order = 0
     while p.n_in_order < p.n_columns and chosen[p.n_in_order] == p.n_in_order:
         p.n_in_order += 1
-    p.n_in_order -= p.n_in_order % STRIP_WIDTH
-    p.n_strips = (m + STRIP_WIDTH - 1) // STRIP_WIDTH
+    p.units, p.width = NULL, STRIP_WIDTH
+    if units is not None:
+        p.units, p.width = &units[0], 2 * STRIP_WIDTH
+    p.n_in_order -= p.n_in_order % p.width
+    p.n_strips = (m + p.width - 1) // p.width
 
-    cdef Py_ssize_t width = p.n_strips * STRIP_WIDTH
+    cdef Py_ssize_t width = p.n_strips * p.width, block_size = DEPTH * p.n_strips * STRIP_WIDTH
     cdef Py_ssize_t n_blocks = min(
-        max(4, PANEL_VALUES // (DEPTH * width)), (rows.shape[0] + DEPTH - 1) // DEPTH
+        max(4, PANEL_VALUES // block_size), (rows.shape[0] + DEPTH - 1) // DEPTH
     )
     padded = aligned_zeros(width * width).reshape(width, width)
     cdef double[:, ::1] gram = padded
-    cdef double[::1] values = aligned_zeros(n_blocks * DEPTH * width)
+    cdef double[::1] values = aligned_zeros(n_blocks * block_size)
     cdef Monitor monitor = Monitor()
     p.values, p.gram = &values[0], &gram[0, 0]
-    # With a strip or two there is too little to share out.
-    if p.n_strips < 3 or rows.shape[0] * m * m < 1 << 22:
+    if p.n_strips == 1 or rows.shape[0] * m * m < 1 << 22:
         n_threads = 1
+    p.rows, p.n_rows, p.height = &rows[0], rows.shape[0], max(1, n_blocks) * DEPTH
+    n_tasks = p.height // PACKED_ROWS, p.n_strips - n_known // p.width
+    cdef const Py_ssize_t[::1] ends = np.array(
+        n_tasks * ((p.n_rows + p.height - 1) // p.height), np.intp
+    ).cumsum()
     with nogil:
-        while first < rows.shape[0] and not monitor.stopped():
-            p.rows, p.n_rows = &rows[first], min(n_blocks * DEPTH, rows.shape[0] - first)
-            run_tasks(pack_task, &p, (p.n_rows - 1) // PACKED_ROWS + 1, n_threads, monitor)
-            run_tasks(product_task, &p, p.n_strips - n_known // STRIP_WIDTH, n_threads, monitor)
-            first += p.n_rows
+        run_stages(panel_task, &p, &ends[0], ends.shape[0], n_threads, monitor)
     monitor.check()
     if n_known:
         padded[:n_known, :n_known] = known

@@ -6,7 +6,8 @@
 
 #include "simd/levels.h"
 
-/* A strip holds this many columns of a block of rows, one row after another. */
+/* A strip holds this many columns of a block of rows, one row after another. In single precision
+ * it holds twice as many. */
 #define STRIP_WIDTH 24
 
 typedef struct {
@@ -29,10 +30,14 @@ typedef struct {
     void (*spread)(double scale, const double *x, const double *mean, ptrdiff_t n, double *strips,
                    ptrdiff_t stride);
 
+    /* The same in single precision, each column being multiplied by its entry of `units`. */
+    void (*spread_single)(double scale, const double *x, const double *mean, const double *units,
+                          ptrdiff_t n, float *strips, ptrdiff_t stride);
+
     /* out += a'b for two strips of `depth` rows. Only the leading height x width entries are sure
      * to be added and, if a is b, only those on and below the diagonal. */
-    void (*add_strip_product)(const double *a, const double *b, ptrdiff_t depth, ptrdiff_t height,
-                              ptrdiff_t width, double *out, ptrdiff_t stride);
+    void (*add_strip_product)(int single, const double *a, const double *b, ptrdiff_t depth,
+                              ptrdiff_t height, ptrdiff_t width, double *out, ptrdiff_t stride);
 } square_ops;
 
 SIMD_DECLARE(square_ops)

@@ -1,0 +1,153 @@
+"""Linear regression under its conjugate prior."""
+
+import math
+from typing import Any, Self
+
+import numpy as np
+
+from cs725._base.arrays import check_shaped
+from cs725._base.config import thread_count
+from cs725._base.machine import require_memory
+from cs725._base.scalars import check_bool, check_real
+from cs725._base.targets import check_targets, check_weights
+from cs725._base.types import Checked, Data, Floats
+from cs725.linear_model._centred import centre, centred_blocks
+from cs725.linear_model._factors import Statistics, reduce_rows, statistics
+from cs725.linear_model._linear import LinearRegressor, kept_layout
+
+
+class BayesianLinearRegression(LinearRegressor):
+    """Linear regression with the exact posterior under a fixed Normal-inverse-Gamma prior.
+
+    The model is ``y = x . w + b + N(0, v)``, with ``w ~ N(0, v I / alpha)``,
+    ``b ~ N(0, v / intercept_alpha)`` and ``v ~ InverseGamma(noise_shape, noise_scale)``. The
+    posterior mean is `Ridge`'s solution for the same `alpha`, but for the faint prior on `b`.
+    Predictions follow Student's t. A weight counts as that many rows.
+
+    Parameters
+    ----------
+    alpha : float, default=1.0
+        The prior precision of each coefficient, relative to that of the noise.
+    fit_intercept : bool, default=True
+        Whether the model has `b`.
+    intercept_alpha : float, default=1e-12
+        The prior precision of `b`, likewise. Compare evidences at one value of it.
+    noise_shape, noise_scale : float, default=1e-6
+        The prior of the noise variance. It is worth ``2 noise_shape`` rows whose squared errors add
+        up to ``2 noise_scale``.
+
+    Attributes
+    ----------
+    coef_ : ndarray of shape (n_features,)
+    intercept_ : float
+        With `coef_`, the posterior mean.
+    sigma_ : ndarray of shape (n_features, n_features)
+        The scale matrix of the posterior of `w`, a Student's t with ``2 noise_shape_`` degrees of
+        freedom. It tends to the covariance as rows are added.
+    noise_shape_, noise_scale_ : float
+        The inverse-Gamma posterior of the noise variance.
+    log_evidence_ : float
+        The log density of all the targets seen, with `w`, `b` and the variance integrated out.
+
+    Examples
+    --------
+    >>> from cs725.linear_model import BayesianLinearRegression
+    >>> model = BayesianLinearRegression(alpha=0.5).fit([[0], [1]], [1, 3])
+    >>> model.partial_fit([[2], [3]], [4, 8]).coef_.round(6)
+    array([2.])
+    >>> low, high = model.predictive([[4]]).interval(0.9)
+    >>> low.round(1), high.round(1)
+    (array([5.7]), array([12.3]))
+    """
+
+    def __init__(
+        self,
+        alpha: float = 1.0,
+        *,
+        fit_intercept: bool = True,
+        intercept_alpha: float = 1e-12,
+        noise_shape: float = 1e-6,
+        noise_scale: float = 1e-6,
+    ) -> None:
+        self.alpha = alpha
+        self.fit_intercept = fit_intercept
+        self.intercept_alpha = intercept_alpha
+        self.noise_shape = noise_shape
+        self.noise_scale = noise_scale
+
+    def fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
+        """Find the posterior given `X` and `y` alone."""
+        X = self._check_fit_matrix(X, sparse=kept_layout(X))
+        return self._set_posterior(self._summarise(X, y, check_weights(sample_weight, X.shape[0])))
+
+    def partial_fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
+        """Add rows to those already seen. The result is that of one `fit` to them all."""
+        if not hasattr(self, "_seen"):
+            return self.fit(X, y, sample_weight)
+        X = self._check_new_matrix(X, sparse=kept_layout(X))
+        weights = check_weights(sample_weight, X.shape[0], allow_all_zero=True)
+        if not weights.any():
+            check_targets(y, len(weights))
+            return self._set_posterior(self._seen)
+        return self._set_posterior(self._seen + self._summarise(X, y, weights))
+
+    def _summarise(self, X: Checked, y: Data, weights: Floats) -> Statistics:
+        require_memory(48 * X.shape[1] ** 2, "The posterior", "Use fewer features, or Ridge.")
+        return statistics(centre(X, check_targets(y, len(weights)), weights, True, thread_count()))
+
+    def _set_posterior(self, seen: Statistics) -> Self:
+        from scipy.linalg import solve_triangular
+
+        check_bool(self.fit_intercept, "fit_intercept")
+        for name in ("alpha", "intercept_alpha", "noise_shape", "noise_scale"):
+            check_real(getattr(self, name), name, above=0)
+        d, weight = self.n_features_in_, seen.weight
+        # Integrating b out leaves the mean row, with the weight that b's prior keeps it from
+        # absorbing. No intercept is the limit of an infinitely strong prior.
+        absorbed = weight / (weight + self.intercept_alpha) if self.fit_intercept else 0.0
+        left = self.intercept_alpha * absorbed if self.fit_intercept else weight
+        prior = math.sqrt(self.alpha) * np.eye(d, d + 1)
+        root = reduce_rows(seen.root, math.sqrt(left) * seen.mean[None], prior)
+        self.coef_ = solve_triangular(root[:d, :d], root[:d, d])
+        self._seen, self._centre = seen, absorbed * seen.mean[:d]
+        self.intercept_ = float(absorbed * seen.mean[d] - self._centre @ self.coef_)
+        self._intercept_leverage = absorbed / weight
+        self._whitener = solve_triangular(root[:d, :d], np.eye(d))
+        shape = self.noise_shape_ = self.noise_shape + weight / 2
+        scale = self.noise_scale_ = self.noise_scale + float(root[d, d]) ** 2 / 2
+        self.sigma_ = scale / shape * (self._whitener @ self._whitener.T)
+        self.log_evidence_ = float(
+            (d * math.log(self.alpha) + math.log(left / weight) - weight * math.log(2 * math.pi))
+            / 2
+            - np.log(abs(root.diagonal()[:d])).sum()
+            + (math.lgamma(shape) - shape * math.log(scale))
+            - (math.lgamma(self.noise_shape) - self.noise_shape * math.log(self.noise_scale))
+        )
+        return self
+
+    def _predictive_scale(self, X: Checked) -> Floats:
+        whitener = check_shaped(self._whitener, "The posterior", (X.shape[1],) * 2)
+        leverage = np.full(X.shape[0], self._intercept_leverage)
+        for rows, block in centred_blocks(X, self._centre):
+            leverage[rows] += ((block @ whitener) ** 2).sum(axis=1)
+        return np.sqrt(self.noise_scale_ / self.noise_shape_ * (1 + leverage))
+
+    def predict(self, X: Data, return_std: bool = False) -> Any:
+        """Return the predictive mean of each row and, with `return_std`, its standard deviation.
+
+        That is infinite until ``noise_shape_`` exceeds 1.
+        """
+        checked = self._check_query(X)
+        mean, shape = self._evaluate(checked, X), self.noise_shape_
+        if not return_std:
+            return mean
+        widening = math.sqrt(shape / (shape - 1)) if shape > 1 else math.inf
+        return mean, widening * self._predictive_scale(checked)
+
+    def predictive(self, X: Data) -> Any:
+        """Return each row's predictive distribution, as one frozen ``scipy.stats.t``."""
+        from scipy.stats import t
+
+        checked = self._check_query(X)
+        mean = self._evaluate(checked, X)
+        return t(2 * self.noise_shape_, loc=mean, scale=self._predictive_scale(checked))

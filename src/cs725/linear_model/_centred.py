@@ -1,0 +1,275 @@
+"""A regression problem with its intercept eliminated.
+
+With weights s and weighted means m, every linear regressor works on A = sqrt(s) (X - m) and on
+targets centred likewise. A is never stored: dense rows are centred as they are read, and sparse
+ones through the sum of the residuals.
+"""
+
+import math
+from collections.abc import Iterator
+from functools import cached_property
+
+import numpy as np
+
+from cs725._base.arrays import require_finite
+from cs725._base.machine import require_memory
+from cs725._base.types import Checked, Floats, Indices
+from cs725._core.matrix import Matrix
+from cs725._core.squares import passes
+from cs725._core.squares.columns import Columns, DenseColumns, SparseColumns
+
+EPSILON = float(np.finfo(np.float64).eps)
+_BLOCK_VALUES = 1 << 19
+_LARGEST_SQUARE = 1e290
+
+
+def centre(
+    X: Checked, Y: Floats, weights: Floats, fit_intercept: bool, n_threads: int
+) -> "Centred":
+    """The problem for C-ordered, CSR or CSC `X`, and `Y` with one target or a column for each."""
+    kind = DenseCentred if isinstance(X, np.ndarray) else SparseCentred
+    return kind(X, Y.reshape(len(Y), -1), weights, fit_intercept, n_threads)
+
+
+def fold_problem(data: "Centred", y: Floats, train: Indices, test: Indices) -> "Centred":
+    """The problem on a fold's training rows. The others get no weight, so X is not copied."""
+    weights = data.weights * np.bincount(train, minlength=data.n_rows)
+    if not weights.any() or not data.weights[test].any():
+        raise ValueError("The weights of a fold's training or test rows are all zero. Change cv.")
+    return centre(data.X, y, weights, data.fit_intercept, data.n_threads)
+
+
+def centred_blocks(X: Checked, mean: Floats, least_rows: int = 1) -> Iterator[tuple[slice, Floats]]:
+    """Runs of rows of X - mean, as small dense arrays."""
+    step, dense = max(least_rows, _BLOCK_VALUES // len(mean)), isinstance(X, np.ndarray)
+    X = X if dense else X.tocsr()
+    for start in range(0, X.shape[0], step):
+        rows = slice(start, start + step)
+        yield rows, (X[rows] if dense else X[rows].toarray()) - mean
+
+
+class Centred:
+    """Holds X as given and Y centred, with the means and the squared norms of their columns.
+
+    Without an intercept the means are 0. Constant columns have a norm of exactly 0. The first pass
+    over X also shows whether it is finite, so the caller need not scan it.
+    """
+
+    x_mean: Floats
+    sq_norms: Floats
+    largest_gram: int  # the most columns whose Gram matrix coordinate descent may keep
+
+    def __init__(
+        self, X: Checked, Y: Floats, weights: Floats, fit_intercept: bool, n_threads: int
+    ) -> None:
+        self.X, self.weights = X, weights
+        self.fit_intercept, self.n_threads = fit_intercept, n_threads
+        self.n_rows, self.n_features = X.shape
+        self.n_targets = Y.shape[1]
+        with np.errstate(over="ignore", invalid="ignore"):
+            self.total_weight = float(weights.sum())
+            self.y_mean, self.y_sq_norms = self._dense_moments(Y)
+            self.Y = Y - self.y_mean
+            self._measure_columns()
+        if not max(self.sq_norms.max(), 0) + self.y_sq_norms.max() < _LARGEST_SQUARE:
+            require_finite(X if isinstance(X, np.ndarray) else X.data, "X")
+            raise ValueError("The squares of X or y overflow. Rescale them, or the weights.")
+
+    def _dense_moments(self, values: Floats) -> tuple[Floats, Floats]:
+        if not self.fit_intercept:
+            zeros = np.zeros(values.shape[1])
+            return zeros, passes.dense_moments(values, zeros, self.weights, self.n_threads)[1]
+        origin = values[self.weights.argmax()]
+        sums, squares = passes.dense_moments(values, origin, self.weights, self.n_threads)
+        shift = sums / self.total_weight
+        return origin + shift, np.maximum(squares - shift * sums, 0)
+
+    def _measure_columns(self) -> None:
+        raise NotImplementedError
+
+    def residuals(self, y: Floats, coef: Floats | None = None) -> tuple[Floats, Floats]:
+        """r = y - (X - m) coef, on the rows that have weight, and (X - m)' (s r)."""
+        raise NotImplementedError
+
+    def gram(self) -> Floats:
+        """The Gram matrix of A's columns followed by the targets'."""
+        raise NotImplementedError
+
+    def extend_gram(self, features: Indices, known: Floats) -> Floats:
+        """The Gram matrix of some columns of A, given its leading block."""
+        raise NotImplementedError
+
+    def columns(self, features: Indices, residuals: Floats) -> Columns:
+        """Some columns of A for coordinate descent, starting from a copy of `residuals`."""
+        raise NotImplementedError
+
+    def kernel(self) -> Floats:
+        """AA'."""
+        raise NotImplementedError
+
+    @property
+    def gram_fits(self) -> bool:
+        """Whether A'A takes no more room than X."""
+        raise NotImplementedError
+
+    def _require_square(self, size: int) -> None:
+        require_memory(24 * size**2, f"A matrix of {size} x {size}", "Use fewer features or rows.")
+
+    def intercepts(self, coef: Floats) -> Floats:
+        """The best intercept for each row of `coef`."""
+        return self.y_mean - coef @ self.x_mean
+
+    def errors(self, coef: Floats) -> tuple[Floats, Floats]:
+        """For each target and its row of `coef`: the weighted sum of squared residuals, and A'r."""
+        rss, correlations = np.zeros(len(coef)), np.zeros(coef.shape)
+        for k, y in enumerate(self.Y.T):
+            residuals, correlations[k] = self.residuals(y, np.ascontiguousarray(coef[k]))
+            rss[k] = weighted_square(self.weights, residuals)
+        return rss, correlations
+
+
+def weighted_square(weights: Floats, values: Floats) -> float:
+    # Not a BLAS dot product, whose threads would go on spinning beside ours.
+    return float(np.einsum("i,i,i", weights, values, values))
+
+
+class DenseCentred(Centred):
+    def _measure_columns(self) -> None:
+        self.x_mean, self.sq_norms = self._dense_moments(self.X)
+        self.largest_gram = max(self.n_rows, 2048)
+
+    def residuals(self, y: Floats, coef: Floats | None = None) -> tuple[Floats, Floats]:
+        return passes.dense_residuals(self.X, self.x_mean, self.weights, y, coef, self.n_threads)
+
+    def errors(self, coef: Floats) -> tuple[Floats, Floats]:
+        if self.n_targets <= 8:
+            return super().errors(coef)
+        rss, correlations = np.zeros(len(coef)), np.zeros(coef.shape)
+        for rows, block in centred_blocks(self.X, self.x_mean):
+            residuals = self.Y[rows] - block @ coef.T
+            weighted = self.weights[rows, None] * residuals
+            rss += (weighted * residuals).sum(axis=0)
+            correlations += weighted.T @ block
+        return rss, correlations
+
+    def _gram(
+        self, features: Indices, Y: Floats, known: Floats | None, units: Floats | None = None
+    ) -> Floats:
+        self._require_square(len(features) + Y.shape[1])
+        return passes.dense_gram(
+            self.X, self.x_mean, self.weights, features, Y, known, self.n_threads, units
+        )
+
+    def gram(self) -> Floats:
+        return self._gram(np.arange(self.n_features), self.Y, None)
+
+    def rough_gram(self) -> Floats:
+        """`gram` to about seven digits, in half the time."""
+        norms = np.sqrt(np.concatenate([self.sq_norms, self.y_sq_norms]))
+        units = np.divide(1, norms, out=np.zeros(len(norms)), where=norms > 0)
+        gram = self._gram(np.arange(self.n_features), self.Y, None, units)
+        gram *= norms
+        gram *= norms[:, None]
+        return gram
+
+    def extend_gram(self, features: Indices, known: Floats) -> Floats:
+        return self._gram(features, np.empty((self.n_rows, 0)), known)
+
+    def columns(self, features: Indices, residuals: Floats) -> Columns:
+        mean, roots = self.x_mean[features], np.sqrt(self.weights)
+        values = np.empty((len(mean), self.n_rows))
+        for start in range(0, self.n_rows, 64):
+            rows = slice(start, start + 64)
+            block = self.X[rows].take(features, axis=1) - mean
+            np.multiply(block.T, roots[rows], out=values[:, rows])
+        return DenseColumns(features, values, residuals * roots)
+
+    def kernel(self) -> Floats:
+        self._require_square(self.n_rows)
+        A = self.X - self.x_mean
+        A *= np.sqrt(self.weights)[:, None]
+        return A @ A.T
+
+    @property
+    def gram_fits(self) -> bool:
+        return self.n_features <= self.n_rows
+
+
+class SparseCentred(Centred):
+    """Computes with `shifted` and `shifted_mean`, which differ from X and m by a constant row.
+
+    Centring through sums cancels only in a column whose mean dwarfs its spread. Such a column has
+    no zeros, so its stored values can be centred.
+    """
+
+    def _measure_columns(self) -> None:
+        X = self.shifted = self.X
+        require_finite(X.data, "X")
+        by_column = X.format == "csc"
+        self.x_mean, self.sq_norms, full = passes.sparse_moments(
+            Matrix(X.T if by_column else X), by_column, self.weights, self.fit_intercept
+        )
+        self.largest_gram = max(math.isqrt(X.nnz // 4), 384)
+        self._varies = self.sq_norms > 0
+        far = full & self._varies & (self.x_mean**2 * self.total_weight > 1e4 * self.sq_norms)
+        shift = np.where(far, self.x_mean, 0)
+        self.shifted_mean = self.x_mean - shift
+        if far.any():
+            values = np.repeat(-shift, np.diff(X.indptr)) if by_column else (-shift)[X.indices]
+            values += X.data
+            self.shifted = type(X)((values, X.indices, X.indptr), shape=X.shape)
+
+    def residuals(self, y: Floats, coef: Floats | None = None) -> tuple[Floats, Floats]:
+        if coef is not None:
+            coef = coef * self._varies
+            y = y - (self.shifted @ coef - np.einsum("j,j", self.shifted_mean, coef))
+        weighted = self.weights * y
+        correlations = self.shifted.T @ weighted - self.shifted_mean * weighted.sum()
+        return y, correlations * self._varies
+
+    def gram(self) -> Floats:
+        d, mean = self.n_features, self.shifted_mean
+        self._require_square(d + self.n_targets)
+        gram = np.empty((d + self.n_targets,) * 2)
+        gram[:d, :d] = passes.sparse_gram(Matrix(self.shifted.tocsr()), self.weights)
+        gram[:d, :d] -= np.outer(mean, mean) * self.total_weight
+        gram[:d, :d] *= np.outer(self._varies, self._varies)
+        gram[d:, :d] = [self.residuals(y)[1] for y in self.Y.T]
+        gram[:d, d:] = gram[d:, :d].T
+        gram[d:, d:] = (self.Y.T * self.weights) @ self.Y
+        return gram
+
+    def kernel(self) -> Floats:
+        self._require_square(self.n_rows)
+        X, mean = self.shifted[:, self._varies], self.shifted_mean[self._varies]
+        along_mean, roots = X @ mean - mean @ mean / 2, np.sqrt(self.weights)
+        return ((X @ X.T).toarray() - along_mean - along_mean[:, None]) * np.outer(roots, roots)
+
+    @property
+    def gram_fits(self) -> bool:
+        return self.n_features**2 <= max(self.X.nnz, min(self.n_rows, 128) ** 2)
+
+    @cached_property
+    def _lines(self) -> Matrix:
+        """The columns of `shifted`, as rows."""
+        return Matrix(self.shifted.tocsc().T)
+
+    def _view(self, features: Indices, weighted: Floats) -> SparseColumns:
+        weights = None if (self.weights == 1).all() else self.weights
+        return SparseColumns(features, self._lines, self.shifted_mean, weights, weighted)
+
+    def columns(self, features: Indices, residuals: Floats) -> Columns:
+        return self._view(features, self.weights * residuals)
+
+    def extend_gram(self, features: Indices, known: Floats) -> Floats:
+        return self._view(features, np.zeros(self.n_rows)).gram()
+
+    def residuals_by_column(
+        self, y: Floats, coef: Floats, features: Indices
+    ) -> tuple[Floats, Floats]:
+        """`residuals`, reading only `features`. They must cover the support of `coef`."""
+        weighted = self.weights * (y + np.einsum("j,j", self.shifted_mean, coef))
+        columns, correlations = self._view(features, weighted), np.zeros(len(coef))
+        columns.move_all(coef[features])
+        correlations[features] = columns.correlations()
+        return weighted / np.where(self.weights > 0, self.weights, 1), correlations

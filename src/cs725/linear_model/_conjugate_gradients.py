@@ -1,0 +1,46 @@
+"""Least squares and ridge for sparse X whose Gram matrix would not fit."""
+
+import numpy as np
+
+from cs725._base.types import Floats
+from cs725.linear_model._centred import Centred, weighted_square
+
+_UNSCALED_STEPS = 2000
+
+
+def conjugate_gradients(
+    data: Centred, y: Floats, alpha: float, tol: float, max_iter: int | None
+) -> tuple[Floats, bool, Floats]:
+    """Minimise |y - Aw|^2 + alpha |w|^2. Return w, whether it converged, and the objectives.
+
+    It stops once the gradient has shrunk by `tol`, both as it is and with each entry divided by
+    its column's norm, so that no choice of units hides a column. Those norms also precondition
+    the steps. With no penalty that would lose the solution of least norm, so it is a last resort.
+    """
+    curvature = data.sq_norms + alpha
+    scales = np.divide(1, curvature, out=np.zeros(len(curvature)), where=curvature > 0)
+    ones, zeros, rank = np.ones(len(scales)), np.zeros(len(y)), min(data.X.shape)
+    switch = 0 if alpha > 0 else min(4 * rank + 20, _UNSCALED_STEPS)
+    max_iter = switch + 10 * rank + 100 if max_iter is None else max_iter
+    coef, direction = np.zeros(len(scales)), np.zeros(len(scales))
+    descent = data.residuals(y)[1]
+    limits = [(s, tol**2 * weighted_square(s, descent)) for s in (scales, ones)]
+    objectives, previous = [weighted_square(data.weights, y)], np.inf
+    for step in range(max_iter + 1):
+        converged = all(weighted_square(s, descent) <= limit for s, limit in limits)
+        if converged or step == max_iter:
+            break
+        preconditioner = scales if step >= switch else ones
+        size = weighted_square(preconditioner, descent)
+        direction = (
+            preconditioner * descent + (0 if step == switch else size / previous) * direction
+        )
+        change, response = data.residuals(zeros, direction)
+        bend = weighted_square(data.weights, change) + alpha * weighted_square(ones, direction)
+        if not bend > 0:
+            break
+        coef += size / bend * direction
+        descent = descent + size / bend * (response - alpha * direction)
+        objectives.append(max(objectives[-1] - size * (size / bend), 0))
+        previous = size
+    return coef, converged, np.array(objectives)

@@ -1,0 +1,153 @@
+"""The lasso that chooses its penalty."""
+
+from typing import Any, Self
+
+import numpy as np
+
+from cs725._base.convergence import Convergence, warn_unless_converged
+from cs725._base.folds import Fold, check_folds
+from cs725._base.progress import monitored
+from cs725._base.scalars import check_bool
+from cs725._base.types import Data, Floats
+from cs725._core.runtime import Monitor
+from cs725.linear_model._centred import Centred, centre, fold_problem
+from cs725.linear_model._linear import CentredRegressor
+from cs725.linear_model._paths import (
+    REMEDY,
+    Settings,
+    alpha_grid,
+    choose_gram,
+    lasso_path,
+    warn_if_unfinished,
+)
+from cs725.linear_model._squared_loss import prefers_gram, squared_losses
+
+_ALPHAS_PER_PRODUCT = 32
+
+
+class LassoCV(CentredRegressor):
+    """`Lasso` with the penalty that has the least mean squared error across folds.
+
+    Parameters
+    ----------
+    eps : float, default=1e-3
+        The ratio of the last penalty of an automatic grid to the first.
+    alphas : int or array-like, default=100
+        The penalties, or how many to take in geometric steps from the least one that makes every
+        coefficient zero.
+    fit_intercept, precompute, max_iter, tol, copy_X, positive, random_state, selection
+        As in `ElasticNet`. A given Gram matrix serves the final fit alone.
+    cv : int, splitter or iterable of (train, test), optional
+        The folds; five consecutive ones for None.
+    verbose : bool or int, default=False
+        Whether to show progress.
+    n_jobs : int, optional
+        Threads. None is the default of `cs725.set_config`.
+
+    Attributes
+    ----------
+    alpha_ : float
+        The chosen penalty.
+    alphas_ : ndarray of shape (n_alphas,)
+        The penalties tried, in falling order.
+    mse_path_ : ndarray of shape (n_alphas, n_folds)
+        The weighted mean squared error on each fold's test rows.
+    coef_, intercept_, dual_gap_, n_iter_, convergence_
+        Those of a `Lasso` with `alpha_` on all the rows.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from cs725.linear_model import LassoCV
+    >>> X = np.random.default_rng(0).normal(size=(50, 4))
+    >>> LassoCV().fit(X, 3 * X[:, 1]).coef_.round(1)
+    array([0., 3., 0., 0.])
+    """
+
+    path = staticmethod(lasso_path)
+
+    def __init__(
+        self,
+        *,
+        eps: float = 1e-3,
+        alphas: Any = 100,
+        fit_intercept: bool = True,
+        precompute: Any = "auto",
+        max_iter: int = 1000,
+        tol: float = 1e-4,
+        copy_X: bool = True,
+        cv: Any = None,
+        verbose: Any = False,
+        n_jobs: int | None = None,
+        positive: bool = False,
+        random_state: Any = None,
+        selection: str = "cyclic",
+    ) -> None:
+        self.eps = eps
+        self.alphas = alphas
+        self.fit_intercept = fit_intercept
+        self.precompute = precompute
+        self.max_iter = max_iter
+        self.tol = tol
+        self.copy_X = copy_X
+        self.cv = cv
+        self.verbose = verbose
+        self.n_jobs = n_jobs
+        self.positive = positive
+        self.random_state = random_state
+        self.selection = selection
+
+    def fit(self, X: Data, y: Data, sample_weight: Data = None, *, groups: Data = None) -> Self:
+        """Choose the penalty, then fit to all of `X` and `y`. `groups` goes to the splitter."""
+        settings = Settings.checked(
+            1.0, self.positive, self.tol, self.max_iter, self.selection, self.random_state
+        )
+        check_bool(self.copy_X, "copy_X")
+        data, y = self._centre(X, y, sample_weight, self.n_jobs)
+        self.alphas_ = alpha_grid(self.alphas, self.eps, data, settings)
+        gram = choose_gram(self.precompute, data, 1)
+        fold_gram = gram is True or prefers_gram(data, len(self.alphas_))
+        if not (fold_gram or isinstance(data.X, np.ndarray)):
+            data = centre(data.X.tocsc(), y, data.weights, data.fit_intercept, data.n_threads)
+        folds = check_folds(self.cv, data.X, y, groups)
+        errors, records = np.empty((len(folds), len(self.alphas_))), []
+        coef = np.zeros(data.n_features)
+        with monitored(self.verbose, "LassoCV", "least error", len(folds)) as monitor:
+            for k, fold in enumerate(folds):
+                errors[k], found = self._test_fold(data, y, fold, fold_gram, settings, monitor)
+                records += found
+                monitor.report(k + 1, errors[k].min())
+            self.alpha_ = self.alphas_[errors.mean(axis=0).argmin()]
+            loss, best = squared_losses(data, gram)[0], np.array([self.alpha_])
+            self.convergence_ = next(settings.follow(loss, data.total_weight, best, coef, monitor))
+        self._set_solution(data, coef[None], X, y, flat=True)
+        self.mse_path_ = errors.T.squeeze()
+        self.dual_gap_, self.n_iter_ = self.convergence_.residual, self.convergence_.n_iter
+        warn_if_unfinished(records, "LassoCV")
+        warn_unless_converged(self.convergence_, self, REMEDY)
+        return self
+
+    def _test_fold(
+        self,
+        data: Centred,
+        y: Floats,
+        fold: Fold,
+        gram: bool,
+        settings: Settings,
+        monitor: Monitor,
+    ) -> tuple[Floats, list[Convergence]]:
+        """Follow the path on the training rows. Return each penalty's test error and record."""
+        part, test = fold_problem(data, y, *fold), fold[1]
+        weights = data.weights[test] / data.weights[test].sum()
+        # Sparse test rows are not copied out, since the columns may be a copy already.
+        X, rows = (data.X[test], slice(None)) if isinstance(data.X, np.ndarray) else (data.X, test)
+        coef, errors, records, batch = np.zeros(data.n_features), [], [], []
+        loss = squared_losses(part, gram)[0]
+        for record in settings.follow(loss, part.total_weight, self.alphas_, coef, monitor):
+            records.append(record)
+            batch.append(coef.copy())
+            if len(batch) == _ALPHAS_PER_PRODUCT or len(records) == len(self.alphas_):
+                coefs, batch = np.array(batch), []
+                residuals = y[test, None] - ((X @ coefs.T)[rows] + part.intercepts(coefs))
+                errors.append(weights @ residuals**2)
+        return np.concatenate(errors), records

@@ -1,0 +1,136 @@
+"""Ordinary least squares to the accuracy of a QR factorisation, with the least norm on a tie."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from cs725._base.types import Floats
+from cs725.linear_model._centred import EPSILON, Centred
+from cs725.linear_model._factors import (
+    Cholesky,
+    Statistics,
+    from_dual,
+    shifted_kernel,
+    svd,
+)
+
+# A step of refinement multiplies the error by about EPSILON / rcond.
+_LEAST_RCOND = 1e-10
+_ONE_STEP_RCOND = 1e-7
+
+
+@dataclass(frozen=True)
+class Solution:
+    coef: Floats  # a row for each target
+    rank: int
+    singular: Floats
+
+
+def _column_noise(norms: Floats, mean: Floats, weight: float, n_rows: int, eps: float) -> Floats:
+    """How far rounding may have moved each column: in storing X with `eps`, and in factorising.
+
+    A column that others explain to within this is a combination of them.
+    """
+    stored = eps * np.hypot(norms, np.sqrt(weight) * mean)
+    return max(1, np.sqrt(len(norms)) / 2) * (stored + 4 * np.sqrt(n_rows) * EPSILON * norms)
+
+
+def _squares_underflow(data: Centred) -> bool:
+    faint = np.flatnonzero(data.sq_norms < 1e-250)
+    if not len(faint):
+        return False
+    values = data.X[:, faint]
+    values = abs(values if isinstance(values, np.ndarray) else values.data)
+    return bool(data.sq_norms[faint].any() or ((values > 0) & (values < 1e-100)).any())
+
+
+def solve_by_cholesky(data: Centred, eps: float) -> Solution | None:
+    """Solve the smaller system of normal equations and refine, or return None if that is unsafe."""
+    from scipy.linalg import eigvalsh, svdvals
+
+    if _squares_underflow(data):
+        return None
+    d, varying = data.n_features, data.sq_norms > 0
+    norms = np.sqrt(data.sq_norms)
+    noise = _column_noise(norms, data.x_mean, data.total_weight, data.n_rows, eps)
+    least = max(_LEAST_RCOND, 4 * (noise[varying] / norms[varying]).max(initial=0) ** 2)
+    if d < data.n_rows:
+        gram = data.gram()
+        cholesky = Cholesky(gram[:d, :d], 0, data.n_threads)
+        if cholesky.rcond <= least:
+            return None
+        coef = cholesky.solve(gram[d:, :d])
+        for _ in range(1 if cholesky.rcond > _ONE_STEP_RCOND else 3):
+            coef += cholesky.solve(data.errors(coef)[1])
+        return Solution(coef, int(varying.sum()), svdvals(cholesky.root, check_finite=False))
+    kernel, level = shifted_kernel(data)
+    cholesky, roots = Cholesky(kernel, 0, data.n_threads), np.sqrt(data.weights)
+    if cholesky.rcond <= max(least, _ONE_STEP_RCOND) or not cholesky.norms.all() or not roots.all():
+        return None
+    coef = from_dual(data, cholesky.solve(data.Y.T * roots))
+    residuals = np.array([data.residuals(y, w)[0] for y, w in zip(data.Y.T, coef)])
+    coef += from_dual(data, cholesky.solve(residuals * roots))
+    squares = eigvalsh(kernel, check_finite=False)
+    if data.fit_intercept:
+        squares[abs(squares - level).argmin()] = 0
+    return Solution(coef, data.n_rows - data.fit_intercept, np.sqrt(np.sort(squares)[::-1]))
+
+
+def solve_triangle(
+    summary: Statistics, Z: Floats, n_features: int, n_rows: int, eps: float, tol: float | None
+) -> Solution:
+    """Minimise |z - Rw| for each column z of `Z`, where R is the root's part for X.
+
+    With `tol`, singular values below that share of the largest count as zero. With None, only
+    what rounding alone could explain does, whatever the units of the columns.
+    """
+    from scipy.linalg import qr_multiply, solve_triangular, svdvals
+
+    R, size = summary.root[:, :n_features], min(n_rows, n_features)
+    if tol is not None:
+        left, values, right = svd(R)
+        rank = int((values > tol * values[0]).sum())
+        return Solution((Z.T @ left[:, :rank] / values[:rank]) @ right[:rank], rank, values[:size])
+    norms = np.hypot.reduce(R, axis=0, initial=0)
+    noise = _column_noise(norms, summary.mean[:n_features], summary.weight, n_rows, eps)
+    noise[noise == 0] = 1
+    rotated, upper, order = qr_multiply(R / noise, Z.T, mode="right", pivoting=True)
+    rank = int((abs(upper.diagonal()) > 1).cumprod().sum())
+    coef, basic, rest = np.zeros((Z.shape[1], n_features)), order[:rank], order[rank:]
+    if rank:
+        right_sides = np.hstack([rotated[:, :rank].T, upper[:rank, rank:]])
+        solved = solve_triangular(upper[:rank, :rank], right_sides, check_finite=False)
+        coef[:, basic] = solved[:, : len(coef)].T / noise[basic]
+    if 0 < rank < n_features:
+        # Each remaining column is a mix of the basic ones. A share within its noise is none: in a
+        # column of small units, it would sway the norm.
+        mix = solved[:, len(coef) :]
+        mix[abs(mix) * (norms / noise)[basic, None] <= 1] = 0
+        mix *= noise[rest] / noise[basic, None]
+        # Any v with w_basic - mix v fits as well, and the shortest pair solves a ridge problem.
+        involved = mix.any(axis=1)
+        if involved.any():
+            left, values, right = svd(mix[involved])
+            gains = values / np.hypot(1, values) / np.hypot(1, values)
+            coef[:, rest] = (coef[:, basic[involved]] @ left * gains) @ right
+            coef[:, basic] -= coef[:, rest] @ mix.T
+    return Solution(coef, rank, svdvals(R, check_finite=False)[:size])
+
+
+def solve_non_negative(summary: Statistics, n_features: int) -> Floats:
+    """Least squares over w >= 0, by SciPy's active-set method on scaled columns."""
+    from scipy.optimize import nnls
+
+    R, Z = summary.root[:, :n_features], summary.root[:, n_features:]
+    norms = np.hypot.reduce(R, axis=0, initial=0)
+    norms[norms == 0] = 1
+    return np.array([nnls(R / norms, z, maxiter=30 * n_features)[0] for z in Z.T]) / norms
+
+
+def rows_are_affordable(data: Centred) -> bool:
+    """Whether a QR of X, dense block by dense block, beats a few hundred passes over sparse X."""
+    if isinstance(data.X, np.ndarray):
+        return True
+    work = data.n_rows * data.n_features * min(data.X.shape)
+    small = data.n_rows * data.n_features <= 1 << 16
+    return small or (data.gram_fits and work <= max(2000 * data.X.nnz, 1 << 26))

@@ -1,0 +1,94 @@
+"""Exact leave-one-out residuals of ridge regression, for many penalties from one decomposition."""
+
+import numpy as np
+
+from cs725._base.types import Floats
+from cs725.linear_model._centred import EPSILON, Centred, centred_blocks
+from cs725.linear_model._factors import Spectrum, from_dual, ridge_svd, statistics
+
+
+class TallRidgePath:
+    """A row's residual, over one minus its leverage, is its residual when left out."""
+
+    def __init__(self, data: Centred) -> None:
+        self.data, self.spectrum = data, Spectrum(statistics(data, 1e-8), data.n_features)
+
+    def coef(self, alphas: Floats) -> Floats:
+        """A row of coefficients for each target and its penalty."""
+        return self.spectrum.ridge(alphas)
+
+    def residuals(self, alphas: Floats) -> Floats:
+        """Indexed by row, target and penalty."""
+        data, spectrum = self.data, self.spectrum
+        inverses = 1 / (spectrum.values[:, None] ** 2 + alphas)
+        coef = (spectrum.targets * spectrum.values).T[:, :, None] * inverses[:, None]
+        result = np.empty((data.n_rows, data.n_targets, len(alphas)))
+        for rows, block in centred_blocks(data.X, data.x_mean):
+            rotated = block @ spectrum.directions.T
+            spread = rotated**2 @ inverses + data.fit_intercept / data.total_weight
+            freedom = np.maximum(1 - data.weights[rows, None] * spread, EPSILON)
+            result[rows] = (data.Y[rows, :, None] - np.tensordot(rotated, coef, 1)) / freedom[
+                :, None
+            ]
+        return result
+
+
+class WideRidgePath:
+    """With G = (AA' + alpha I)^-1, the residual of row i when left out is (Gy)_i / G_ii.
+
+    Leverages near 1 cancel nothing in this form. With an intercept, G acts on the complement of
+    the constant vector.
+    """
+
+    def __init__(self, data: Centred, least_alpha: float) -> None:
+        from scipy.linalg import eigh
+
+        self.data, self.roots = data, np.sqrt(data.weights)
+        kernel = self._drop_constant(self._drop_constant(data.kernel()).T)
+        values, vectors = eigh(kernel, driver="evd", check_finite=False)
+        self._right: Floats | None = None
+        if isinstance(data.X, np.ndarray) and values[-1] > 1e8 * (values[0] + least_alpha):
+            A = self._drop_constant((data.X - data.x_mean) * self.roots[:, None])
+            vectors, singular, directions = ridge_svd(A)
+            values, self._right = singular**2, singular[:, None] * directions
+        self.values = np.maximum(values, 0)
+        self.vectors = self._reflect(np.pad(vectors, ((data.n_rows - len(vectors), 0), (0, 0))))
+        self.targets = (data.Y.T * self.roots) @ self.vectors
+
+    def _reflect(self, matrix: Floats) -> Floats:
+        """Apply the reflection that swaps the constant vector with the first axis."""
+        if not self.data.fit_intercept:
+            return matrix
+        normal = self.roots / np.sqrt(self.data.total_weight)
+        normal[0] += 1
+        return matrix - np.outer(normal, normal @ matrix / normal[0])
+
+    def _drop_constant(self, matrix: Floats) -> Floats:
+        return self._reflect(matrix)[int(self.data.fit_intercept) :]
+
+    def coef(self, alphas: Floats) -> Floats:
+        """A row of coefficients for each target and its penalty."""
+        duals = self.targets / (self.values + alphas[:, None])
+        if self._right is None:
+            return from_dual(self.data, duals @ self.vectors.T)
+        return duals @ self._right
+
+    def residuals(self, alphas: Floats) -> Floats:
+        """Indexed by row, target and penalty."""
+        data, inverses = self.data, 1 / (self.values[:, None] + alphas)
+        weightless = data.weights == 0
+        diagonal = self.vectors**2 @ inverses * self.roots[:, None]
+        diagonal[weightless] = 1
+        duals = np.tensordot(self.vectors, self.targets.T[:, :, None] * inverses[:, None], 1)
+        result = duals / diagonal[:, None]
+        for k, alpha in enumerate(alphas if weightless.any() else ()):
+            coef = self.coef(np.full(data.n_targets, alpha))
+            fitted = data.X[weightless] @ coef.T - coef @ data.x_mean
+            result[weightless, :, k] = data.Y[weightless] - fitted
+        return result
+
+
+def ridge_path(data: Centred, least_alpha: float) -> TallRidgePath | WideRidgePath:
+    if data.n_features + data.fit_intercept < data.n_rows:
+        return TallRidgePath(data)
+    return WideRidgePath(data, least_alpha)

@@ -1,0 +1,60 @@
+"""Several targets that share their features: |Y - AW'|^2 / 2 + l1 sum_j |W_j| + l2 |W|^2 / 2."""
+
+import numpy as np
+
+from cs725._base.types import Floats
+from cs725._core.squares.descent import sweep_rows
+from cs725.linear_model._centred import EPSILON
+from cs725.linear_model._squared_loss import Loss
+
+_SWEEPS_PER_ROUND = 10
+
+
+def solve_multi_task(
+    losses: list[Loss],
+    coef: Floats,
+    l1: float,
+    l2: float,
+    tol: float,
+    max_iter: int,
+    seed: int | None,
+) -> tuple[bool, int, Floats, float]:
+    """Improve `coef`, a row for each target, by block coordinate descent on the active columns.
+
+    Returns what ``Descent.solve`` does, with the same gaps, the norm of a feature's coefficients
+    taking the place of an absolute value.
+    """
+    sq_norms = losses[0].sq_norms
+    alive, objectives, n_iter = sq_norms > 0, [], 0
+    coef *= alive
+    rounding = 64 * EPSILON * sum(loss.target_sq_norm for loss in losses)
+    rng = None if seed is None else np.random.default_rng(seed)
+    while True:
+        parts = [loss.correlations(w, alive) for loss, w in zip(losses, coef)]
+        correlations = np.array([part[0] for part in parts])
+        lengths, pulls = np.linalg.norm(coef, axis=0), np.linalg.norm(correlations, axis=0)
+        smooth = (max(sum(part[1] for part in parts), 0) + l2 * lengths @ lengths) / 2
+        objectives.append(smooth + l1 * lengths.sum())
+        descents = correlations - l2 * coef
+        largest = np.linalg.norm(descents, axis=0).max()
+        scale = l1 / largest if largest > l1 else 1
+        gap = (1 - scale) ** 2 * smooth + l1 * lengths.sum() - scale * (coef * descents).sum()
+        if l2 > 0:
+            conjugate = (np.maximum(pulls - l1, 0) ** 2).sum() / (2 * l2)
+            penalty = l1 * lengths.sum() + l2 * lengths @ lengths / 2
+            gap = min(gap, penalty + conjugate - (coef * correlations).sum())
+        elif l1 == 0:
+            gap = np.sqrt(2 * smooth * (pulls[alive] ** 2 / sq_norms[alive]).sum())
+        converged = bool(gap <= tol * objectives[-1] + rounding)
+        if converged or n_iter == max_iter:
+            return converged, n_iter, np.array(objectives), max(gap, 0) + rounding
+        features = np.flatnonzero((lengths > 0) | (pulls > l1))
+        tasks = [loss.columns(features) for loss in losses]
+        features = tasks[0].features
+        rows, order = np.ascontiguousarray(coef[:, features].T), np.arange(len(features))
+        for _ in range(_SWEEPS_PER_ROUND):
+            if rng is not None:
+                rng.shuffle(order)
+            sweep_rows(tasks, rows, sq_norms[features], order, l1, l2)
+        coef[:, features] = rows.T
+        n_iter += 1

@@ -1,0 +1,137 @@
+"""Solvers of min |y - Aw|^2 + alpha |w|^2, with a penalty for each target."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from cs725._base.convergence import Convergence, sum_convergence, sum_histories
+from cs725._base.progress import monitored
+from cs725._base.types import Floats
+from cs725._core.squares.descent import Descent
+from cs725.linear_model._centred import EPSILON, Centred, DenseCentred
+from cs725.linear_model._conjugate_gradients import conjugate_gradients
+from cs725.linear_model._factors import Cholesky, Spectrum, from_dual, shifted_kernel, statistics
+from cs725.linear_model._least_squares import solve_triangle
+from cs725.linear_model._squared_loss import prefers_gram, squared_losses
+
+# Normal equations lose about -log10(rcond) digits. Between these two, refinement wins them back.
+_TRUSTED_RCOND = 1e-8
+_LEAST_RCOND = 1e-12
+_POSITIVE_PASSES = 15_000
+# Below this many features for each target, refinement costs more than single precision saves.
+_ROUGH_FEATURES = 256
+
+
+def _record(
+    data: Centred, coef: Floats, alphas: Floats, rss: Floats, correlations: Floats
+) -> Convergence:
+    """The Hessian is at least 2 alpha, so the gradient bounds the distance to the optimum."""
+    objective = float(np.maximum(rss, 0).sum() + alphas @ (coef**2).sum(axis=1))
+    slopes = np.hypot.reduce(correlations - alphas[:, None] * coef, axis=1, initial=0)
+    gap = None
+    if alphas.all():
+        reach = np.sqrt(data.y_sq_norms) + abs(coef) @ np.sqrt(data.sq_norms)
+        with np.errstate(over="ignore"):
+            bound = min(float((slopes**2 / alphas).sum()), objective)
+        gap = bound + 8 * EPSILON * float(reach @ reach)
+    return Convergence(True, 1, objective, np.array([objective]), 2 * float(slopes.max()), gap)
+
+
+def measured(data: Centred, coef: Floats, alphas: Floats) -> Convergence:
+    """The record of a direct solve, from a pass over the data."""
+    return _record(data, coef, alphas, *data.errors(coef))
+
+
+def _refine_from_rough(data: DenseCentred, alphas: Floats) -> tuple[Floats, Convergence] | None:
+    """Factor a single-precision Gram matrix, and refine with exact residuals to twelve digits."""
+    d, gram = data.n_features, data.rough_gram()
+    cholesky = Cholesky(gram[:d, :d], alphas[0], data.n_threads)
+    if cholesky.rcond <= _TRUSTED_RCOND:
+        return None
+    coef, last = cholesky.solve(gram[d:, :d]), None
+    while True:
+        rss, correlations = data.errors(coef)
+        step = cholesky.solve(correlations - alphas[0] * coef)
+        # The step lowers the objective, so the gap from before it still holds.
+        record, coef = _record(data, coef, alphas, rss, correlations), coef + step
+        moved, size = (abs(values * cholesky.norms).max(axis=1) for values in (step, coef))
+        change = (moved / np.where(size > 0, size, 1)).max()
+        if change < 1e-12 or (last is not None and change**2 < 1e-12 * last):
+            return coef, record
+        if not change < 0.05 * (last or 1):
+            return None
+        last = change
+
+
+def solve_by_normal_equations(data: Centred, alphas: Floats) -> tuple[Floats, Convergence] | None:
+    """Factor the smaller of A'A and AA', or return None if that would be inaccurate."""
+    d, tall = data.n_features, data.n_features <= data.n_rows
+    large = _ROUGH_FEATURES * data.n_targets <= d <= data.n_rows / 4
+    if large and isinstance(data, DenseCentred) and alphas.min() == alphas.max() > 0:
+        found = _refine_from_rough(data, alphas)
+        if found is not None:
+            return found
+    if tall:
+        gram = data.gram()
+        matrix, right_sides = gram[:d, :d], gram[d:, :d]
+    else:
+        matrix, right_sides = shifted_kernel(data)[0], data.Y.T * np.sqrt(data.weights)
+    solved, factors = np.empty(right_sides.shape), []
+    for alpha in np.unique(alphas):
+        cholesky, targets = Cholesky(matrix, alpha, data.n_threads), alphas == alpha
+        if cholesky.rcond <= (_LEAST_RCOND if tall and alpha else _TRUSTED_RCOND):
+            return None
+        solved[targets] = cholesky.solve(right_sides[targets])
+        if cholesky.rcond <= _TRUSTED_RCOND:
+            factors.append((cholesky, targets))
+    coef = solved if tall else from_dual(data, solved)
+    for _ in range(2 if factors else 0):
+        descents = data.errors(coef)[1] - alphas[:, None] * coef
+        for cholesky, targets in factors:
+            coef[targets] += cholesky.solve(descents[targets])
+    if factors or not tall:
+        return coef, measured(data, coef, alphas)
+    correlations = right_sides - np.einsum("kj,ij->ki", coef, matrix)
+    rss = data.y_sq_norms - (coef * (right_sides + correlations)).sum(axis=1)
+    return coef, _record(data, coef, alphas, rss, correlations)
+
+
+def solve_by_svd(data: Centred, alphas: Floats) -> tuple[Floats, Convergence]:
+    """Accurate at any conditioning. With no penalty it gives the solution of least norm."""
+    summary, d = statistics(data, least_rcond=1), data.n_features
+    coef, free = np.empty((len(alphas), d)), alphas == 0
+    if not free.all():
+        coef = Spectrum(summary, d).ridge(np.where(free, 1, alphas))
+    if free.any():
+        Z = summary.root[:, d:][:, free]
+        coef[free] = solve_triangle(summary, Z, d, data.n_rows, EPSILON, None).coef
+    return coef, measured(data, coef, alphas)
+
+
+def solve_iteratively(
+    data: Centred, alphas: Floats, positive: bool, tol: float, max_iter: int | None
+) -> tuple[Floats, Convergence, list[int]]:
+    """By conjugate gradients or, if `positive`, coordinate descent. Also gives each one's steps."""
+    coef, parts = np.zeros((len(alphas), data.n_features)), []
+    if positive:
+        losses = squared_losses(data, prefers_gram(data, data.n_targets))
+        for loss, w, alpha in zip(losses, coef, alphas):
+            with monitored() as monitor:
+                converged, n_iter, halves, gap = Descent(
+                    loss,
+                    monitor,
+                    positive=True,
+                    tol=tol**2 if alpha else tol,
+                    max_iter=max_iter or _POSITIVE_PASSES,
+                    polish=True,
+                    seed=None,
+                ).solve(w, 0, alpha)
+            bound = 2 * gap if alpha else None
+            parts.append(Convergence(converged, n_iter, 2 * halves[-1], 2 * halves, 2 * gap, bound))
+        return coef, sum_convergence(parts), [part.n_iter for part in parts]
+    runs = [conjugate_gradients(data, y, a, tol, max_iter) for y, a in zip(data.Y.T, alphas)]
+    coef, steps = np.array([run[0] for run in runs]), [len(run[2]) - 1 for run in runs]
+    end = measured(data, coef, alphas)
+    converged, history = all(run[1] for run in runs), sum_histories([run[2] for run in runs])
+    record = replace(end, converged=converged, n_iter=sum(steps), history=history)
+    return coef, record, steps

@@ -1,0 +1,132 @@
+"""The squared loss of one target, as coordinate descent asks for it."""
+
+import numpy as np
+
+from cs725._base.types import Array, Floats, Indices
+from cs725._core.squares.columns import Columns, GramColumns
+from cs725.linear_model._centred import Centred, SparseCentred, weighted_square
+
+# Costs are counted in visits: one visit is a coordinate step on a stored column.
+_EXPECTED_SWEEPS = 16
+
+
+class GramLoss:
+    """Needs only A'A, A'y and y'y, so nothing in it depends on the number of rows."""
+
+    def __init__(self, gram: Floats, products: Floats, target_sq_norm: float) -> None:
+        self.gram, self.products, self.target_sq_norm = gram, products, target_sq_norm
+        self.sq_norms = np.maximum(gram.diagonal(), 0)
+        self._all = np.arange(len(gram))
+
+    def correlations(self, coef: Floats, alive: Array) -> tuple[Floats, float]:
+        columns = GramColumns(self._all, self.gram, self.products)
+        columns.move_all(coef)
+        self._current = columns.correlations()
+        return self._current, self.target_sq_norm - coef @ (self.products + self._current)
+
+    def columns(self, features: Indices) -> Columns:
+        if 3 * len(features) > 2 * len(self._all):
+            return GramColumns(self._all, self.gram, self._current)
+        return GramColumns(features, self.gram[np.ix_(features, features)], self._current[features])
+
+
+class _GrowingGram:
+    """The Gram matrix of the columns that working sets have held so far, shared by all targets.
+
+    It grows once it would cost less than the sweeps spent without it plus those to be expected.
+    """
+
+    def __init__(self, data: Centred) -> None:
+        self.data, self.visits = data, 0.0
+        self.features, self.gram = np.empty(0, np.intp), np.empty((0, 0))
+
+    def _cost(self, n_old: int, n_new: int) -> float:
+        size = n_old + n_new
+        if isinstance(self.data, SparseCentred):
+            length, entries = self.data.X.nnz / self.data.n_features + 8, size**2 / 4
+        else:
+            length, entries = self.data.n_rows, n_new * (n_new + 2 * n_old) / 32
+        # Past this size, sweeps on the matrix are the slower, and it serves only Newton steps.
+        return entries + (size**3 / (24 * length) if size > 4 * length else 0)
+
+    def cover(self, features: Indices) -> float:
+        """Take in `features` and return 0, or return the visits still to spend before that."""
+        new = np.setdiff1d(features, self.features, assume_unique=True)
+        if not len(new):
+            return 0
+        old, known, largest = self.features, self.gram, self.data.largest_gram
+        if len(features) > largest:
+            return np.inf
+        if len(old) + len(new) > largest:
+            kept = np.flatnonzero(np.isin(old, features))
+            old, known = old[kept], known[np.ix_(kept, kept)]
+        shortfall = self._cost(len(old), len(new)) - self.visits - _EXPECTED_SWEEPS * len(features)
+        if shortfall > 0:
+            return shortfall
+        self.features, self.visits = np.concatenate([old, new]), 0.0
+        self.gram = np.ascontiguousarray(self.data.extend_gram(self.features, known))
+        return 0
+
+
+class DataLoss:
+    """Reads X once a round, and sweeps over the working set's columns or their Gram matrix."""
+
+    def __init__(self, target: int, cache: _GrowingGram) -> None:
+        data = self.data = cache.data
+        self.y, self.cache = data.Y[:, target], cache
+        self.sq_norms, self.target_sq_norm = data.sq_norms, data.y_sq_norms[target]
+        self._coef = np.full(data.n_features, np.nan)
+        self._known = np.zeros(data.n_features, bool)
+        self._direct: Columns | None = None
+
+    def correlations(self, coef: Floats, alive: Array) -> tuple[Floats, float]:
+        if self._direct is not None:
+            self.cache.visits += self._direct.visits
+            self._direct = None
+        # Along a path, each penalty starts where the last one ended.
+        if (self._coef != coef).any() or (alive > self._known).any():
+            self._coef, self._known = coef.copy(), alive | (coef != 0)
+            if isinstance(self.data, SparseCentred):
+                self._known[self.cache.features] = True
+                found = self.data.residuals_by_column(self.y, coef, np.flatnonzero(self._known))
+            else:
+                self._known[:] = True
+                found = self.data.residuals(self.y, coef if coef.any() else None)
+            self._residuals, self._current = found
+        return self._current, weighted_square(self.data.weights, self._residuals)
+
+    def columns(self, features: Indices) -> Columns:
+        cache = self.cache
+        patience = cache.cover(features)
+        if patience:
+            self._direct = self.data.columns(features, self._residuals)
+            self._direct.patience = patience
+            return self._direct
+        gram, held = cache.gram, cache.features
+        if len(held) > 3 * len(features) or not self._known[held].all():
+            wanted = np.flatnonzero(np.isin(held, features))
+            gram, held = gram[np.ix_(wanted, wanted)], held[wanted]
+        return GramColumns(held, gram, self._current[held])
+
+
+Loss = GramLoss | DataLoss
+
+
+def prefers_gram(data: Centred, n_solves: int) -> bool:
+    """Whether the whole Gram matrix repays its cost over that many penalties and targets."""
+    per_row = data.n_features if isinstance(data.X, np.ndarray) else data.X.nnz / data.n_rows
+    return data.gram_fits and per_row <= 160 * n_solves
+
+
+def squared_losses(data: Centred, gram: Floats | bool) -> list[Loss]:
+    """Each target's loss: on a given Gram matrix, on one computed now, or, if False, on X."""
+    d, targets = data.n_features, range(data.n_targets)
+    if gram is False:
+        cache = _GrowingGram(data)
+        return [DataLoss(k, cache) for k in targets]
+    if gram is True:
+        whole = data.gram()
+        gram, products = np.ascontiguousarray(whole[:d, :d]), whole[d:, :d]
+    else:
+        products = np.array([data.residuals(y)[1] for y in data.Y.T])
+    return [GramLoss(gram, products[k], data.y_sq_norms[k]) for k in targets]
