@@ -74,7 +74,9 @@ def still_works(old, new):
 @pytest.mark.parametrize("name", sorted(path.stem for path in RECORDS.glob("*.txt")))
 def test_nothing_recorded_is_removed_or_changed(name):
     now = describe({module.__name__: module for module in public_modules()}[name])
-    broken = [n for n, old in recorded(name).items() if n not in now or not still_works(old, now[n])]
+    broken = [
+        n for n, old in recorded(name).items() if n not in now or not still_works(old, now[n])
+    ]
     assert not broken
 
 

@@ -35,7 +35,8 @@ def _solve_in_place(make_system: Any, targets: Floats) -> Floats:
         "Singular matrix in solving dual problem. Using least-squares solution instead. "
         "A larger alpha avoids this."
     )
-    return lstsq(make_system(), targets, overwrite_a=True, check_finite=False)[0]
+    cutoff = len(targets) * np.finfo(np.float64).eps
+    return lstsq(make_system(), targets, cutoff, overwrite_a=True, check_finite=False)[0]
 
 
 class KernelRidge(Regressor, KernelMachine):

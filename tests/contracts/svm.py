@@ -5,7 +5,7 @@ EXACT = {"gamma": 0.2, "tol": 1e-10}
 
 INSTANCES = {
     "SVC": [SVC(**EXACT), SVC(kernel="precomputed", tol=1e-10)],
-    "NuSVC": [NuSVC(nu=0.3, **EXACT)],
+    "NuSVC": [NuSVC(nu=0.3, gamma=5.0, tol=1e-10)],
     "SVR": [SVR(**EXACT)],
     "NuSVR": [NuSVR(**EXACT)],
     "OneClassSVM": [OneClassSVM(**EXACT)],

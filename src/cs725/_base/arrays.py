@@ -8,7 +8,7 @@ import numpy as np
 from cs725._base.config import thread_count
 from cs725._base.sparse import canonical_sparse, is_sparse
 from cs725._base.types import Array, Checked, Data, Floats
-from cs725._core.matrix import all_finite
+from cs725._core.matrix import all_below, all_finite
 
 _FLOAT32, _FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
 _THREADED_SCAN = 1 << 20
@@ -35,7 +35,7 @@ def _refuse_dtype(kind: str, name: str) -> None:
 
 def as_floats(values: Data, name: str, keep_float32: bool = False) -> Array:
     """A float array of any shape and strides. None, ``pd.NA`` and masked entries become NaN."""
-    if type(values) is np.ndarray and values.dtype is _FLOAT64 and values.flags.aligned:
+    if type(values) is np.ndarray and values.dtype == _FLOAT64 and values.flags.aligned:
         return values
     if is_sparse(values):
         raise TypeError(f"{name} is sparse, but dense data is required. Use {name}.toarray().")
@@ -147,8 +147,8 @@ def check_shaped(
 def check_indices(values: Any, name: str, size: int) -> Array:
     """A contiguous 1-D intp array whose entries lie in ``range(size)``."""
     array = np.asarray(values)
-    if array.ndim != 1 or (
-        array.size and (array.dtype.kind not in "iu" or array.min() < 0 or array.max() >= size)
-    ):
-        raise ValueError(f"{name} must be a 1-D array of integers from 0 to {size - 1}.")
-    return np.ascontiguousarray(array, np.intp)
+    if array.ndim == 1 and (array.dtype.kind in "iu" or not array.size):
+        array = np.ascontiguousarray(array, np.intp)
+        if all_below(array, size):
+            return array
+    raise ValueError(f"{name} must be a 1-D array of integers from 0 to {size - 1}.")

@@ -104,3 +104,12 @@ def inspect_compressed(const index[::1] indices, const index[::1] starts, Py_ssi
             for k in range(starts[i] + 1, starts[i + 1]):
                 disordered |= indices[k] <= indices[k - 1]
     return not outside, not disordered
+
+
+def all_below(const Py_ssize_t[::1] indices, Py_ssize_t size):
+    """Whether every index lies in range(size)."""
+    cdef Py_ssize_t k
+    cdef bint outside = False
+    for k in range(indices.shape[0]):
+        outside |= <size_t>indices[k] >= <size_t>size
+    return not outside

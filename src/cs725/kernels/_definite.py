@@ -33,8 +33,10 @@ def is_psd(K: Data, tol: float = 1e-10) -> bool:
     if K.shape[0] != K.shape[1]:
         raise ValueError(f"K must be square, but has shape {K.shape}.")
     diagonal = K.diagonal()
-    # A diagonal entry that is zero but for rounding is judged on the scale of the largest.
+    # A diagonal entry may be zero but for rounding, which is relative to the largest.
     largest = max(np.abs(diagonal).max(), 1e-300)
+    if diagonal.min() < -1e-15 * len(K) * largest:
+        return False
     roots = np.sqrt(np.where(diagonal > 1e-30 * largest, diagonal, largest))
     with np.errstate(over="ignore", invalid="ignore"):
         unit = K / roots / roots[:, None]

@@ -112,11 +112,13 @@ class KernelMachine(Estimator):
         """
         if segment_ends is None or targets is None:
             segment_ends, targets = np.array([weights.shape[1]]), np.arange(len(weights))[None]
-        n_outputs, n_queries = int(targets[-1, -1]) + 1, queries.shape[0]
+        n_outputs, n_queries = targets.item(-1) + 1, queries.shape[0]
         size = max(_LEAST_QUERIES_AT_ONCE, _OUTPUTS_AT_ONCE // n_outputs)
-        n_threads = thread_count(self.n_jobs)
+        # Finding the default takes a system call, which a few samples would feel.
+        few = self.n_jobs is None and n_queries <= _LEAST_QUERIES_AT_ONCE
+        n_threads = 1 if few else thread_count(self.n_jobs)
         for start in range(0, n_queries, size):
             chunk = queries if n_queries <= size else queries[start : start + size]
             program = self._kernel._program(stored, chunk)
             sums = expand(program, weights, segment_ends, targets, n_outputs, n_threads)
-            yield require_finite_values(np.ascontiguousarray(sums))
+            yield require_finite_values(sums)

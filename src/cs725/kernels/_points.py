@@ -26,10 +26,10 @@ def as_objects(X: Data, name: str = "X") -> Checked:
 
 def as_vectors(points: Checked) -> Checked:
     """Numbers, for a kernel on vectors. Beside a kernel on objects, they are still unchecked."""
+    if type(points) is np.ndarray and points.dtype.char == "d" and points.ndim == 2:
+        return np.ascontiguousarray(points, np.float64)
     if is_sparse(points):
         return points
-    if points.dtype == np.float64 and points.ndim == 2:
-        return np.ascontiguousarray(points)
     return check_matrix(points.tolist() if points.ndim == 1 else points, min_rows=0)
 
 
@@ -39,7 +39,7 @@ def paired_vectors(left: Checked, right: Checked) -> tuple[Checked, Checked]:
         left = as_vectors(left)
         return left, left
     left, right = as_vectors(left), as_vectors(right)
-    if is_sparse(left) != is_sparse(right):
+    if isinstance(left, np.ndarray) != isinstance(right, np.ndarray):
         from scipy.sparse import csr_array
 
         left, right = csr_array(left), csr_array(right)

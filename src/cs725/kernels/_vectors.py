@@ -11,7 +11,15 @@ from cs725.kernels._definite import square_root
 from cs725.kernels._points import as_vectors, paired_vectors
 
 
-class _WithMatrix(Kernel):
+class _OfVectors(Kernel):
+    def _takes_objects(self) -> bool:
+        return False
+
+    def _definite(self) -> bool:
+        return True
+
+
+class _WithMatrix(_OfVectors):
     """With S = F F', a kernel under S is the plain kernel of the points x F."""
 
     matrix: Data
@@ -144,7 +152,7 @@ class Gaussian(_WithMatrix):
         return np.ones(self._mapped(as_vectors(points)).shape[0])
 
 
-class Laplacian(Kernel):
+class Laplacian(_OfVectors):
     """The kernel exp(-gamma sum_j abs(x_j - z_j)), on the Manhattan distance as in scikit-learn.
 
     Parameters
@@ -172,7 +180,7 @@ class Laplacian(Kernel):
         return np.ones(as_vectors(points).shape[0])
 
 
-class Sigmoid(Kernel):
+class Sigmoid(_OfVectors):
     """The function tanh(gamma x'z + coef0). It is indefinite, so a fit on it has no duality gap.
 
     Parameters

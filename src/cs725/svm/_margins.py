@@ -16,6 +16,7 @@ from cs725.svm._smo import CONVERGED, NO_MARGIN, Engine, Solution, each_variable
 _HULL_STEPS = 2_000_000
 _LEAST_HULL_DISTANCE = 1e-13  # squared, as a share of the largest k(x, x)
 _NU_REFINEMENTS = 4
+_LEAST_REFINEMENT_STEPS = 50_000
 
 
 def soft_margin(engine: Engine, pairs: Pairs, bounds: Floats, start: Floats) -> Solution:
@@ -75,7 +76,7 @@ def hard_margin(engine: Engine, pairs: Pairs, start: Floats, classes: Array) -> 
     # Scaled until its least margin is 1, the solution is feasible, and so bounds the optimum.
     least = pairs.by_class(np.minimum, pairs.signs * solution.values).min(axis=1)
     objective = float((batch.squared_norm / least**2).sum() / 2) if least.min() > 0 else np.inf
-    gap = max(objective - float(batch.dual.sum()), 0.0)
+    gap = max(objective - float(solution.record.history[-1]), 0.0)
     return replace(solution, record=replace(solution.record, objective=objective, gap=gap))
 
 
@@ -85,6 +86,7 @@ def nu_margin(engine: Engine, pairs: Pairs, bounds: Floats, start: Floats, nu: f
     mass = np.minimum(nu * capacity.sum(axis=1) / 2, capacity.min(axis=1))
     batch = engine.solve(_hulls(pairs, bounds, start, mass))
     n_steps = batch.n_steps
+    budget = max(_LEAST_REFINEMENT_STEPS, 2 * int(n_steps.max()))
     for refinement in range(_NU_REFINEMENTS + 1):
         margins = (batch.levels[:, 0] - batch.levels[:, 1]) / 2
         # Rescaling multiplies the violation too, so a thin margin needs a tighter solution.
@@ -93,10 +95,10 @@ def nu_margin(engine: Engine, pairs: Pairs, bounds: Floats, start: Floats, nu: f
         if not loose.any() or refinement == _NU_REFINEMENTS or steps_left <= 0:
             break
         tol = engine.tol * np.maximum(margins, batch.violation)[loose].min() / 2
-        n_steps = n_steps + engine.solve(batch, tol, min(steps_left, _HULL_STEPS)).n_steps
-    if refinement:  # tol itself was met before the refinement began
-        batch.status[batch.violation <= engine.tol] = CONVERGED
+        n_steps = n_steps + engine.solve(batch, tol, min(steps_left, budget)).n_steps
     solution = read_solution(batch, engine)
+    if refinement and batch.violation.max() <= engine.tol:  # only the refinement fell short
+        solution.status = CONVERGED
     clear = (margins > batch.violation) & (margins > 1e-13 * mass * engine.diagonal.max())
     scales = 1 / np.where(clear | (solution.status != CONVERGED) & (margins > 0), margins, 1)
     status = NO_MARGIN if solution.status == CONVERGED and not clear.all() else solution.status

@@ -13,7 +13,7 @@ from cs725._base.scalars import check_bool, check_choice, check_random_state, ch
 from cs725._base.supervised import Classifier
 from cs725._base.targets import check_labels, check_weights, class_weights, encode_labels
 from cs725._base.types import Array, Data, Floats, Indices
-from cs725._core.smo.votes import pair_table, tally
+from cs725._core.smo.class_pairs import group_rows, pair_table, tally
 from cs725.svm._kernel_svm import KernelSVM
 from cs725.svm._pairs import Pairs, pair_batches
 from cs725.svm._probability import N_FOLDS, assign_folds, couple, fit_sigmoids
@@ -51,22 +51,20 @@ class OneAgainstOne(Classifier, KernelSVM):
         check_choice(self.decision_function_shape, "decision_function_shape", ("ovr", "ovo"))
         check_bool(self.break_ties, "break_ties")
 
-    def _read_classes(self, y: Data, sample_weight: Floats) -> tuple[Indices, Indices, Floats]:
-        """The rows of positive weight class by class, their classes and their weights."""
-        classes, codes = encode_labels(check_labels(y, len(sample_weight)), min_classes=2)
-        rows = sample_weight.nonzero()[0]
-        by_class = class_weights(self.class_weight, classes, codes[rows])
-        if not by_class.all():
-            rows = rows[by_class[codes[rows]] > 0]
-        rows = rows[codes[rows].argsort(kind="stable")]
-        codes = codes[rows]
-        present = np.bincount(codes, minlength=len(classes)) > 0
-        if np.count_nonzero(present) < 2:
+    def _read_classes(self, y: Data, weights: Floats) -> tuple[Indices, Indices, Floats]:
+        """The rows of positive weight class by class, each class's count, and the rows' weights."""
+        classes, codes = encode_labels(check_labels(y, len(weights)), min_classes=2)
+        by_class = class_weights(self.class_weight, classes, codes[weights > 0])
+        if self.class_weight is not None:
+            weights = weights * by_class[codes]
+        rows, counts = group_rows(codes, weights, len(classes))
+        present = counts.nonzero()[0]
+        if len(present) < 2:
             raise ValueError(
-                "At least 2 classes must have a positive weight, but 1 class or none has."
+                f"At least 2 classes need a positive weight, but only {len(present)} class has."
             )
         self.classes_, self.class_weight_ = classes[present], by_class[present]
-        return rows, (present.cumsum() - 1)[codes], sample_weight[rows] * by_class[codes]
+        return rows, counts[present], weights[rows]
 
     def fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
         """Fit to samples `X` and labels `y`. Rows of weight zero are left out."""
@@ -77,8 +75,8 @@ class OneAgainstOne(Classifier, KernelSVM):
         points = self._read_training_data(X)
         n, last_classes = points.shape[0], vars(self).get("classes_")
         sample_weight = check_weights(sample_weight, n)
-        rows, codes, weights = self._read_classes(y, sample_weight)
-        n_classes, counts = len(self.classes_), np.bincount(codes)
+        rows, counts, weights = self._read_classes(y, sample_weight)
+        n_classes, codes = len(counts), np.arange(len(counts)).repeat(counts)
         require_memory(
             8 * n_classes * (len(rows) + 16 * n_classes),
             f"A machine for each pair of {n_classes} classes",
@@ -94,8 +92,9 @@ class OneAgainstOne(Classifier, KernelSVM):
             folds = assign_folds(rows, counts, n, check_random_state(self.random_state))
 
         sign = -1.0 if n_classes == 2 else 1.0
-        entries, solutions, sigmoids = [], [], [np.empty((2, 0))]
-        supporting, bounded = np.zeros((2, n), bool)
+        entries, solutions = [], []
+        sigmoids = np.empty((2, 0 if folds is None else n_classes * (n_classes - 1) // 2))
+        supporting, bounded = np.zeros(n, bool), np.zeros(n, bool)
         engine = self._engine(points)
         with engine.monitor:
             for pairs in pair_batches(rows, counts):
@@ -106,22 +105,24 @@ class OneAgainstOne(Classifier, KernelSVM):
                 solution = self._solve(engine, pairs, bounds[pairs.points], start, False)
                 if folds is not None:
                     values = self._held_out_values(engine, pairs, bounds, solution, folds)
-                    sigmoids.append(
-                        np.array(fit_sigmoids(pairs, values, sample_weight[pairs.points]))
+                    sigmoids[:, pairs.numbers] = fit_sigmoids(
+                        pairs, values, sample_weight[pairs.points]
                     )
                 used = solution.coef.nonzero()[0]
                 entries.append((pairs.lines[used], pairs.points[used], solution.coef[used]))
                 supporting[pairs.points[used]] = bounded[pairs.points[solution.bounded]] = True
-                solutions.append(solution.summary())
+                solution.drop_variables()
+                solutions.append(solution)
 
-        support, columns = rows[supporting[rows]], np.zeros(n, np.intp)
+        supporting = supporting[rows]
+        support, columns = rows[supporting], np.zeros(n, np.intp)
         columns[support] = np.arange(len(support))
         coef = np.zeros((n_classes - 1, len(support)))
         for lines, owners, values in entries:
             coef[lines, columns[owners]] = sign * values
-        self.n_support_ = np.bincount(codes[supporting[rows]], minlength=n_classes).astype(np.int32)
+        self.n_support_ = np.bincount(codes[supporting], minlength=n_classes).astype(np.int32)
         self.n_iter_ = np.concatenate([part.n_steps for part in solutions])
-        self.probA_, self.probB_ = np.concatenate(sigmoids, axis=1)
+        self.probA_, self.probB_ = sigmoids[0], sigmoids[1]
         self._dual_scales: Floats = np.concatenate([part.scales for part in solutions])
         self._store(points, support, coef, bounded, solutions)
         self.intercept_ = sign * self.intercept_
@@ -182,7 +183,9 @@ class OneAgainstOne(Classifier, KernelSVM):
                 winners.append(self._class_scores(chunk).argmax(axis=0))
             else:
                 winners.append(tally(chunk, len(self.classes_), False)[0].argmax(axis=0))
-        return np.asarray(self.classes_)[np.concatenate(winners)]
+        return np.asarray(self.classes_)[
+            winners[0] if len(winners) == 1 else np.concatenate(winners)
+        ]
 
     @available_if(_wants_probability, "when probability=True")
     def predict_proba(self, X: Data) -> Floats:

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from cs725._base.types import Array, Floats, Indices
+from cs725._core.smo.class_pairs import lay_out_pairs
 
-_VARIABLES_AT_ONCE = 1 << 18
+_VARIABLES_AT_ONCE = 1 << 16
 
 
 @dataclass
@@ -36,22 +37,9 @@ class Pairs:
 
 def pair_batches(rows: Indices, counts: Indices) -> Iterator[Pairs]:
     """`rows` lists the training rows class by class, and `counts` how many each class has."""
-    labels = np.arange(len(counts))
-    classes = np.transpose(np.nonzero(labels[:, None] < labels))
-    class_starts, ends = counts.cumsum() - counts, counts[classes].sum(axis=1).cumsum()
-    budget, first = max(_VARIABLES_AT_ONCE, 2 * len(rows)), 0
-    while first < len(classes):
-        last = int(ends.searchsorted(budget + (ends[first - 1] if first else 0), "right"))
-        own = np.ascontiguousarray(classes[first:last])
-        other, sizes = own[:, ::-1], counts[own]
-        lengths = sizes.ravel()
-        offsets = (class_starts[own].ravel() - lengths.cumsum() + lengths).repeat(lengths)
-        yield Pairs(
-            numbers=slice(first, last),
-            classes=own,
-            sizes=sizes,
-            points=rows[offsets + np.arange(len(offsets))],
-            signs=np.where(own < other, 1.0, -1.0).repeat(lengths),
-            lines=(other - (other > own)).astype(np.int32).repeat(lengths),
-        )
+    first = 0
+    while first < len(counts) * (len(counts) - 1) // 2:
+        arrays = lay_out_pairs(rows, counts, first, max(_VARIABLES_AT_ONCE, 4 * len(rows)))
+        last = first + len(arrays[0])
+        yield Pairs(slice(first, last), *arrays)
         first = last

@@ -1,6 +1,6 @@
 """Runs the SMO engine for a model, and turns what it returns into a convergence record."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -46,10 +46,6 @@ class Engine:
             self.n_threads,
             self.monitor,
         )
-        if not np.isfinite(batch.violation + batch.dual).all():
-            raise ValueError(
-                "The solver's sums overflow. Scale the data, or lower C or the weights."
-            )
         return batch
 
 
@@ -67,10 +63,9 @@ class Solution:
     record: Convergence
     scales: Floats  # from each problem's dual variables to `coef`
 
-    def summary(self) -> "Solution":
-        """Without the arrays by variable, so that finished batches hold little memory."""
-        none = np.empty(0)
-        return replace(self, coef=none, bounded=none, values=none)
+    def drop_variables(self) -> None:
+        """Free the arrays by variable, so that finished batches hold little memory."""
+        del self.coef, self.bounded, self.values
 
 
 def each_variable(batch: Batch, by_problem: Array) -> Array:
@@ -78,28 +73,27 @@ def each_variable(batch: Batch, by_problem: Array) -> Array:
 
 
 def read_solution(batch: Batch, engine: Engine) -> Solution:
-    """The machines of a solved batch. With two groups, the intercept lies between their levels."""
-    intercepts = batch.levels.sum(axis=1) / -batch.levels.shape[1]
-    status, gap = int(batch.status.max()), float(batch.gap.sum())
-    u, dual = batch.u, float(batch.dual.sum())
+    """The machines of a solved batch."""
+    status, n_steps, violation, dual, gap = batch.summary
+    intercepts = batch.intercepts
     # The gap is infinite only without bounds on u, when some constraint is violated within tol.
     bounded_gap = gap < np.inf
     record = Convergence(
         converged=status == CONVERGED,
-        n_iter=int(batch.n_steps.sum()),
+        n_iter=n_steps,
         objective=dual + gap if bounded_gap else float(batch.squared_norm.sum() / 2),
-        history=batch.history.sum(axis=0),
-        residual=float(batch.violation.max()),
+        history=batch.history,
+        residual=violation,
         gap=gap if engine.definite and bounded_gap else None,
     )
     return Solution(
-        coef=u,
-        bounded=(u != 0) & ((u == batch.upper) | (u == batch.lower)),
-        values=batch.gradient - batch.linear + each_variable(batch, intercepts),
+        coef=batch.u,
+        bounded=batch.bounded,
+        values=batch.values,
         intercepts=intercepts,
         squared_norms=batch.squared_norm,
         n_steps=batch.n_steps,
         status=status,
         record=record,
-        scales=np.ones(len(intercepts)),
+        scales=np.full(len(intercepts), 1.0),
     )

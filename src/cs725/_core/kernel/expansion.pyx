@@ -173,4 +173,4 @@ def expand(
     with nogil:
         add_expansion(&expansion, program, scratch, n_threads, monitor)
     monitor.check()
-    return sums[:, :program.n_right]
+    return sums[:, :program.n_right].copy()

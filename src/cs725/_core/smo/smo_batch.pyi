@@ -19,8 +19,10 @@ class Batch:
     n_steps: NDArray[np.intp]
     status: NDArray[np.intp]
     violation: NDArray[np.float64]
-    dual: NDArray[np.float64]
-    gap: NDArray[np.float64]
+    values: NDArray[np.float64]
+    bounded: NDArray[np.bool_]
+    intercepts: NDArray[np.float64]
+    summary: tuple[int, int, float, float, float]
     squared_norm: NDArray[np.float64]
     def __init__(
         self,

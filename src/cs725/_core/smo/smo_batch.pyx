@@ -1,6 +1,7 @@
 """Many SMO problems on one kernel: threads go inside the large ones, and across the rest."""
 
 cimport cython
+from libc.math cimport isfinite
 
 from cs725._core.arena cimport Arena
 from cs725._core.kernel.expansion cimport threads_for
@@ -33,13 +34,19 @@ cdef class Batch:
     """Problems laid end to end, each with the same number of groups.
 
     `group_sizes` and `totals` have a row for each problem. The other arrays have an entry for each
-    variable, and ``u`` is overwritten. `solve` fills the remaining attributes.
+    variable, and ``u`` is overwritten. `solve` fills the rest:
+
+    - by variable: ``gradient``; ``values``, which is Ku plus the intercept; ``bounded``;
+    - by problem: each group's ``levels``; ``intercepts``, minus their mean; ``squared_norm``, which
+      is u'Ku; ``n_steps``, ``status`` and ``violation``;
+    - in all: ``history``, and the ``summary`` (status, steps, violation, dual objective, gap).
     """
 
     cdef readonly object points, linear, lower, upper, u, group_sizes, totals
     cdef readonly double epsilon
-    cdef readonly object gradient, levels, history, n_steps, status, violation, dual, gap
-    cdef readonly object squared_norm
+    cdef readonly object gradient, values, bounded
+    cdef readonly object levels, intercepts, squared_norm, n_steps, status, violation
+    cdef readonly object history, summary
 
     def __init__(self, points, linear, lower, upper, u, group_sizes, totals, epsilon=0.0):
         self.points, self.linear, self.lower, self.upper, self.u = points, linear, lower, upper, u
@@ -53,9 +60,8 @@ cdef class Batch:
         cdef double[::1] u = self.u
         cdef Py_ssize_t n = len(points), n_problems = len(sizes), first = 0, k, group
         self.gradient, self.levels = np.empty(n), np.empty(self.totals.shape)
-        self.history = np.empty((n_problems, HISTORY_LENGTH))
         cdef double[::1] gradient = self.gradient
-        cdef double[:, ::1] levels = self.levels, history = self.history
+        cdef double[:, ::1] levels = self.levels
         cdef bint valid = (
             n == len(linear) == len(lower) == len(upper) == len(u)
             and self.totals.shape == self.group_sizes.shape
@@ -70,7 +76,7 @@ cdef class Batch:
             p.n_groups, p.group_sizes, p.totals = sizes.shape[1], &sizes[k, 0], &totals[k, 0]
             p.points, p.linear, p.u = &points[first], &linear[first], &u[first]
             p.lower, p.upper, p.gradient = &lower[first], &upper[first], &gradient[first]
-            p.levels, p.history = &levels[k, 0], &history[k, 0]
+            p.levels, p.history = &levels[k, 0], arena.doubles(HISTORY_LENGTH)
             p.epsilon, p.diagonal, p.size = self.epsilon, &diagonal[0], 0
             for group in range(p.n_groups):
                 valid &= 0 < sizes[k, group] <= n
@@ -91,11 +97,14 @@ cdef class Batch:
         cdef Arena arena = Arena()
         cdef Problem* problems = self.describe(diagonal, arena)
         cdef Settings settings = Settings(tol, max_steps, shrinking, cache_bytes)
-        cdef const Py_ssize_t[::1] order = (-self.group_sizes.sum(axis=1)).argsort(kind="stable")
-        cdef Py_ssize_t n = order.shape[0], n_large = 0, k
+        cdef Py_ssize_t n = len(self.totals), n_large = 0, k
         cdef double work = 0, size
         for k in range(n):
             work += <double>problems[k].size * problems[k].size
+        largest_first = sorted([(-problems[k].size, k) for k in range(n)])
+        cdef Py_ssize_t* order = arena.indices(n)
+        for k in range(n):
+            order[k] = largest_first[k][1]
         n_threads = threads_for(program, work / 16, n_threads)
 
         # A problem gets every thread if it would otherwise keep the rest waiting.
@@ -105,35 +114,52 @@ cdef class Batch:
                 break
             work -= size * size
             n_large += 1
-        run(program, problems, order[:n_large], settings, n_threads, False, monitor)
-        run(program, problems, order[n_large:], settings, n_threads, True, monitor)
+        run(program, problems, order, n_large, settings, n_threads, False, monitor)
+        run(program, problems, order + n_large, n - n_large, settings, n_threads, True, monitor)
         self.collect(problems, n)
 
     cdef collect(self, const Problem* problems, Py_ssize_t n):
-        counts, figures = np.empty((2, n), np.intp), np.zeros((4, n))
+        counts, figures = np.empty((2, n), np.intp), np.zeros((3, n))
+        history = np.zeros(HISTORY_LENGTH)
+        self.values, self.bounded = np.empty(len(self.u)), np.empty(len(self.u), np.bool_)
         cdef Py_ssize_t[:, ::1] whole = counts
         cdef double[:, ::1] real = figures
-        cdef Py_ssize_t k, v, length = 1
+        cdef double[::1] values = self.values, total_history = history
+        cdef unsigned char[::1] bounded = self.bounded
+        cdef Py_ssize_t k, v, first = 0, length = 1, status = 0, n_steps = 0
+        cdef double violation = 0, dual = 0, gap = 0
         cdef const Problem* p
         for k in range(n):
             p = &problems[k]
-            whole[0, k], whole[1, k] = p.n_steps, p.status
-            real[0, k], real[1, k], real[2, k] = p.violation, p.dual, p.gap
+            if not isfinite(p.violation + p.dual):
+                raise ValueError(
+                    "The solver's sums overflow. Scale the data, or lower C or the weights."
+                )
+            whole[0, k], whole[1, k], real[0, k] = p.n_steps, p.status, p.violation
+            for v in range(p.n_groups):
+                real[1, k] -= p.levels[v] / p.n_groups
             for v in range(p.size):
-                real[3, k] += p.u[v] * (p.gradient[v] - p.linear[v])
+                real[2, k] += p.u[v] * (p.gradient[v] - p.linear[v])
+                values[first + v] = p.gradient[v] - p.linear[v] + real[1, k]
+                bounded[first + v] = p.u[v] != 0 and (p.u[v] == p.lower[v] or p.u[v] == p.upper[v])
+            first += p.size
+            for v in range(HISTORY_LENGTH):
+                total_history[v] += p.history[v]
             while (<long long>1) << (length - 1) < p.n_steps:
                 length += 1
-        self.n_steps, self.status = counts
-        self.violation, self.dual, self.gap, self.squared_norm = figures
-        self.history = self.history[:, :length]
+            status, violation = max(status, <Py_ssize_t>p.status), max(violation, p.violation)
+            n_steps, dual, gap = n_steps + p.n_steps, dual + p.dual, gap + p.gap
+        self.n_steps, self.status = counts[0], counts[1]
+        self.violation, self.intercepts, self.squared_norm = figures[0], figures[1], figures[2]
+        self.history, self.summary = history[:length], (status, n_steps, violation, dual, gap)
 
 
 cdef int run(
-    Program program, Problem* problems, const Py_ssize_t[::1] order, Settings settings,
+    Program program, Problem* problems, const Py_ssize_t* order, Py_ssize_t n, Settings settings,
     int n_threads, bint side_by_side, Monitor monitor,
 ) except -1:
-    """Solve the problems in `order`, whose first is the largest."""
-    cdef Py_ssize_t n = order.shape[0], most_members = 0, n_solvers = 1, k
+    """Solve the n problems in `order`, whose first is the largest."""
+    cdef Py_ssize_t most_members = 0, n_solvers = 1, k
     if n == 0:
         return 0
     for k in range(n):
@@ -152,7 +178,7 @@ cdef int run(
         for k in range(n_solvers)
     ]
     cdef Arena arena = Arena()
-    cdef Job job = Job(problems, &order[0], <void**>arena.take(n_solvers, sizeof(void*)))
+    cdef Job job = Job(problems, order, <void**>arena.take(n_solvers, sizeof(void*)))
     for k in range(n_solvers):
         job.solvers[k] = <void*>solvers[k]
     with nogil:
