@@ -7,6 +7,7 @@ queues the rows that have weight in it, and its sums are updated a whole batch a
 
 cimport cython
 from libc.math cimport INFINITY, isfinite
+from libc.stdint cimport uint64_t
 from libc.string cimport memcpy, memset
 
 from cs725._core.gaussian._blocks cimport (
@@ -40,7 +41,9 @@ cdef extern from "gaussian/moment_ops.h" nogil:
             const double* columns, const double* weights, Py_ssize_t n, Py_ssize_t d,
             int outer, const double* shift, double* first, double* second,
         ) nogil
+        uint64_t above(const double* values, Py_ssize_t n, double cutoff) nogil
 
+    int lowest_bit(uint64_t bits)
     const moment_ops* moment_ops_for(int level)
 
 cdef enum:
@@ -286,13 +289,25 @@ cdef class Summation:
         for i in range(n):
             rows[i] = self.row(start + i)
         for c in range(self.k):
-            i = 0
-            while i < n:
-                i += enqueue(
-                    chunk.queues + c, rows + i, shares + c * BLOCK + i, n - i, self.cutoffs[c]
-                )
-                if chunk.queues[c].size == BATCH:
-                    self.flush(chunk, c)
+            self.enqueue(chunk, c, rows, shares + c * BLOCK, min(n, 64))
+            if n > 64:
+                self.enqueue(chunk, c, rows + 64, shares + c * BLOCK + 64, n - 64)
+
+    cdef inline void enqueue(
+        self, Chunk* chunk, Py_ssize_t c, const double** rows, const double* shares, Py_ssize_t n
+    ) noexcept nogil:
+        cdef uint64_t wanted = self.ops.above(shares, n, self.cutoffs[c])
+        cdef Queue* queue = chunk.queues + c
+        cdef Py_ssize_t i, size = queue.size
+        while wanted:
+            i = lowest_bit(wanted)
+            wanted &= wanted - 1
+            queue.rows[size], queue.weights[size] = rows[i], shares[i]
+            size += 1
+            if size == BATCH:
+                queue.size, size = size, 0
+                self.flush(chunk, c)
+        queue.size = size
 
     def centred(self, double floor):
         """Return the counts, means and scatter, and how much the centring cancelled.
@@ -347,21 +362,6 @@ cdef class Summation:
 
 cdef void sum_task(void* summation, Py_ssize_t task, int thread) noexcept nogil:
     (<Summation>summation).sum_chunk(task, thread)
-
-
-cdef inline Py_ssize_t enqueue(
-    Queue* queue, const double** rows, const double* shares, Py_ssize_t n, double cutoff
-) noexcept nogil:
-    """Queue the rows above the cutoff, without a branch. Returns how many rows it looked at."""
-    cdef Py_ssize_t i = 0, size = queue.size
-    cdef double share
-    while i < n and size < BATCH:
-        share = shares[i]
-        queue.rows[size], queue.weights[size] = rows[i], share
-        size += share > cutoff
-        i += 1
-    queue.size = size
-    return i
 
 
 cdef void add(const double* values, Py_ssize_t n, double* total) noexcept nogil:

@@ -10,11 +10,18 @@ enum { VECTORS = 3, STRIP = VECTORS * LANES };
 
 static void transpose(const double *rows, ptrdiff_t n, ptrdiff_t d, double *columns) {
     ptrdiff_t i = 0;
-    for (; i + 8 <= n; i += 8)
-        for (ptrdiff_t j = 0; j < d; j++)
-            UNROLL for (int r = 0; r < 8; r++) columns[j * BLOCK + i + r] = rows[(i + r) * d + j];
+    for (; i + 8 <= n; i += 8, rows += 8 * d)
+        for (ptrdiff_t j = 0; j < d; j++) {
+            /* A line for each column adds up to the next eight rows. */
+            __builtin_prefetch((const void *)((uintptr_t)rows + 64 * (d + j)));
+            UNROLL for (int first = 0; first < 8; first += LANES) {
+                vec column;
+                UNROLL for (int r = 0; r < LANES; r++) column[r] = rows[(first + r) * d + j];
+                vstore(columns + j * BLOCK + i + first, column);
+            }
+        }
     for (; i < n || i % BLOCK_STEP; i++)
-        for (ptrdiff_t j = 0; j < d; j++) columns[j * BLOCK + i] = i < n ? rows[i * d + j] : 0;
+        for (ptrdiff_t j = 0; j < d; j++) columns[j * BLOCK + i] = i < n ? *rows++ : 0;
 }
 
 /* An overflow on the way to a distance leaves NaN or infinity; either is a density of 0. */
@@ -136,29 +143,37 @@ static void diagonal(const double *columns, ptrdiff_t n, ptrdiff_t d, ptrdiff_t 
 }
 
 /* Terms below e^-650 of the largest are 0: their later products would be subnormal, and slow. */
-INLINE vec relative_exp(vec x) { return (vec)((ivec)vexp(vmax(x, vsplat(-650))) & (x > -650)); }
+#define LEAST_TERM 5e-283
 
 static void softmax(double *scores, ptrdiff_t n, ptrdiff_t k, const double *weights,
                     double *log_total) {
-    for (ptrdiff_t i = 0; i < n; i += STRIP) {
-        vec top[VECTORS], total[VECTORS] = {0}, scale[VECTORS];
+    enum { WIDE = LANES == 8 ? 3 : 6 };
+#define EACH UNROLL for (int v = 0; v < WIDE; v++)
 #define SCORE (scores + c * BLOCK + i + v * LANES)
-        EACH_VECTOR top[v] = vsplat(-DBL_MAX);
-        for (ptrdiff_t c = 0; c < k; c++) EACH_VECTOR top[v] = vmax(vload(SCORE), top[v]);
-        for (ptrdiff_t c = 0; c < k; c++) EACH_VECTOR {
-            vec term = relative_exp(vload(SCORE) - top[v]);
-            total[v] += term;
-            vstore(SCORE, term);
+    for (ptrdiff_t i = 0; i < n; i += WIDE * LANES) {
+        vec top[WIDE], total[WIDE] = {0}, scale[WIDE];
+        EACH top[v] = vsplat(-DBL_MAX);
+        for (ptrdiff_t c = 0; c < k; c++) EACH top[v] = vmax(vload(SCORE), top[v]);
+        for (ptrdiff_t c = 0; c < k; c++) {
+            vec terms[WIDE];
+            EACH terms[v] = vmax(vload(SCORE) - top[v], vsplat(-700));
+            vexp_each(terms, WIDE);
+            EACH {
+                vec term = (vec)((ivec)terms[v] & (terms[v] > LEAST_TERM));
+                total[v] += term;
+                vstore(SCORE, term);
+            }
         }
-        EACH_VECTOR {
+        EACH {
             vec divisor = vmax(total[v], vsplat(1));
             scale[v] = vload(weights + i + v * LANES) / divisor;
             vstore(log_total + i + v * LANES,
                    vselect(total[v] > 0, top[v] + vlog(divisor), vsplat(-INFINITY)));
         }
-        for (ptrdiff_t c = 0; c < k; c++) EACH_VECTOR vstore(SCORE, vload(SCORE) * scale[v]);
-#undef SCORE
+        for (ptrdiff_t c = 0; c < k; c++) EACH vstore(SCORE, vload(SCORE) * scale[v]);
     }
+#undef EACH
+#undef SCORE
 }
 
 SIMD_TABLE(density_ops) = {transpose, full, whiten, diagonal, softmax};

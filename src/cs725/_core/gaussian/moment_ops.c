@@ -145,4 +145,11 @@ static double narrow(const double *columns, const double *weights, ptrdiff_t n, 
 #undef SUMS
 }
 
-SIMD_TABLE(moment_ops) = {squares, products, narrow};
+static uint64_t above(const double *values, ptrdiff_t n, double cutoff) {
+    uint64_t bits = 0;
+    for (ptrdiff_t i = 0; i < n; i += LANES)
+        bits |= (uint64_t)vless_bits(vsplat(cutoff), vload(values + i)) << i;
+    return bits & (UINT64_MAX >> (64 - n));
+}
+
+SIMD_TABLE(moment_ops) = {squares, products, narrow, above};

@@ -3,6 +3,7 @@
 #define CS725_MOMENT_OPS_H
 
 #include <stddef.h>
+#include <stdint.h>
 
 #include "simd/levels.h"
 
@@ -25,7 +26,12 @@ typedef struct {
     /* Either, for a transposed block of d <= NARROW columns. Weights past n must be 0. */
     double (*narrow)(const double *columns, const double *weights, ptrdiff_t n, ptrdiff_t d,
                      int outer, const double *shift, double *first, double *second);
+
+    /* Bit i is set where values[i] > cutoff, for i below n <= 64. Reads whole vectors. */
+    uint64_t (*above)(const double *values, ptrdiff_t n, double cutoff);
 } moment_ops;
+
+static inline int lowest_bit(uint64_t bits) { return __builtin_ctzll(bits); }
 
 SIMD_DECLARE(moment_ops)
 
