@@ -65,9 +65,18 @@ def test_other_options_match_the_peer(rng, options):
     assert_same_fit(*(cls(5, random_state=0, **options).fit(X) for cls in (GaussianMixture, Peer)))
 
 
-def test_wide_data_matches_the_peer(rng):
-    X = clusters(rng, n=900, d=140)
-    assert_same_fit(*(cls(2, random_state=0).fit(X) for cls in (GaussianMixture, Peer)), 1e-6)
+@pytest.mark.parametrize("kind", KINDS)
+def test_wide_data_matches_the_peer(rng, kind):
+    X, options = clusters(rng, n=900, d=140), {"covariance_type": kind, "random_state": 0}
+    assert_same_fit(*(cls(2, **options).fit(X) for cls in (GaussianMixture, Peer)), 1e-6)
+
+
+@pytest.mark.parametrize("separation", [20, 1e8])
+def test_a_tied_covariance_is_exact_however_far_apart_the_clusters(rng, separation):
+    groups = rng.normal(size=(2, 100, 15)) + np.array([0, separation])[:, None, None]
+    model = GaussianMixture(2, covariance_type="tied", reg_covar=0, random_state=0)
+    pooled = np.mean([np.cov(group.T, ddof=0) for group in groups], axis=0)
+    assert_allclose(model.fit(np.vstack(groups)).covariances_, pooled, atol=1e-11)
 
 
 @pytest.mark.parametrize("kind", KINDS)

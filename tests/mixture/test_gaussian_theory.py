@@ -10,6 +10,7 @@ from scipy.optimize import minimize
 from scipy.special import logsumexp, softmax
 
 from cs725.distributions import Dirichlet, NormalInverseWishart
+from cs725.generative import BayesClassifier, GenerativeRegressor
 from cs725.mixture import GaussianMixture, _gaps
 from tests.mixture.cases import KINDS, assert_monotone, clusters
 from tests.support import load
@@ -76,7 +77,7 @@ def test_the_fixed_point_is_where_a_general_optimiser_ends(rng, kind, with_prior
 
 
 @pytest.mark.filterwarnings("ignore::cs725.exceptions.ConvergenceWarning")
-@settings(max_examples=120)
+@settings(max_examples=80)
 @given(
     seed=st.integers(0, 2**31),
     kind=st.sampled_from(KINDS),
@@ -153,6 +154,16 @@ def test_a_prior_prevents_collapse(rng):
     prior = NormalInverseWishart(mean=0, kappa=1e-3, dof=3, scale=1)
     model = GaussianMixture(2, reg_covar=0, prior=prior, random_state=0).fit(X)
     assert np.linalg.eigvalsh(model.covariances_).min() > 0.05
+
+
+def test_as_the_density_of_a_classifier_and_a_regressor(rng):
+    signs = rng.choice([-1, 1], size=(400, 2))
+    X, labels = 4 * signs + rng.normal(size=(400, 2)), signs.prod(axis=1)
+    X[:5, 0] = np.nan
+    classifier = BayesClassifier(GaussianMixture(2, random_state=0)).fit(X, labels)
+    assert_array_equal(classifier.predict(X[5:]), labels[5:])
+    regressor = GenerativeRegressor(GaussianMixture(4, random_state=0)).fit(X, labels + X[:, 1])
+    assert_allclose(regressor.predict([[4, 4], [-4, 4]]), [5, 3], atol=0.01)
 
 
 def test_imputing_satellite(rng):

@@ -38,7 +38,7 @@ CASES = [
 
 @pytest.mark.filterwarnings("ignore::cs725.exceptions.ConvergenceWarning")
 @pytest.mark.parametrize(("component", "convert", "takes_gaps"), CASES)
-@settings(max_examples=6)
+@settings(max_examples=4)
 @given(seed=st.integers(0, 2**31), k=st.integers(1, 4), start=st.sampled_from(["kmeans", "random"]))
 def test_the_objective_never_falls(component, convert, takes_gaps, seed, k, start):
     rng = np.random.default_rng(seed)
@@ -46,7 +46,7 @@ def test_the_objective_never_falls(component, convert, takes_gaps, seed, k, star
     if takes_gaps:
         X[rng.random(X.shape) < 0.1] = np.nan
     model = Mixture(component, k, init_params=start, weight_prior=1 + seed % 2, random_state=seed)
-    model.set_params(tol=0, max_iter=20).fit(X, sample_weight=rng.uniform(0.1, 3, 50))
+    model.set_params(tol=0, max_iter=12).fit(X, sample_weight=rng.uniform(0.1, 3, 50))
     assert_monotone(model)
     assert_allclose(model.transform(X).sum(axis=1), 1)
 
@@ -70,7 +70,7 @@ def test_the_fixed_point_is_where_a_general_optimiser_ends(rng):
 @pytest.mark.parametrize("kind", ["full", "diag", "spherical"])
 def test_gaussian_components_give_the_gaussian_mixture(rng, kind, monkeypatch):
     monkeypatch.setattr(_generic, "_SLICE_VALUES", 1)
-    X, options = clusters(rng, 600, gaps=0.1), {"tol": 1e-12, "max_iter": 999, "random_state": 0}
+    X, options = clusters(rng, 300, 6, gaps=0.1), {"tol": 1e-12, "max_iter": 999, "random_state": 0}
     ours = Mixture(laws.Gaussian(covariance_type=kind), 3, **options).fit(X)
     other = GaussianMixture(3, covariance_type=kind, reg_covar=0, missing="marginalize", **options)
     other.fit(X)

@@ -55,7 +55,7 @@ class _Update:
             labels = self.refilled(labels, centres, np.flatnonzero(counts == 0))
             counts, means, scatter = cluster_means(self.X, self.weights, labels, len(centres))
             means[counts == 0] = means[counts.argmax()]
-        follow = counts.all() and not is_sparse(self.X)
+        follow = counts.all()
         self.tally = Tally(self.X, self.weights, labels, counts, means, scatter) if follow else None
         return means, scatter.sum()
 

@@ -19,6 +19,7 @@ from cs725.mixture._gaps import SplitRows
 from cs725.mixture._proportions import WeightPrior
 
 _RANDOM_SLICE = 4096
+_NARROWEST_SUBTRACTION = 12
 _MOST_COLLINEAR = 1e13  # a column's variance over what the earlier columns leave of it
 _FINEST_SPREAD = 1e14  # a mean over its standard deviation
 
@@ -52,6 +53,7 @@ class GaussianEM:
         self.k, self.d, self.kind = k, rows.X.shape[1], kind
         self.reg_covar, self.prior, self.weight_prior = reg_covar, prior, weight_prior
         self.rng, self.n_threads = rng, thread_count()
+        self.subtracts = kind == "tied" and self.d >= _NARROWEST_SUBTRACTION
 
     @cached_property
     def filled(self) -> Floats:
@@ -105,10 +107,7 @@ class GaussianEM:
 
     def step(self, old: Parameters) -> Step[Parameters]:
         log_weights = log_of(old.weights)
-        gaussians = Gaussians(old.means, old.factors, self.kind)
-        objective, found = gaussians.expect(
-            self.rows.complete, log_weights, self.complete_weights, self.n_threads, self.reg_covar
-        )
+        objective, found = self.expect(Gaussians(old.means, old.factors, self.kind), log_weights)
         for part in self.rows.conditioned(log_weights, old.means, old.covariances, self.kind):
             objective += (self.weights[part.where] * part.log_densities).sum()
             found += part.moments(self.weights, self.kind)
@@ -117,6 +116,26 @@ class GaussianEM:
         objective += self.weight_prior.log_density(log_weights) + self.log_prior(old)
         new, reseeded = self.maximise(found, old)
         return Step(objective / self.total, new, reseeded)
+
+    @cached_property
+    def complete_moments(self) -> Moments:
+        return moments(self.rows.complete, "tied", self.complete_weights, n_threads=self.n_threads)
+
+    def expect(self, gaussians: Gaussians, log_weights: Floats) -> tuple[float, Moments]:
+        """The E step on the complete rows."""
+        arguments = self.rows.complete, log_weights, self.complete_weights, self.n_threads
+        if self.subtracts:
+            # The tied scatter is the total, which never changes, less that between the means.
+            # Its diagonal, summed directly, shows whether the subtraction has kept its digits.
+            log_likelihood, found = gaussians.expect(*arguments, self.reg_covar, kind="diag")
+            total, diagonal = self.complete_moments, found.scatter.sum(axis=0)
+            offsets = np.sqrt(found.counts)[:, None] * (found.means - total.means)
+            scatter = total.scatter - np.einsum("ki,kj->ij", offsets, offsets)
+            scale = diagonal + self.reg_covar * total.counts
+            if (np.abs(scatter.diagonal() - diagonal) <= 1e-12 * scale).all():
+                return log_likelihood, Moments(found.counts, found.means, scatter, "tied")
+            self.subtracts = False
+        return gaussians.expect(*arguments, self.reg_covar)
 
     def maximise(self, found: Moments, old: Parameters) -> tuple[Parameters, bool]:
         frozen, tied = old.repairs.frozen, self.kind == "tied"

@@ -12,6 +12,7 @@ from cs725._base.machine import require_memory
 from cs725._base.parameters import clone
 from cs725._base.posterior import log_of
 from cs725._base.scalars import check_choice, check_int, check_random_state, invalid
+from cs725._base.sparse import is_sparse
 from cs725._base.targets import check_weights
 from cs725._base.types import Array, Checked, Data, Floats
 from cs725.distributions import (
@@ -74,9 +75,22 @@ class _EM:
             totals = [a + b for a, b in zip(totals, found)] if totals else found
         return counts, totals
 
+    def points(self) -> Checked:
+        """The rows as k-means should see them."""
+        points = self.template._embed(self.data)
+        if not isinstance(self.template, Multinomial):
+            return points
+        # Counts would cluster by the length of the text. Roots of proportions all have norm 1.
+        scales = 1 / np.maximum(np.asarray(points.sum(axis=1)).reshape(-1, 1), 1e-300)
+        return (
+            points.multiply(scales).tocsr().sqrt()
+            if is_sparse(points)
+            else np.sqrt(points * scales)
+        )
+
     def start(self, method: str) -> _Parameters:
         if method == "kmeans":
-            labels = kmeans_labels(self.template._embed(self.data), self.k, self.weights, self.rng)
+            labels = kmeans_labels(self.points(), self.k, self.weights, self.rng)
             shares = (soft_labels(labels[cut], self.k) for cut in self.cuts)
         else:
             shares = (random_shares(self.rng, data.shape[0], self.k) for data in self.slices)

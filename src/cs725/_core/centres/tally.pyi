@@ -8,7 +8,7 @@ _Floats: TypeAlias = NDArray[np.float64]
 class Tally:
     def __init__(
         self,
-        X: _Floats,
+        X: Any,
         weights: _Floats,
         labels: NDArray[np.intp],
         counts: _Floats,

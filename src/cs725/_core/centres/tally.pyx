@@ -14,37 +14,46 @@ cdef double MOST_TRAFFIC = 1e3
 @cython.final
 @cython.auto_pickle(False)
 cdef class Tally:
-    """Follows the few dense rows that change cluster, from exact moments under `labels`.
+    """Follows the few rows that change cluster, from exact moments under `labels`.
 
-    `scatter` is each cluster's inertia. Sums are kept about the starting means.
+    `scatter` is each cluster's inertia. Sums are kept about the starting means or, to keep sparse
+    rows sparse, about the origin.
     """
 
-    cdef const double[:, ::1] X, anchors
+    cdef Matrix matrix
+    cdef const double[:, ::1] anchors
     cdef const double[::1] weights
     cdef Py_ssize_t[::1] labels
     cdef double[:, ::1] sums
     cdef double[::1] counts, squares, count_traffic, square_traffic
 
     def __init__(self, X, weights, labels, counts, means, scatter):
-        self.X, self.weights, self.anchors, self.labels = X, weights, means.copy(), labels.copy()
+        self.matrix, self.weights, self.labels = Matrix(X), weights, labels.copy()
         k = len(means)
         if (
-            (len(weights), len(labels), means.shape[1]) != (len(X), *X.shape)
+            (len(weights), len(labels), means.shape[1]) != (X.shape[0], *X.shape)
             or (len(counts), len(scatter)) != (k, k) or labels.min() < 0 or labels.max() >= k
         ):
             raise ValueError("The moments, labels and weights do not fit X.")
-        self.counts, self.squares, self.sums = counts.copy(), scatter.copy(), np.zeros(means.shape)
+        self.anchors = anchors = means * (self.matrix.rows.starts == NULL)
+        self.counts, self.sums = counts.copy(), counts[:, None] * (means - anchors)
+        self.squares = scatter + np.einsum("ij,ij->i", self.sums, means - anchors)
         self.count_traffic, self.square_traffic = np.zeros((2, k))
 
     cdef void add(self, Py_ssize_t i, Py_ssize_t c, double weight) noexcept nogil:
-        cdef const double* x = &self.X[i, 0]
+        cdef Row row = row_at(&self.matrix.rows, i)
         cdef const double* anchor = &self.anchors[c, 0]
         cdef double* total = &self.sums[c, 0]
         cdef double square = 0
         cdef Py_ssize_t j
-        for j in range(self.X.shape[1]):
-            total[j] += weight * (x[j] - anchor[j])
-            square += (x[j] - anchor[j]) * (x[j] - anchor[j])
+        if row.columns == NULL:
+            for j in range(row.size):
+                total[j] += weight * (row.values[j] - anchor[j])
+                square += (row.values[j] - anchor[j]) * (row.values[j] - anchor[j])
+        else:
+            for j in range(row.size):
+                total[row.columns[j]] += weight * row.values[j]
+                square += row.values[j] * row.values[j]
         self.counts[c] += weight
         self.squares[c] += weight * square
         self.count_traffic[c] += abs(weight)
@@ -60,15 +69,17 @@ cdef class Tally:
         if labels.shape[0] != self.labels.shape[0]:
             raise ValueError("There must be a label for each row.")
         cdef const Py_ssize_t[::1] moved = np.not_equal(labels, self.labels).nonzero()[0]
-        if moved.shape[0] > min(labels.shape[0] // 8, 20000000 // d):
+        if moved.shape[0] > labels.shape[0] // 8:
             return None
         for j in range(moved.shape[0]):
-            i = moved[j]
-            if not 0 <= labels[i] < k:
+            if not 0 <= labels[moved[j]] < k:
                 raise ValueError("A label is out of range.")
-            self.add(i, self.labels[i], -self.weights[i])
-            self.add(i, labels[i], self.weights[i])
-            self.labels[i] = labels[i]
+        with nogil:
+            for j in range(moved.shape[0]):
+                i = moved[j]
+                self.add(i, self.labels[i], -self.weights[i])
+                self.add(i, labels[i], self.weights[i])
+                self.labels[i] = labels[i]
         means = np.empty((k, d))
         cdef double[:, ::1] mean = means
         cdef double step, scatter, inertia = 0

@@ -129,12 +129,14 @@ class Gaussians:
         sample_weight: Floats | None = None,
         n_threads: int = 1,
         floor: float = 0.0,
+        kind: str | None = None,
     ) -> tuple[float, Moments]:
         """The mixture's weighted log likelihood, and the moments under its posteriors.
 
-        `floor` is a variance that the caller will add to the result.
+        `floor` is a variance that the caller will add to the result. `kind` asks for moments of
+        another kind than the covariances.
         """
-        densities = self.compiled(log_weights)
+        densities, kind = self.compiled(log_weights), kind or self.kind
         total = len(X) if sample_weight is None else sample_weight.sum()
         expected = np.exp(log_weights) * total
         # Shares so small that all of them together are lost in the rounding of a component's
@@ -144,9 +146,9 @@ class Gaussians:
         def over(summation: Summation) -> float:
             return summation.over_posteriors(densities, cutoffs)
 
-        result = summed(X, sample_weight, self.kind, self.means, over, floor, n_threads)
+        result = summed(X, sample_weight, kind, self.means, over, floor, n_threads)
         shrunk = result[1].counts < expected / 1024
         if shrunk.any():
             cutoffs[shrunk] = 0
-            result = summed(X, sample_weight, self.kind, self.means, over, floor, n_threads)
+            result = summed(X, sample_weight, kind, self.means, over, floor, n_threads)
         return result
