@@ -42,10 +42,9 @@ cdef class Chain:
     cdef double peak  # the largest transition score
     cdef const chain_ops* ops
     cdef Moves moves
-    cdef double[::1] start, edge_score, edge_factor
+    cdef double[::1] start, edge_score, edge_factor, matrices
     cdef Py_ssize_t[::1] first_edge
     cdef int[::1] source
-    cdef double[:, :, ::1] matrices
     cdef double[:, ::1] vectors
 
     # New scores, in place. After `load` only Viterbi is ready; `load_factors` readies the rest.

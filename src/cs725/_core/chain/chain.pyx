@@ -17,23 +17,31 @@ the posterior at the next, the posterior of the move i -> j is
 import numpy as np
 
 from libc.math cimport INFINITY, exp, log
-from libc.stdint cimport uint8_t, uint16_t
-from libc.string cimport memcpy, memset
+from libc.stdint cimport uint8_t, uint16_t, uintptr_t
+from libc.string cimport memchr, memcpy, memset
 
-from cs725._core.chain.chain_ops cimport FEW_STATES, FLOOR, PADDING, chain_ops_within
+from cs725._core.chain.chain_ops cimport (
+    FEW_STATES, FLOOR, PADDING, WORK_VECTORS, chain_ops_within
+)
 from cs725._core.runtime cimport simd_level
 
 cdef enum:
     BLOCK_CELLS = 2048  # scores exponentiated at a time: they stay in the first cache
     SPARSE_SHARE = 8  # an edge of a list costs about as much as this many of a matrix
     MAX_STATES = 65536  # back pointers have at most two bytes
-    SCRATCH_ROWS = 8  # rows of `work` for one step
+    SCRATCH_ROWS = 12  # rows of `work` for one step: WORK_VECTORS, and three for logarithms
+    RESCALE_STEPS = 1024
 
 cdef double NEGLIGIBLE = -45  # exp of this is lost when added to 1
 
 
 cdef inline Py_ssize_t block_steps(Py_ssize_t n_states) noexcept nogil:
     return max(1, BLOCK_CELLS // n_states)
+
+
+cdef inline double* aligned(double* x) noexcept nogil:
+    """The next start of a cache line, so that no vector straddles two."""
+    return x + (-(<uintptr_t> x) % 64) // sizeof(double)
 
 
 cdef inline double largest(const double* x, Py_ssize_t n) noexcept nogil:
@@ -112,6 +120,7 @@ cdef class Chain:
         self.belief_size = sizeof(Belief) // sizeof(double) + self.width
         self.work_size = (
             self.belief_size
+            + PADDING
             + SCRATCH_ROWS * self.width
             + max((2 * k + 1) * block_steps(k), k * self.width)
         )
@@ -120,15 +129,15 @@ cdef class Chain:
         self.first_edge = np.empty(k + 1, dtype=np.intp)
         self.source = np.empty(k * k, dtype=np.intc)
         self.edge_score, self.edge_factor = np.empty(k * k), np.empty(k * k)
-        self.matrices = np.zeros((3, k, self.width))
+        self.matrices = np.zeros(3 * k * self.width + PADDING)
         self.vectors = np.zeros((4, self.width))
 
         self.moves.n_states, self.moves.width = k, self.width
         self.moves.first_edge, self.moves.source = &self.first_edge[0], &self.source[0]
         self.moves.edge_factor = &self.edge_factor[0]
-        self.moves.score = &self.matrices[0, 0, 0]
-        self.moves.factor = &self.matrices[1, 0, 0]
-        self.moves.factor_transposed = &self.matrices[2, 0, 0]
+        self.moves.score = aligned(&self.matrices[0])
+        self.moves.factor = self.moves.score + k * self.width
+        self.moves.factor_transposed = self.moves.factor + k * self.width
         self.moves.floor, self.moves.stay = &self.vectors[0, 0], &self.vectors[1, 0]
         self.moves.worst_move, self.moves.best_exit = &self.vectors[2, 0], &self.vectors[3, 0]
         self.load(&first[0], &moves[0, 0])
@@ -241,6 +250,7 @@ cdef class Chain:
         `in_logs[t]` says whether as logarithms. With `exact`, all rows are.
         """
         cdef Py_ssize_t k = self.n_states, block = block_steps(k), done = 0, size, t, taken
+        work = aligned(work)
         cdef double* factors = work + SCRATCH_ROWS * self.width
         cdef double* peaks = factors + block * k
         cdef double* rows = peaks + block
@@ -334,6 +344,7 @@ cdef class Chain:
         cdef Py_ssize_t k = self.n_states, size, j, e, cell
         cdef double* flow = NULL  # sums of a[i] * g[j] / ahead[j]: by edge if sparse
         cdef double* row = lattice + (n - 1) * k
+        work = aligned(work)
         if ends and n:
             if in_logs[n - 1]:
                 exponentials(row, k, row)
@@ -349,9 +360,11 @@ cdef class Chain:
                 n -= 1
                 self._log_step_back(later, lattice + n * k, flow, counts, work)
             else:
-                size = 1
-                while size < min(n, 256) and not in_logs[n - 1 - size]:
-                    size += 1
+                size = min(n, RESCALE_STEPS)
+                if memchr(in_logs + n - size, True, size) != NULL:
+                    size = 1
+                    while not in_logs[n - 1 - size]:
+                        size += 1
                 n -= size
                 self.ops.backward(&self.moves, lattice + n * k, size, later, flow, work)
             rescale(later, k, weight)  # rounding must not pile up over millions of steps
@@ -366,7 +379,7 @@ cdef class Chain:
     ) noexcept nogil:
         """One backward step over a row of logarithms."""
         cdef Py_ssize_t k = self.n_states, j, e, i
-        cdef double* weights = work + 4 * self.width  # the kernel uses the rows before
+        cdef double* weights = work + WORK_VECTORS * self.width
         cdef double* inflow = weights + self.width
         cdef double* from_faint = inflow + self.width
         cdef double log_inflow, share
@@ -412,6 +425,7 @@ cdef class Chain:
         """
         cdef Py_ssize_t k = self.n_states, row_bytes = k * self.pointer_size, j, t
         cdef char* back = <char*> pointers
+        work = aligned(work)
         if begins:
             for j in range(self.width):
                 best[j] = self.start[j] + first_row(steps, k)[j] if j < k else -INFINITY

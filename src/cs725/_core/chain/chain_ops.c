@@ -7,6 +7,8 @@
 #define ALL_LANES ((1u << LANES) - 1)
 #define VECTORS(n) (((n) + LANES - 1) / LANES)
 
+#define FLOW_STEPS 4 /* the matrix of flows is read and written once for this many steps */
+
 /* The largest forward weight is kept between these. */
 #define LOW 0x1p-128
 #define HIGH 0x1p64
@@ -68,12 +70,15 @@ INLINE void subtract_peaks(ptrdiff_t k, const double *scores, ptrdiff_t n, doubl
 
 INLINE vec state(const vec *x, int i) { return vsplat(x[i / LANES][i % LANES]); }
 
-/* out = x * matrix, in two chains of sums to halve the wait. */
-INLINE void few_product(int k, const vec *x, const double *matrix, vec *out) {
+/* out = (x * scale) x matrix, the scale being 1 unless `scaled`. Each step waits for this
+ * product, so the scale goes on the matrix, and the sum runs in two chains. */
+INLINE void few_product(int k, const vec *x, int scaled, const double *scale, const double *matrix,
+                        vec *out) {
     EACH_VECTOR(v) {
         vec sums[2];
         EACH_STATE(i) {
             vec row = vload(matrix + i * PADDING + v * LANES);
+            if (scaled) row *= scale[i];
             sums[i % 2] = i < 2 ? state(x, i) * row : vfma(state(x, i), row, sums[i % 2]);
         }
         out[v] = k > 1 ? sums[0] + sums[1] : sums[0];
@@ -99,7 +104,7 @@ INLINE ptrdiff_t few_forward(int k, const Moves *moves, const double *factors, c
         }
         ptrdiff_t row = rows ? rows[t] : t;
         EACH_VECTOR(v) weights[v] = now[v] * row_load(factors + row * k, v, k, 0);
-        few_product(k, weights, matrix, next);
+        few_product(k, k <= LANES ? now : weights, k <= LANES, factors + row * k, matrix, next);
         unsigned trusted = ALL_LANES;
         EACH_VECTOR(v) trusted &= vat_most_bits(vload(floor + v * LANES), next[v]);
         if (trusted != ALL_LANES) break;
@@ -114,9 +119,9 @@ INLINE ptrdiff_t few_forward(int k, const Moves *moves, const double *factors, c
 INLINE void few_backward(int k, const Moves *moves, double *lattice, ptrdiff_t n, double *later,
                          double *flow) {
     const double *matrix = moves->factor, *transposed = moves->factor_transposed;
-    vec posterior[FEW], ratio[FEW], sums[FEW_STATES][FEW];
-    EACH_VECTOR(v) {
-        posterior[v] = vload(later + v * LANES);
+    vec weights[FEW], back[FEW], ratio[FEW], sums[FEW_STATES][FEW];
+    EACH_VECTOR(v) { /* the posterior of the step after is weights * back */
+        weights[v] = vsplat(1), back[v] = vload(later + v * LANES);
         EACH_STATE(i) sums[i][v] = vsplat(0);
     }
     for (ptrdiff_t t = n - 1; t >= 0; t--) {
@@ -125,14 +130,17 @@ INLINE void few_backward(int k, const Moves *moves, double *lattice, ptrdiff_t n
             vec inflow = vsplat(NOT_ZERO);
             EACH_STATE(i)
                 inflow = vfma(vsplat(row[i]), vload(matrix + i * PADDING + v * LANES), inflow);
-            ratio[v] = posterior[v] * (1 / inflow); /* the division does not wait for a step */
+            ratio[v] = back[v] * (weights[v] / inflow); /* the division does not wait for `back` */
             EACH_STATE(i) sums[i][v] = vfma(vsplat(row[i]), ratio[v], sums[i][v]);
         }
-        few_product(k, ratio, transposed, posterior);
-        EACH_VECTOR(v) row_store(row, v, k, posterior[v] *= row_load(row, v, k, 0));
+        few_product(k, ratio, 0, NULL, transposed, back);
+        EACH_VECTOR(v) {
+            weights[v] = row_load(row, v, k, 0);
+            row_store(row, v, k, weights[v] * back[v]);
+        }
     }
     EACH_VECTOR(v) {
-        vstore(later + v * LANES, posterior[v]);
+        vstore(later + v * LANES, weights[v] * back[v]);
         if (flow) EACH_STATE(i) {
             double *cells = flow + i * PADDING + v * LANES;
             vstore(cells, vload(cells) + sums[i][v]);
@@ -232,13 +240,6 @@ static void inflow(const Moves *moves, const double *weights, double *out) {
     }
 }
 
-/* out = a * b over k > 0 values. It may be a or b. */
-INLINE void multiply(ptrdiff_t k, const double *a, const double *b, double *out) {
-    ptrdiff_t j = 0;
-    for (; j + LANES <= k; j += LANES) vstore(out + j, vload(a + j) * vload(b + j));
-    for (; j < k; j++) out[j] = a[j] * b[j];
-}
-
 static ptrdiff_t many_forward(const Moves *moves, const double *factors, const double *peaks,
                               const ptrdiff_t *rows, ptrdiff_t n, double *ahead, double *log_scale,
                               double *lattice, double *next) {
@@ -254,7 +255,9 @@ static ptrdiff_t many_forward(const Moves *moves, const double *factors, const d
             shift += log(scale);
         }
         ptrdiff_t row = rows ? rows[t] : t;
-        multiply(k, ahead, factors + row * k, lattice);
+        for (ptrdiff_t j = 0; j < k; j += LANES)
+            row_store(lattice + j, 0, k - j,
+                      vload(ahead + j) * row_load(factors + row * k + j, 0, k - j, 0));
         inflow(moves, lattice, next);
         unsigned trusted = ALL_LANES;
         for (ptrdiff_t j = 0; j < k; j += LANES)
@@ -267,17 +270,33 @@ static ptrdiff_t many_forward(const Moves *moves, const double *factors, const d
     return t;
 }
 
+/* flow += the outer products of `count` rows of weights with those of ratios. */
+INLINE void add_flow(int count, ptrdiff_t k, ptrdiff_t width, const double *weights,
+                     const double *ratios, double *flow) {
+    for (ptrdiff_t j = 0; j < k; j += LANES) {
+        vec ratio[FLOW_STEPS];
+        UNROLL for (int s = 0; s < count; s++) ratio[s] = vload(ratios + s * width + j);
+        for (ptrdiff_t i = 0; i < k; i++) {
+            vec sum = vload(flow + i * width + j);
+            UNROLL for (int s = 0; s < count; s++)
+                sum = vfma(vsplat(weights[i * FLOW_STEPS + s]), ratio[s], sum);
+            vstore(flow + i * width + j, sum);
+        }
+    }
+}
+
 static void many_backward(const Moves *moves, double *lattice, ptrdiff_t n, double *later,
                           double *flow, double *work) {
     const ptrdiff_t k = moves->n_states, width = moves->width;
-    double *ratio = work, *back = work + width;
+    double *back = work, *ratios = work + width, *weights = ratios + FLOW_STEPS * width;
+    ptrdiff_t held = 0; /* steps whose flow is yet to be added */
     for (ptrdiff_t t = n - 1; t >= 0; t--) {
-        double *row = lattice + t * k;
+        double *row = lattice + t * k, *ratio = ratios + held * width;
         inflow(moves, row, ratio);
         for (ptrdiff_t j = 0; j < k; j += LANES)
             vstore(ratio + j, vload(later + j) / (vload(ratio + j) + NOT_ZERO));
         if (moves->sparse) {
-            memset(back, 0, k * sizeof *back);
+            memset(back, 0, width * sizeof *back);
             for (ptrdiff_t j = 0, e = 0; j < k; j++)
                 for (; e < moves->first_edge[j + 1]; e++) {
                     back[moves->source[e]] += moves->edge_factor[e] * ratio[j];
@@ -285,16 +304,20 @@ static void many_backward(const Moves *moves, double *lattice, ptrdiff_t n, doub
                 }
         } else {
             product(moves, ratio, moves->factor_transposed, back);
-            for (ptrdiff_t i = 0; flow && i < k; i++) {
-                vec weight = vsplat(row[i]);
-                double *cells = flow + i * width;
-                for (ptrdiff_t j = 0; j < k; j += LANES)
-                    vstore(cells + j, vfma(weight, vload(ratio + j), vload(cells + j)));
+            if (flow) {
+                for (ptrdiff_t i = 0; i < k; i++) weights[i * FLOW_STEPS + held] = row[i];
+                if (++held == FLOW_STEPS) add_flow(FLOW_STEPS, k, width, weights, ratios, flow);
+                held %= FLOW_STEPS;
             }
         }
-        multiply(k, row, back, later);
-        multiply(k, row, back, row);
+        for (ptrdiff_t j = 0; j < k; j += LANES) {
+            vec posterior = row_load(row + j, 0, k - j, 0) * vload(back + j);
+            vstore(later + j, posterior);
+            row_store(row + j, 0, k - j, posterior);
+        }
     }
+    for (ptrdiff_t s = 0; s < held; s++)
+        add_flow(1, k, width, weights + s, ratios + s * width, flow);
 }
 
 /* The best way into the `size` vectors of states from j on: from a listed source, or by staying. */

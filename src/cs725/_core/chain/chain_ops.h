@@ -8,6 +8,7 @@
 
 #define FEW_STATES 8 /* up to here, the loops are unrolled and the states stay in registers */
 #define PADDING 8
+#define WORK_VECTORS 9
 #define CHAIN_FLOOR 0x1p-800
 
 /* Vectors and the rows of matrices are `width` long: n_states rounded up to PADDING. */
@@ -32,7 +33,7 @@ typedef struct {
 } Moves;
 
 /* Tables have n_states columns, and step t uses row rows[t], or row t if `rows` is NULL.
- * `work` has four vectors. */
+ * `work` has WORK_VECTORS vectors. */
 typedef struct {
     /* peaks[t] = max of scores[t], or 0 if that is -inf; factors[t] = exp(scores[t] - peaks[t]). */
     void (*factors)(const double *scores, ptrdiff_t n, ptrdiff_t n_states, double *factors,

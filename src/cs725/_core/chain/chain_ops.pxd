@@ -2,6 +2,7 @@ cdef extern from "chain/chain_ops.h" nogil:
     enum:
         FEW_STATES
         PADDING
+        WORK_VECTORS
     const double FLOOR "CHAIN_FLOOR"
 
     ctypedef struct Moves:

@@ -57,6 +57,11 @@ class _Group(NamedTuple):
 
     def rounds(self) -> Iterator[tuple[Indices, Steps]]:
         """Yield the pieces of each round, and the steps that they cover."""
+        if len(self.offsets) == 2:  # a lone sequence needs no arithmetic on arrays
+            for at in range(0, n_steps := int(self.offsets[1]), self.round_size):
+                length, start = min(self.round_size, n_steps - at), self.steps.start + at
+                yield np.array([[0, 0, at, length]], dtype=np.intp), slice(start, start + length)
+            return
         position, stop = self.offsets[:-1].copy(), self.offsets[1:]
         while len(active := np.flatnonzero(position < stop)):
             begin = position[active]
@@ -92,7 +97,7 @@ def _advance(state: SumPass | MaxPass, group: _Group, scores: Scores) -> None:
             state.forward(pieces, Table(block), None)
 
 
-def _require_possible(log_totals: Floats, first: int = 0) -> None:
+def require_possible(log_totals: Floats, first: int = 0) -> None:
     if np.isneginf(log_totals).any():
         raise ImpossibleSequenceError(
             f"Sequence {first + int(np.isneginf(log_totals).argmax())} is impossible under the "
@@ -119,7 +124,7 @@ def viterbi(
     for group in _groups(chain, offsets):
         outputs = path[group.steps], path_scores[group.sequences]
         _advance(MaxPass(chain, group.offsets, n_threads, *outputs), group, scores)
-    _require_possible(path_scores)
+    require_possible(path_scores)
     return path_scores, path
 
 
@@ -143,7 +148,7 @@ def beliefs(
         own = None if starts is None else np.ascontiguousarray(starts[group.sequences])
         state = SumPass(chain, group.offsets, n_threads, lattice, own, log)
         _advance(state, group, scores)
-        _require_possible(state.log_totals(), group.sequences.start)
+        require_possible(state.log_totals(), group.sequences.start)
         for begin in range(0, len(lattice), group.round_size):
             rows = slice(begin, begin + group.round_size)
             _normalize(lattice[rows], state.in_logs[rows].view(np.bool_), log)
@@ -178,7 +183,7 @@ def _forward(
 ) -> SumPass:
     state = SumPass(chain, group.offsets, n_threads, lattice)
     _advance(state, group, scores)
-    _require_possible(state.log_totals(), group.sequences.start)
+    require_possible(state.log_totals(), group.sequences.start)
     return state
 
 

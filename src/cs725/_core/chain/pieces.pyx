@@ -228,13 +228,18 @@ def add_by_row(double[:, ::1] sums, const Py_ssize_t[::1] rows, const double[:, 
     """Add `values[t]` to `sums[rows[t]]`: the posteriors of the steps that share a row."""
     cdef Py_ssize_t k = sums.shape[1], t = 0, j
     cdef double* target
+    cdef const double* source
+    cdef double first, second
     if values.shape[0] != rows.shape[0] or values.shape[1] != k:
         raise ValueError("There must be one row of values per step, as wide as the sums.")
     with nogil:
         while t < rows.shape[0] and 0 <= rows[t] < sums.shape[0]:
-            target = &sums[rows[t], 0]
-            for j in range(k):
-                target[j] += values[t, j]
+            target, source = &sums[rows[t], 0], &values[t, 0]
+            for j in range(0, k - 1, 2):  # written in pairs, it compiles to vectors with no set-up
+                first, second = target[j] + source[j], target[j + 1] + source[j + 1]
+                target[j], target[j + 1] = first, second
+            if k & 1:
+                target[k - 1] += source[k - 1]
             t += 1
     if t < rows.shape[0]:
         raise ValueError("A step names a row that the sums do not have.")
