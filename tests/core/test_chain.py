@@ -10,7 +10,7 @@ from scipy.special import logsumexp, softmax
 
 from cs725._core.chain import passes
 from cs725._core.chain.chain import Chain
-from cs725._core.chain.paths import best_paths, draw_paths, walk
+from cs725._core.chain.paths import best_path, best_paths, draw_paths, expectations, walk
 from cs725._core.chain.pieces import Table, add_by_row
 
 pytestmark = pytest.mark.simd
@@ -121,6 +121,7 @@ def recursions(start, transition, scores):
 def test_long_sequences_in_many_pieces(kind, k, rng, monkeypatch):
     monkeypatch.setattr(passes, "ROUND_CELLS", 40 * k)
     monkeypatch.setattr(passes, "SIDE_BY_SIDE", 3)
+    monkeypatch.setattr(passes, "GROUP_CELLS", 450 * k)
     lengths = np.array([1, 400, 0, 90, 2, 5, 3] if k < 100 else [1, 9, 0, 2])
     offsets, weights = np.r_[0, lengths.cumsum()], rng.random(len(lengths)) * 1e200
     start, transition, table = random_scores(rng, kind, k, 30)
@@ -144,6 +145,17 @@ def test_long_sequences_in_many_pieces(kind, k, rng, monkeypatch):
         found_best, path = passes.viterbi(chain, scores, offsets)
         assert_array_equal(found_best[filled], best)
         assert_array_equal(path, np.concatenate(paths))
+
+
+@pytest.mark.parametrize("k", [3, 22])
+def test_a_chain_takes_new_scores_and_whole_sequences(k, rng):
+    chain = Chain(np.zeros(k), np.zeros((k, k)))
+    for kind, n in itertools.product(KINDS * 2, [1, 30]):  # dense after sparse, and the reverse
+        start, transition, scores = random_scores(rng, kind, k, n)
+        chain.set_scores(start, transition)
+        found = *expectations(chain, scores), *best_path(chain, scores)
+        for ours, expected in zip(found, recursions(start, transition, scores), strict=True):
+            assert_allclose(ours, expected, atol=1e-9)
 
 
 def test_results_do_not_depend_on_the_threads(rng):

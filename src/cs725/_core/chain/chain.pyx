@@ -103,16 +103,9 @@ cdef class Chain:
     """
 
     def __init__(self, start, transition):
-        cdef const double[::1] first = np.ascontiguousarray(start, dtype=np.float64)
-        cdef const double[:, ::1] moves = np.ascontiguousarray(transition, dtype=np.float64)
-        cdef Py_ssize_t k = first.shape[0]
-        if not 0 < k <= MAX_STATES or moves.shape[0] != k or moves.shape[1] != k:
-            raise ValueError(
-                f"A chain needs 1 to {MAX_STATES} start scores and a square matrix of "
-                "transition scores of the same size."
-            )
-        if not (np.max(first) < INFINITY and np.max(moves) < INFINITY):
-            raise ValueError("The scores of a chain must be finite or -inf.")
+        cdef Py_ssize_t k = len(start)
+        if not 0 < k <= MAX_STATES:
+            raise ValueError(f"A chain must have 1 to {MAX_STATES} states.")
         self.n_states = k
         self.ops = chain_ops_within(simd_level(), k)
         self.width = (k + PADDING - 1) // PADDING * PADDING
@@ -140,8 +133,18 @@ cdef class Chain:
         self.moves.factor_transposed = self.moves.factor + k * self.width
         self.moves.floor, self.moves.stay = &self.vectors[0, 0], &self.vectors[1, 0]
         self.moves.worst_move, self.moves.best_exit = &self.vectors[2, 0], &self.vectors[3, 0]
-        self.load(&first[0], &moves[0, 0])
-        self.load_factors()
+        self.set_scores(start, transition)
+
+    def set_scores(self, start, transition):
+        cdef const double[::1] first = np.ascontiguousarray(start, dtype=np.float64)
+        cdef const double[:, ::1] moves = np.ascontiguousarray(transition, dtype=np.float64)
+        if not first.shape[0] == moves.shape[0] == moves.shape[1] == self.n_states:
+            raise ValueError("The transition scores must be square, with a row for each state.")
+        if not (np.max(first) < INFINITY and np.max(moves) < INFINITY):
+            raise ValueError("The scores of a chain must be finite or -inf.")
+        with nogil:
+            self.load(&first[0], &moves[0, 0])
+            self.load_factors()
 
     cdef void load(self, const double* start, const double* transition) noexcept nogil:
         cdef Py_ssize_t k = self.n_states, i, j, e = 0

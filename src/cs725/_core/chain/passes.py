@@ -23,6 +23,7 @@ Steps: TypeAlias = slice | Indices
 ROUND_CELLS = 1 << 18  # scores held at a time
 ROUND_EDGES = 1 << 26  # moves weighed in a round
 SIDE_BY_SIDE = 16  # long sequences that advance together, so that threads have work
+GROUP_CELLS = 1 << 28  # unless together they would need more than this
 COUNT_CELLS = 1 << 22  # room for the partial sums of the expected moves
 
 
@@ -81,8 +82,10 @@ def _groups(chain: Chain, offsets: Indices) -> Iterator[_Group]:
     size = max(1, min(ROUND_CELLS // chain.n_states, ROUND_EDGES // (chain.n_edges + 1)))
     n_sequences, cuts = len(offsets) - 1, [0]
     while cuts[-1] < n_sequences:
-        filled = int(np.searchsorted(offsets, offsets[cuts[-1]] + size))
-        cuts.append(min(n_sequences, max(filled, cuts[-1] + SIDE_BY_SIDE)))
+        limits = offsets[cuts[-1]] + np.array([size, GROUP_CELLS // chain.n_states])
+        filled, too_many = np.searchsorted(offsets, limits).tolist()
+        wanted = min(max(filled, cuts[-1] + SIDE_BY_SIDE), too_many - 1)
+        cuts.append(max(wanted, cuts[-1] + 1))
     for a, b in pairwise(cuts):
         steps = slice(int(offsets[a]), int(offsets[b]))
         yield _Group(slice(a, b), steps, offsets[a : b + 1] - offsets[a], size)

@@ -1,4 +1,4 @@
-"""Several paths through one sequence: the best ones, and random ones."""
+"""The paths through one sequence: the best ones, their expectations, and random ones."""
 
 import heapq
 
@@ -15,6 +15,33 @@ cdef enum:
     EDGES_PER_SLICE = 10_000_000  # work between two looks at Ctrl-C
 
 
+cdef Py_ssize_t checked_length(Chain chain, const double[:, ::1] scores) except -1:
+    if scores.shape[0] == 0 or scores.shape[1] != chain.n_states:
+        raise ValueError("The scores must have some rows, and one column per state.")
+    return scores.shape[0]
+
+
+def best_path(Chain chain not None, const double[:, ::1] scores):
+    """`Chain.viterbi`: the score of the best path through a short sequence, and that path."""
+    cdef Py_ssize_t n = checked_length(chain, scores)
+    cdef Py_ssize_t[::1] path = np.empty(n, dtype=np.intp)
+    cdef uint8_t[::1] pointers = np.empty(n * chain.n_states * chain.pointer_size, np.uint8)
+    cdef double[::1] work = np.empty(chain.work_size)
+    return chain.viterbi(&scores[0, 0], n, &path[0], &pointers[0], &work[0]), np.asarray(path)
+
+
+def expectations(Chain chain not None, const double[:, ::1] scores):
+    """`Chain.forward_backward`: a short sequence's log total, posteriors and expected moves."""
+    cdef Py_ssize_t n = checked_length(chain, scores), k = chain.n_states
+    cdef double[:, ::1] posteriors = np.zeros((n, k)), counts = np.zeros((k, k))
+    cdef uint8_t[::1] in_logs = np.empty(n, np.uint8)
+    cdef double[::1] work = np.empty(chain.work_size)
+    log_total = chain.forward_backward(
+        &scores[0, 0], n, 1, &posteriors[0, 0], &counts[0, 0], &in_logs[0], &work[0]
+    )
+    return log_total, np.asarray(posteriors), np.asarray(counts)
+
+
 cdef class Trellis:
     """The score of the best path to every state at every step, and the way back."""
 
@@ -26,9 +53,7 @@ cdef class Trellis:
     def __init__(self, Chain chain not None, const double[:, ::1] scores):
         cdef Py_ssize_t k = chain.n_states, t = 0, stop
         cdef double[::1] carried = np.empty(chain.belief_size), work = np.empty(chain.work_size)
-        self.chain, self.n = chain, scores.shape[0]
-        if self.n == 0 or scores.shape[1] != k:
-            raise ValueError("The scores must have some rows, and one column per state.")
+        self.chain, self.n = chain, checked_length(chain, scores)
         self.best = np.empty((self.n, k))
         self.pointers = np.zeros((self.n, k * chain.pointer_size), dtype=np.uint8)
         while t < self.n:
@@ -76,15 +101,22 @@ def best_paths(Chain chain, scores, Py_ssize_t n_paths):
     cdef Py_ssize_t k = chain.n_states, n = trellis.n, t
     cdef Py_ssize_t[::1] view
     paths, found, offers, heap = [], [], [], []
+    offered, n_offered, bound = [], 0, INFINITY  # n_paths offers lose no more than the bound
 
     def offer(parent, losses, first_cell):
         """Queue the detours of a path. Cell t * k + i stands for state i at step t."""
-        wanted = min(n_paths - len(paths), np.count_nonzero(losses < INFINITY))
+        nonlocal offered, n_offered, bound
+        wanted = min(n_paths - len(paths), np.count_nonzero(losses < bound))
         if wanted > 0:
             cells = np.flatnonzero(losses <= np.partition(losses, wanted - 1)[wanted - 1])
             cells = cells[np.argsort(losses[cells], kind="stable")[:wanted]]
             offers.append((parent, losses[cells], cells + first_cell))
             heapq.heappush(heap, (losses[cells[0]], len(offers) - 1, 0))
+            offered.append(losses[cells])
+            n_offered += wanted
+            if n_offered // 2 >= n_paths:
+                least = np.partition(np.concatenate(offered), n_paths - 1)[:n_paths]
+                offered, n_offered, bound = [least], n_paths, least.max()
 
     offer(np.empty(n, dtype=np.intp), -np.asarray(trellis.best[n - 1]), (n - 1) * k)
     while heap and len(paths) < n_paths:

@@ -1,0 +1,264 @@
+"""The one training loop of the hidden Markov models."""
+
+import copy
+import sys
+from abc import abstractmethod
+from collections import deque
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+
+from cs725._base.config import thread_count
+from cs725._base.convergence import Convergence
+from cs725._base.em import Step, run_em
+from cs725._base.errors import ConvergenceWarning, warn
+from cs725._base.scalars import check_choice, check_int, check_random_state, check_real, invalid
+from cs725._base.targets import check_weights
+from cs725._base.types import Checked, Data, Floats, Indices
+from cs725._core.chain import passes
+from cs725.distributions._inputs import as_rows, take
+from cs725.hmm._inference import ALGORITHMS, HMMInference, dense, require_lattice
+from cs725.hmm._monitor import ConvergenceMonitor
+from cs725.hmm._probabilities import check_prior, dirichlet_mode, normalized
+from cs725.hmm._sequences import check_lengths, check_states, offsets_of, unlist
+from cs725.hmm._training import Training, allowed_moves
+
+Statistics = list[Any]  # each item adds over blocks of rows
+
+
+def add(total: Statistics, part: Statistics) -> Statistics:
+    return [a + b for a, b in zip(total, part)] if total else part
+
+
+def _clamped(scores: passes.Scores, states: Indices) -> passes.Scores:
+    """Scores that rule out every state but the known one."""
+
+    def clamped(steps: passes.Steps) -> Floats:
+        table, known = dense(scores(steps)), states[steps, None]
+        return np.where((known < 0) | (known == np.arange(table.shape[1])), table, -np.inf)
+
+    return clamped
+
+
+def _print_step(restart: int, n_iter: int, objective: float, change: float) -> None:
+    print(
+        f"{n_iter:10d} {objective:16.8f} {change if n_iter > 1 else np.nan:+16.8f}", file=sys.stderr
+    )
+
+
+class BaumWelchHMM(HMMInference):
+    """A hidden Markov model that learns by EM.
+
+    Each iteration works on a shallow copy of the model, so the hooks below replace attributes
+    and never write into them.
+    """
+
+    startprob_prior: Any
+    transmat_prior: Any
+    n_iter: int
+    tol: float
+    verbose: bool
+    params: str
+    init_params: str
+    n_init: int
+    convergence_: Convergence
+    _flat_is_column = False
+
+    @abstractmethod
+    def _check_training_data(self, X: Data, letters: set[str]) -> Checked:
+        """As `_check_data`, when the parameters in `letters` are yet to be initialised."""
+
+    @abstractmethod
+    def _start_emissions(self, training: Training, letters: set[str], seed: Any) -> None: ...
+
+    @abstractmethod
+    def _statistics(self, data: Checked, posteriors: Floats) -> Statistics:
+        """Of some rows, given their weight in each state."""
+
+    @abstractmethod
+    def _update_emissions(self, statistics: Statistics, letters: set[str]) -> None:
+        """The M step. A state without weight keeps its parameters."""
+
+    def _warn_about(self, training: Training, letters: set[str]) -> None:
+        """Warn of what went silently wrong in a finished fit that initialised `letters`."""
+
+    def _log_prior(self) -> float:
+        """What the objective adds to the log likelihood."""
+        return 0.0
+
+    def _first_rows(self, random: Any, n_rows: int) -> Floats:
+        """Random start or transition probabilities, when nothing constrains them."""
+        n_states = self._n_states()
+        return np.asarray(random.dirichlet(np.full(n_states, 1 / n_states), n_rows))
+
+    @property
+    def monitor_(self) -> ConvergenceMonitor:
+        """hmmlearn's record of the fit. Prefer ``convergence_``, which is strict about the cap."""
+        history = self.convergence_.history.tolist() if hasattr(self, "convergence_") else []
+        return ConvergenceMonitor(self.tol, self.n_iter, self.verbose, deque(history))
+
+    def fit(
+        self, X: Data, lengths: Any = None, *, states: Any = None, sample_weight: Any = None
+    ) -> Self:
+        """Estimate the parameters by Baum-Welch.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features), or list of 2-D arrays
+            The sequences end to end, or one array for each.
+        lengths : array-like of int, optional
+            The length of each sequence. By default, an array is one sequence.
+        states : array-like of shape (n_samples,), or list of 1-D arrays, optional
+            The state of each row, or -1 where it is unknown. The fit then maximises the joint
+            likelihood of X and the known states.
+        sample_weight : array-like of shape (n_sequences,), optional
+            The weight of each sequence.
+
+        Returns
+        -------
+        self
+            The fitted model.
+        """
+        n_states, n_iter = self._n_states(), check_int(self.n_iter, "n_iter", at_least=1)
+        tol = check_real(self.tol, "tol", at_least=-np.inf, at_most=np.inf)
+        n_init = check_int(self.n_init, "n_init", at_least=1)
+        check_choice(self.algorithm, "algorithm", ALGORITHMS)
+        check_choice(getattr(self, "implementation", "log"), "implementation", ("log", "scaling"))
+        learnt = self._letters("params")
+        letters = self._letters("init_params")
+        preset = [n for letter, n in self._attributes.items() if letter in letters and self._has(n)]
+        if preset and not hasattr(self, "convergence_"):
+            warn(f"fit overwrites {', '.join(preset)}. To keep one, drop it from init_params.")
+        letters |= {letter for letter, name in self._attributes.items() if not self._has(name)}
+
+        training = self._training(X, lengths, states, sample_weight, letters)
+        require_lattice(np.diff(training.offsets).max(), 8 * n_states)
+
+        fit = run_em(
+            lambda restart: self._started(training, letters, restart),
+            lambda model: model._step(training, learnt),
+            name=type(self).__name__,
+            max_iter=n_iter,
+            tol=tol,
+            n_init=n_init if letters else 1,
+            signed=training.states is None,  # hmmlearn's rule, wherever it has one
+            on_step=_print_step if self.verbose else None,
+            remedy="Increase n_iter or tol.",
+        )
+        self.__dict__.update(fit.parameters.__dict__)
+        self.convergence_ = self._judged(fit.convergence, tol)
+        self._warn_about(training, letters)
+        return self
+
+    def _training(
+        self, X: Data, lengths: Any, states: Any, sample_weight: Any, letters: set[str]
+    ) -> Training:
+        X, lengths = unlist(X, lengths)
+        X = as_rows(X, self._flat_is_column)
+        offsets = check_lengths(lengths, X.shape[0])
+        weights = check_weights(sample_weight, len(offsets) - 1)
+        if states is not None:
+            states = check_states(states, offsets, self._n_states())
+        if not weights.all():  # such sequences must not even add a symbol
+            kept, lengths = weights > 0, np.diff(offsets)
+            rows = np.flatnonzero(kept.repeat(lengths))
+            X, offsets, weights = take(X, rows), offsets_of(lengths[kept]), weights[kept]
+            states = None if states is None else states[rows]
+        known = states if states is not None and states.max(initial=-1) >= 0 else None
+        return Training(self._check_training_data(X, letters), offsets, weights, known)
+
+    def _letters(self, name: str) -> set[str]:
+        value, known = getattr(self, name), "".join(self._attributes)
+        if not isinstance(value, (str, list, tuple, set, frozenset)):
+            raise invalid(name, f"a string of letters from {known!r}", value)
+        return set(value) & set(known)
+
+    def _judged(self, record: Convergence, tol: float) -> Convergence:
+        """hmmlearn's rule also stops at a fall, which is no sign of a fixed point."""
+        fall = record.history[-2] - record.history[-1] if len(record.history) > 1 else 0.0
+        if not record.converged or fall <= max(abs(tol), 1e-10 * abs(record.objective)):
+            return record
+        warn(
+            f"{type(self).__name__} stopped because the log likelihood fell by {fall:.3g}: the "
+            "priors pull against the data. Weaken them, or set tol=-inf to run on.",
+            ConvergenceWarning,
+        )
+        return replace(record, converged=False)
+
+    def _started(self, training: Training, letters: set[str], restart: int) -> Self:
+        """A copy with first parameters. Those of the first restart are hmmlearn's for the seed."""
+        model, seed = copy.copy(self), self.random_state
+        if restart:
+            seed = int(check_random_state(seed).randint(2**31 - 1, size=restart)[-1])
+        random = check_random_state(seed)
+        model._start_chain(training, letters, random)
+        if letters := letters - {"s", "t"}:
+            if training.states is None and self._has_topology("left-right"):
+                training = training.cut_in_order(self._n_states(), random if restart else None)
+            model._start_emissions(training, letters, seed)
+            if training.states is not None:
+                model._lean_towards(training, training.states, letters)
+        return model
+
+    def _start_chain(self, training: Training, letters: set[str], random: Any) -> None:
+        n_states = self._n_states()
+        allowed = allowed_moves(self.topology, n_states)
+        if self._has_topology("full") and training.states is None:
+            if "s" in letters:
+                self.startprob_ = self._first_rows(random, 1)[0]
+            if "t" in letters:
+                self.transmat_ = self._first_rows(random, n_states)
+            return
+        starts, moves = np.ones(n_states), random.uniform(0.5, 1.5, allowed.shape)
+        if self._has_topology("left-right"):
+            starts[1:] = 0
+        if training.states is not None:
+            first, counts = training.count_moves(training.states, n_states)
+            if counts[~allowed].any() or ("s" in letters and first[starts == 0].any()):
+                raise ValueError("states has a start or a transition that the topology forbids.")
+            starts, moves = starts + first, moves + counts
+        if "s" in letters:
+            self.startprob_ = normalized(starts)
+        if "t" in letters:
+            self.transmat_ = normalized(moves * allowed)
+        elif self._checked_transitions()[~allowed].any():
+            raise ValueError("transmat_ has a transition that the topology forbids. Set it to 0.")
+
+    def _lean_towards(self, training: Training, states: Indices, letters: set[str]) -> None:
+        """Refit each state to the rows known to be its own.
+
+        All the other rows together count as one more, so that none becomes impossible.
+        """
+        n_states, statistics = self._n_states(), Statistics()
+        spread = np.isin(np.arange(n_states), states) / len(states)
+        for rows in training.blocks(n_states):
+            shares = (states[rows, None] == np.arange(n_states)) + spread
+            if training.row_weights is not None:
+                shares *= training.row_weights[rows, None]
+            statistics = add(statistics, self._statistics(training.data[rows], shares))
+        self._update_emissions(statistics, letters)
+
+    def _step(self, training: Training, letters: set[str]) -> Step[Self]:
+        chain, scores, statistics = self._chain(), self._scorer(training.data), Statistics()
+        if training.states is not None:
+            scores = _clamped(scores, training.states)
+
+        def collect(rows: slice, posteriors: Floats) -> None:
+            nonlocal statistics
+            if letters - {"s", "t"}:
+                statistics = add(statistics, self._statistics(training.data[rows], posteriors))
+
+        counts = passes.expect(
+            chain, scores, training.offsets, training.weights, collect, thread_count()
+        )
+        model = copy.copy(self)
+        if "s" in letters:
+            prior = check_prior(self.startprob_prior, "startprob_prior", counts.starts.shape)
+            model.startprob_ = dirichlet_mode(counts.starts, prior, self._checked_start(), True)
+        if "t" in letters:
+            prior = check_prior(self.transmat_prior, "transmat_prior", counts.moves.shape)
+            model.transmat_ = dirichlet_mode(counts.moves, prior, self._checked_transitions(), True)
+        if statistics:
+            model._update_emissions(statistics, letters)
+        return Step(float((training.weights * counts.log_totals).sum()) + self._log_prior(), model)

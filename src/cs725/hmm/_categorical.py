@@ -1,0 +1,189 @@
+"""Hidden Markov models that emit one symbol at each step."""
+
+from typing import Any
+
+import numpy as np
+
+from cs725._base.machine import require_memory
+from cs725._base.scalars import check_random_state
+from cs725._base.types import Array, Checked, Data, Floats
+from cs725._core.chain import passes
+from cs725._core.chain.pieces import Table, add_by_row
+from cs725.hmm._baum_welch import Statistics
+from cs725.hmm._docstrings import with_shared_docs
+from cs725.hmm._drop_in import DropInHMM
+from cs725.hmm._inference import Sampler
+from cs725.hmm._probabilities import (
+    check_prior,
+    check_probabilities,
+    dirichlet_mode,
+    log,
+    normalized,
+)
+from cs725.hmm._training import Training
+
+
+class SymbolHMM(DropInHMM):
+    """Each state has a probability for each symbol."""
+
+    emissionprob_: Floats
+    _emission_attributes = {"e": "emissionprob_"}
+
+    def _parameter_width(self) -> int:
+        return np.atleast_2d(self.emissionprob_).shape[1]
+
+    def _checked_emissions(self) -> Floats:
+        shape = self._n_states(), self._given_width()
+        return check_probabilities(np.atleast_2d(self.emissionprob_), "emissionprob_", shape)
+
+    def _start_randomly(self, n_symbols: int, seed: Any) -> None:
+        self.emissionprob_ = normalized(check_random_state(seed).rand(self._n_states(), n_symbols))
+
+    def _n_emission_parameters(self) -> int:
+        return self._n_states() * (self._parameter_width() - 1)
+
+
+@with_shared_docs
+class CategoricalHMM(SymbolHMM):
+    """A hidden Markov model of symbols. X has one column of integers from 0.
+
+    Baum-Welch maximises the log likelihood, each M step taking the mode under the priors.
+
+    Parameters
+    ----------
+    n_components : int, default=1
+        The number of states.
+    emissionprob_prior : float or array-like, default=1.0
+        Dirichlet concentrations of each state's symbols.
+    n_features : int, optional
+        The number of symbols. By default, one more than the largest in the training data.
+    params, init_params : str, default="ste"
+        The parameters that `fit` learns, and those that it initialises even if they are set:
+        ``s`` for the start, ``t`` for the transitions and ``e`` for the emissions.
+    {chain_parameters}
+    {implementation}
+
+    Attributes
+    ----------
+    emissionprob_ : ndarray of shape (n_components, n_features)
+        The probability of each symbol in each state.
+    {chain_attributes}
+
+    Examples
+    --------
+    >>> from cs725.hmm import CategoricalHMM
+    >>> model = CategoricalHMM(2)
+    >>> model.startprob_ = [0.5, 0.5]
+    >>> model.transmat_ = [[0.9, 0.1], [0.1, 0.9]]
+    >>> model.emissionprob_ = [[0.8, 0.2], [0.1, 0.9]]
+    >>> model.predict([[0], [0], [1], [0], [0], [1], [1], [1]])
+    array([0, 0, 0, 0, 0, 1, 1, 1])
+    """
+
+    def __init__(
+        self,
+        n_components: int = 1,
+        startprob_prior: Any = 1.0,
+        transmat_prior: Any = 1.0,
+        *,
+        emissionprob_prior: Any = 1.0,
+        n_features: int | None = None,
+        algorithm: str = "viterbi",
+        random_state: Any = None,
+        n_iter: int = 10,
+        tol: float = 1e-2,
+        verbose: bool = False,
+        params: str = "ste",
+        init_params: str = "ste",
+        implementation: str = "log",
+        topology: Any = "full",
+        n_init: int = 1,
+        missing: str = "error",
+    ) -> None:
+        self.n_components = n_components
+        self.startprob_prior = startprob_prior
+        self.transmat_prior = transmat_prior
+        self.emissionprob_prior = emissionprob_prior
+        self.n_features = n_features
+        self.algorithm = algorithm
+        self.random_state = random_state
+        self.n_iter = n_iter
+        self.tol = tol
+        self.verbose = verbose
+        self.params = params
+        self.init_params = init_params
+        self.implementation = implementation
+        self.topology = topology
+        self.n_init = n_init
+        self.missing = missing
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """Return the parameters, with `n_features` as it was given and not as it was learnt."""
+        return super().get_params(deep) | {"n_features": self.__dict__["n_features"]}
+
+    def _traits(self) -> dict[str, Any]:
+        return super()._traits() | {"categorical": True, "positive_only": True}
+
+    def _encode(self, X: Data, n_symbols: int | None) -> tuple[Array, int]:
+        """The symbol of each row, and their number, which also stands for a missing symbol."""
+        if not (type(X) is np.ndarray and X.dtype.kind in "iu" and X.ndim == 2 and X.size):
+            X = self._check_values(X)
+        if X.shape[1] != 1:
+            raise ValueError(
+                f"X must have one column of symbols, but has {X.shape[1]}. For counts of symbols, "
+                "use MultinomialHMM; for several columns, HMM(Categorical())."
+            )
+        symbols = X[:, 0]
+        if symbols.dtype == np.int64 and n_symbols and symbols.view(np.uint64).max() < n_symbols:
+            return symbols, n_symbols  # one pass has checked both bounds
+        absent = np.isnan(symbols) if symbols.dtype.kind == "f" else None
+        seen = symbols if absent is None else symbols[~absent]
+        if absent is not None and (seen != seen.round()).any():
+            raise ValueError("Symbols should be integers. Encode them as 0, 1, 2 and so on.")
+        if seen.min(initial=0) < 0:
+            raise ValueError("Negative values in data: symbols should be nonnegative.")
+        largest = int(seen.max(initial=0))
+        if n_symbols is None:
+            n_symbols = largest + 1
+        elif largest >= n_symbols:
+            raise ValueError(
+                f"Largest symbol is {largest} but the model only emits symbols up to "
+                f"{n_symbols - 1}. To allow more, set n_features and fit again."
+            )
+        remedy = "Number the symbols from 0, without gaps."
+        require_memory(64.0 * n_symbols * self._n_states(), "The table of symbols", remedy)
+        if absent is not None:
+            symbols = np.where(absent, n_symbols, symbols)
+        return symbols.astype(np.intp, copy=False), n_symbols
+
+    def _check_data(self, X: Data) -> Checked:
+        self._compare_names(X)
+        return self._encode(X, self._checked_emissions().shape[1])[0]
+
+    def _check_training_data(self, X: Data, letters: set[str]) -> Checked:
+        known = self._given_width() if "e" in letters else self._checked_emissions().shape[1]
+        symbols, self._n_symbols = self._encode(X, known)
+        self._record_features(X, 1)
+        return symbols
+
+    def _scorer(self, data: Checked) -> passes.Scores:
+        scores = log(self._checked_emissions().T)
+        table = Table(np.vstack([scores, np.zeros(scores.shape[1])]))
+        return lambda steps: passes.Lookup(table, data[steps])
+
+    def _start_emissions(self, training: Training, letters: set[str], seed: Any) -> None:
+        self._start_randomly(self._n_symbols, seed)
+
+    def _statistics(self, data: Checked, posteriors: Floats) -> Statistics:
+        sums = np.zeros((self._n_symbols + 1, posteriors.shape[1]))
+        add_by_row(sums, np.ascontiguousarray(data), posteriors)
+        return [sums[:-1].T]
+
+    def _update_emissions(self, statistics: Statistics, letters: set[str]) -> None:
+        old = self._checked_emissions()
+        prior = check_prior(self.emissionprob_prior, "emissionprob_prior", old.shape)
+        self.emissionprob_ = dirichlet_mode(statistics[0], prior, old, keep_zeros=False)
+
+    def _sampler(self, random: Any) -> Sampler:
+        table = normalized(self._checked_emissions())
+        return lambda state, n: random.choice(table.shape[1], (n, 1), p=table[state])

@@ -1,0 +1,63 @@
+"""What the models with hmmlearn's names share: numeric rows, and an `n_features`."""
+
+from abc import abstractmethod
+from typing import Any
+
+from cs725._base.arrays import check_matrix
+from cs725._base.scalars import check_int
+from cs725._base.types import Checked, Data
+from cs725.hmm._baum_welch import BaumWelchHMM
+
+
+class DropInHMM(BaumWelchHMM):
+    implementation: str
+
+    @abstractmethod
+    def _parameter_width(self) -> int:
+        """The `n_features` that the emission parameters imply."""
+
+    @property
+    def n_features(self) -> Any:
+        """The number of columns or, for `CategoricalHMM`, of symbols. None until it is known."""
+        if (given := self.__dict__.get("n_features")) is not None:
+            return given
+        try:
+            return self._parameter_width()
+        except (AttributeError, IndexError):
+            return None
+
+    @n_features.setter
+    def n_features(self, value: Any) -> None:
+        self.__dict__["n_features"] = value
+
+    def _given_width(self) -> int | None:
+        given = self.__dict__.get("n_features")
+        return None if given is None else check_int(given, "n_features", at_least=1)
+
+    def _check_values(self, X: Data) -> Checked:
+        return check_matrix(X, allow_nan=self._marginalizes)
+
+    def _require_width(self, found: int, expected: int | None) -> None:
+        if expected not in (None, found):
+            raise ValueError(
+                f"X has {found} features, but {type(self).__name__} is expecting {expected} "
+                "features as input."
+            )
+
+    def _compare_names(self, X: Data) -> None:
+        if hasattr(self, "n_features_in_"):  # parameters set by hand go with any names
+            super()._compare_names(X)
+
+    def _check_data(self, X: Data) -> Checked:
+        self._compare_names(X)
+        data = self._check_values(X)
+        self._require_width(data.shape[1], self.n_features)
+        return data
+
+    def _check_training_data(self, X: Data, letters: set[str]) -> Checked:
+        data = self._check_values(X)
+        self._require_width(data.shape[1], self._given_width())
+        if not letters & {"e", "l", "m"}:
+            self._require_width(data.shape[1], self.n_features)
+        self._record_features(X, data.shape[1])
+        return data

@@ -1,0 +1,320 @@
+"""What every hidden Markov model can compute once it has parameters."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from cs725._base.arrays import check_shaped
+from cs725._base.config import thread_count
+from cs725._base.errors import NotFittedError, twin
+from cs725._base.estimator import Estimator
+from cs725._base.machine import require_memory
+from cs725._base.scalars import check_bool, check_choice, check_int, check_random_state
+from cs725._base.types import Array, Checked, Data, Floats, Indices
+from cs725._core.chain import passes
+from cs725._core.chain.chain import Chain
+from cs725._core.chain.paths import best_paths, walk
+from cs725.hmm._probabilities import check_probabilities, log, normalized
+from cs725.hmm._sequences import check_lengths, unlist
+from cs725.hmm._stationary import stationary_distribution
+from cs725.hmm._training import allowed_moves
+
+ALGORITHMS = ("viterbi", "map")
+
+Sampler = Callable[[int, int], Array]  # (state, number of rows) -> rows
+
+
+def dense(block: Floats | passes.Lookup) -> Floats:
+    return block.table.scores[block.rows] if isinstance(block, passes.Lookup) else block
+
+
+def require_lattice(n_steps: int, bytes_per_step: int) -> None:
+    remedy = "Cut the data into shorter sequences, and pass fewer at a time."
+    require_memory(float(n_steps) * bytes_per_step, f"A table of {n_steps} steps", remedy)
+
+
+class HMMInference(Estimator, ABC):
+    """Scoring, decoding and sampling. A subclass supplies the emissions."""
+
+    n_components: int
+    algorithm: str
+    random_state: Any
+    topology: Any
+    missing: str
+    startprob_: Floats
+    transmat_: Floats
+
+    _emission_attributes: dict[str, str]  # by their letter in `params`
+
+    @abstractmethod
+    def _check_data(self, X: Data) -> Checked:
+        """X in the form that `_scorer` takes. It must match the emission parameters."""
+
+    @abstractmethod
+    def _scorer(self, data: Checked) -> passes.Scores:
+        """The log emission densities, after checking the emission parameters."""
+
+    @abstractmethod
+    def _sampler(self, random: Any) -> Sampler:
+        """What the states emit, after checking the emission parameters."""
+
+    @abstractmethod
+    def _n_emission_parameters(self) -> int: ...
+
+    @property
+    def _attributes(self) -> dict[str, str]:
+        return {"s": "startprob_", "t": "transmat_"} | self._emission_attributes
+
+    @property
+    def _marginalizes(self) -> bool:
+        return bool(check_choice(self.missing, "missing", ("error", "marginalize")) != "error")
+
+    def _n_states(self) -> int:
+        n_states = check_int(self.n_components, "n_components", at_least=1, at_most=65536)
+        require_memory(80.0 * n_states**2, "The transition matrix", "Lower n_components.")
+        return n_states
+
+    def _traits(self) -> dict[str, Any]:
+        return {"allow_nan": self.missing == "marginalize"}
+
+    def _has(self, name: str) -> bool:
+        return name in self.__dict__
+
+    def _require_fitted(self, *names: str) -> None:
+        wanted = names or self._attributes.values()
+        if absent := [name for name in wanted if not self._has(name)]:
+            raise twin(NotFittedError)(
+                f"This {type(self).__name__} instance is not fitted yet. Call 'fit' first, or "
+                f"set {', '.join(absent)}."
+            )
+
+    def _checked_start(self) -> Floats:
+        return check_probabilities(self.startprob_, "startprob_", (self._n_states(),))
+
+    def _checked_transitions(self) -> Floats:
+        return check_probabilities(self.transmat_, "transmat_", (self._n_states(),) * 2)
+
+    def _chain(self) -> Chain:
+        return Chain(log(self._checked_start()), log(self._checked_transitions()))
+
+    def _problem(self, X: Data, lengths: Any) -> tuple[Chain, passes.Scores, Indices, int]:
+        """The arguments of the engine's passes."""
+        self._require_fitted()
+        chain = self._chain()
+        X, lengths = unlist(X, lengths)
+        data = self._check_data(X)
+        return chain, self._scorer(data), check_lengths(lengths, data.shape[0]), thread_count()
+
+    def _one_sequence(self, X: Data) -> tuple[Chain, passes.Scores, Indices, int]:
+        problem = self._problem(X, None)
+        if len(problem[2]) > 2:
+            raise ValueError("X must be a single sequence here. Pass them one at a time.")
+        return problem
+
+    def score(self, X: Data, lengths: Any = None) -> float:
+        """Return the total log likelihood: -inf if a sequence is impossible.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features), or list of 2-D arrays
+            The sequences end to end, or one array for each.
+        lengths : array-like of int, optional
+            The length of each sequence. By default, an array is one sequence.
+
+        Returns
+        -------
+        float
+            The log likelihood, summed over the sequences.
+        """
+        return float(passes.log_totals(*self._problem(X, lengths)).sum())
+
+    def score_samples(self, X: Data, lengths: Any = None) -> tuple[float, Floats]:
+        """Return the total log likelihood, and the posterior of each state at each row."""
+        chain, scores, offsets, n_threads = self._problem(X, lengths)
+        require_lattice(offsets[-1], 8 * chain.n_states)
+        totals, posteriors = passes.posteriors(chain, scores, offsets, n_threads)
+        return float(totals.sum()), posteriors
+
+    def predict_proba(self, X: Data, lengths: Any = None) -> Floats:
+        """Return the posterior of each state at each row, given the whole of its sequence."""
+        return self.score_samples(X, lengths)[1]
+
+    def decode(
+        self, X: Data, lengths: Any = None, algorithm: str | None = None
+    ) -> tuple[float, Indices]:
+        """Find the states behind X. An impossible sequence raises ValueError.
+
+        Parameters
+        ----------
+        X, lengths
+            As in `score`.
+        algorithm : {"viterbi", "map"}, optional
+            The most probable path, or the most probable state of each row on its own. The
+            default is the model's `algorithm`.
+
+        Returns
+        -------
+        log_prob : float
+            For ``"viterbi"``, the log joint probability of X and the path. For ``"map"``, as in
+            hmmlearn, the sum of the chosen states' posteriors, which is not a logarithm.
+        states : ndarray of shape (n_samples,)
+            The state of each row.
+        """
+        if check_choice(algorithm or self.algorithm, "algorithm", ALGORITHMS) == "map":
+            posteriors = self.predict_proba(X, lengths)
+            return float(posteriors.max(axis=1).sum()), posteriors.argmax(axis=1)
+        chain, scores, offsets, n_threads = self._problem(X, lengths)
+        require_lattice(np.diff(offsets).max(), chain.pointer_size * chain.n_states)
+        path_scores, path = passes.viterbi(chain, scores, offsets, n_threads)
+        return float(path_scores.sum()), path
+
+    def predict(self, X: Data, lengths: Any = None) -> Indices:
+        """Return the state of each row, as `decode` finds it."""
+        return self.decode(X, lengths)[1]
+
+    def segments(self, X: Data, lengths: Any = None) -> list[tuple[int, int, int]]:
+        """Return the decoded runs as (start, end, state), for the rows ``X[start:end]``.
+
+        Rows are counted through all the sequences, and no run crosses from one to the next.
+        """
+        X, lengths = unlist(X, lengths)
+        path = self.predict(X, lengths)
+        cuts = np.union1d(check_lengths(lengths, len(path)), np.flatnonzero(np.diff(path)) + 1)
+        return list(zip(cuts[:-1].tolist(), cuts[1:].tolist(), path[cuts[:-1]].tolist()))
+
+    def n_best(self, X: Data, k: int) -> tuple[Floats, Indices]:
+        """Find the `k` most probable paths through one sequence, or all if there are fewer.
+
+        Returns
+        -------
+        log_probs : ndarray of shape (k,)
+            The log joint probability of X and each path, in falling order.
+        paths : ndarray of shape (k, n_samples)
+            The states of each path.
+        """
+        k = check_int(k, "k", at_least=1)
+        chain, scores, (_, n_steps), _ = self._one_sequence(X)
+        n_paths = min(k, chain.n_states ** min(int(n_steps), 64))
+        require_memory(8.0 * n_steps * (5 * chain.n_states + 2 * n_paths), "n_best", "Lower k.")
+        log_probs, paths = best_paths(chain, dense(scores(slice(0, n_steps))), k)
+        passes.require_possible(np.array([log_probs.max(initial=-np.inf)]))
+        return log_probs, paths
+
+    def filter(
+        self, X: Data, lengths: Any = None, *, previous: Any = None, log: bool = False
+    ) -> Floats:
+        """Return the probability of each state at each row, given the rows up to that one.
+
+        Parameters
+        ----------
+        X, lengths
+            As in `score`.
+        previous : array-like of shape (n_components,) or (n_sequences, n_components), optional
+            The last row of an earlier result, to continue from where it stopped.
+        log : bool, default=False
+            Whether the result and `previous` are logarithms. These keep states whose probability
+            is under 1e-308, which matters if the model cannot enter them again.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_components)
+            The forward beliefs.
+        """
+        log = check_bool(log, "log")
+        chain, scores, offsets, n_threads = self._problem(X, lengths)
+        require_lattice(offsets[-1], 8 * chain.n_states)
+        starts = None if previous is None else self._starts_after(previous, len(offsets) - 1, log)
+        return passes.beliefs(chain, scores, offsets, n_threads, starts=starts, log=log)
+
+    def _starts_after(self, previous: Any, n_sequences: int, in_logs: bool) -> Floats:
+        """The log probability of each state, one step after the given beliefs."""
+        moves, shape = log(self._checked_transitions()), (n_sequences, self._n_states())
+        beliefs = check_shaped(np.atleast_2d(previous), "previous", shape, finite=False)
+        with np.errstate(over="ignore", under="ignore"):
+            check_probabilities(np.exp(beliefs) if in_logs else beliefs, "previous", shape)
+            rows = beliefs if in_logs else log(beliefs)
+            return np.array([np.logaddexp.reduce(row[:, None] + moves) for row in rows])
+
+    def forecast(self, X: Data, steps: int) -> Floats:
+        """Return the probability of each state at each of the `steps` after the sequence X.
+
+        The result has shape (steps, n_components). Its product with the states' means, such as
+        ``means_`` or ``emissionprob_``, forecasts the observations.
+        """
+        steps = check_int(steps, "steps", at_least=1)
+        chain, scores, offsets, _ = self._one_sequence(X)
+        n_steps, n_states = int(offsets[-1]), chain.n_states
+        require_lattice(n_steps + steps, 8 * n_states)
+        belief, moves = passes.beliefs(chain, scores, offsets)[-1], self._checked_transitions()
+        result = np.empty((steps, n_states))
+        for step in range(steps):
+            result[step] = belief = belief @ moves
+        return normalized(result)
+
+    def sample(
+        self, n_samples: int = 1, random_state: Any = None, currstate: int | None = None
+    ) -> tuple[Array, Indices]:
+        """Draw one sequence.
+
+        Parameters
+        ----------
+        n_samples : int, default=1
+            Its length.
+        random_state : int or RandomState, optional
+            The default is the model's `random_state`.
+        currstate : int, optional
+            The first state. By default it is drawn from ``startprob_``.
+
+        Returns
+        -------
+        X : ndarray of shape (n_samples, n_features)
+            The observations.
+        states : ndarray of shape (n_samples,)
+            The states that emitted them.
+        """
+        self._require_fitted()
+        n_samples, n_states = check_int(n_samples, "n_samples", at_least=1), self._n_states()
+        require_memory(40.0 * n_samples, "The sample", "Lower n_samples.")
+        random = check_random_state(self.random_state if random_state is None else random_state)
+        start = self._checked_start()
+        if currstate is not None:
+            start = np.arange(n_states) == check_int(currstate, "currstate", at_most=n_states - 1)
+        cumulative = np.vstack([self._checked_transitions(), start]).cumsum(axis=1)
+        states = walk(cumulative, n_states, random.random_sample(n_samples))
+        draw, counts = self._sampler(random), np.bincount(states).tolist()
+        rows = np.concatenate([draw(state, n) for state, n in enumerate(counts) if n])
+        X = np.empty_like(rows)
+        X[np.argsort(states, kind="stable")] = rows
+        return X, states
+
+    def get_stationary_distribution(self) -> Floats:
+        """Return the long-run share of each state.
+
+        If the chain has several stationary distributions, this is the one that it reaches from
+        ``startprob_``.
+        """
+        self._require_fitted("transmat_")
+        transitions = self._checked_transitions()
+        start = self._checked_start() if hasattr(self, "startprob_") else np.ones(len(transitions))
+        return stationary_distribution(transitions, start)
+
+    def _has_topology(self, name: str) -> bool:
+        return isinstance(self.topology, str) and self.topology == name
+
+    def _n_parameters(self) -> int:
+        n_states = self._n_states()
+        n_starts = 0 if self._has_topology("left-right") else n_states - 1
+        n_moves = int(allowed_moves(self.topology, n_states).sum()) - n_states
+        return n_starts + n_moves + self._n_emission_parameters()
+
+    def aic(self, X: Data, lengths: Any = None) -> float:
+        """Return Akaike's information criterion on X. Lower is better."""
+        return -2 * self.score(X, lengths) + 2 * self._n_parameters()
+
+    def bic(self, X: Data, lengths: Any = None) -> float:
+        """Return the Bayesian information criterion on X. Lower is better."""
+        problem = self._problem(X, lengths)
+        penalty = self._n_parameters() * np.log(problem[2][-1])
+        return float(-2 * passes.log_totals(*problem).sum() + penalty)

@@ -1,0 +1,285 @@
+"""Markov chains of any order, with sparse counts."""
+
+from bisect import bisect_right
+from collections import defaultdict
+from typing import Any, Self
+
+import numpy as np
+
+from cs725._base.estimator import Estimator
+from cs725._base.machine import require_memory
+from cs725._base.scalars import check_int, check_random_state, invalid
+from cs725._base.targets import encode_labels
+from cs725._base.types import Array, Floats, Indices
+from cs725.distributions import Dirichlet
+from cs725.distributions._estimates import resolve_estimate
+from cs725.distributions._special import log_rising
+from cs725.hmm._probabilities import log
+from cs725.hmm._stationary import stationary_distribution
+from cs725.hmm._symbols import Symbols, read_symbols
+
+_START = -1  # stands in a context for the steps before a sequence begins
+_MOST_CONTEXTS = 2_000_000  # that the stationary distribution of a higher order may list
+
+
+def _contexts(codes: Indices, offsets: Indices, order: int) -> Indices:
+    """The `order` symbols before each step, one row for each lag, the earliest first."""
+    require_memory(16.0 * order * len(codes), "The contexts", "Lower the order.")
+    position = np.arange(len(codes)) - offsets[:-1].repeat(np.diff(offsets))
+    contexts = np.empty((order, len(codes)), dtype=np.intp)
+    for row, lag in zip(contexts, range(order, 0, -1)):
+        row[:] = np.where(position < lag, _START, np.roll(codes, lag))
+    return contexts
+
+
+def _refine(numbers: Indices, codes: Indices) -> Indices:
+    """Number the distinct pairs."""
+    return encode_labels(numbers * (codes.max() + 2) + codes + 1)[1]
+
+
+def _earlier_equals(numbers: Indices) -> Indices:
+    """How often each number has occurred before."""
+    order, counts = np.argsort(numbers, kind="stable"), np.bincount(numbers)
+    result = np.empty_like(numbers)
+    result[order] = np.arange(len(numbers)) - (counts.cumsum() - counts).repeat(counts)
+    return result
+
+
+def _find(keys: Indices, wanted: Indices) -> Indices:
+    """Positions in the sorted keys, and ``len(keys)`` for what is not there."""
+    at = np.minimum(np.searchsorted(keys, wanted), len(keys) - 1)
+    return np.where(keys[at] == wanted, at, len(keys))
+
+
+class MarkovChain(Estimator):
+    """A Markov chain over any hashable symbols.
+
+    Each context, the `order` symbols before a step, has its own categorical distribution, estimated
+    from its counts. The first steps of a sequence have shorter contexts, with counts of their own.
+    Only the counts that occur are stored. X is always a list of sequences, and a string is a
+    sequence of characters.
+
+    A context without counts follows the prior, or else is uniform. A symbol that training never
+    saw is scored as one of count zero: it has the prior's mass if ``alpha`` is a single number,
+    and is otherwise impossible.
+
+    Parameters
+    ----------
+    order : int, default=1
+        The length of a context. With 0, the symbols are independent.
+    prior : Dirichlet, optional
+        The prior of each context's distribution. Its ``alpha`` is a number, or has one entry for
+        each of ``symbols_``.
+    estimate : {"mle", "map", "mean", "average"}, optional
+        Maximum likelihood, the posterior's mode or mean, or the exact posterior predictive.
+        ``"mean"`` is add-alpha smoothing. Under ``"average"``, the earlier steps of a new sequence
+        also count as evidence for its later ones. The default is ``"mle"`` without a prior and
+        ``"average"`` with one.
+
+    Attributes
+    ----------
+    symbols_ : ndarray of shape (n_symbols,)
+        The symbols of the training data, sorted.
+    log_evidence_ : float
+        With a prior, the log marginal likelihood of the training data. It compares orders.
+
+    Examples
+    --------
+    >>> from cs725.distributions import Dirichlet
+    >>> from cs725.hmm import MarkovChain
+    >>> chain = MarkovChain(prior=Dirichlet(1.0)).fit(["abab", "abb"])
+    >>> chain.symbols_.tolist(), chain.predict_proba(["a"])
+    (['a', 'b'], array([[0.2, 0.8]]))
+    """
+
+    def __init__(self, order: int = 1, prior: Any = None, estimate: str | None = None) -> None:
+        self.order = order
+        self.prior = prior
+        self.estimate = estimate
+
+    def fit(self, X: Any, y: None = None) -> Self:
+        """Count the transitions in the sequences X. `y` is ignored."""
+        order = check_int(self.order, "order", at_most=1000)
+        if self.prior is not None and not isinstance(self.prior, Dirichlet):
+            raise invalid("prior", "None or a Dirichlet", self.prior)
+        estimate = resolve_estimate(self.estimate, self.prior, ("mle", "map", "mean", "average"))
+        sequences = read_symbols(X)
+        if not len(sequences.codes):
+            raise ValueError("X has no symbols. Give at least one sequence that is not empty.")
+        self.symbols_ = sequences.sorted()
+        codes, n_symbols = sequences.encoded(self.symbols_), len(self.symbols_)
+
+        # A trie over the lags numbers the contexts. Its last level, the next symbol, numbers cells.
+        self._levels, numbers = [], np.zeros_like(codes)
+        for column in (*_contexts(codes, sequences.offsets, order), codes):
+            keys, numbers = encode_labels(self._keys(numbers, column))
+            self._levels.append(keys)
+        counts, (rows, symbols) = np.bincount(numbers), self._cells()
+
+        # Probabilities are (weight of the cell + base of the symbol) / total of the context. Each
+        # array ends with the entry for what training never saw.
+        alpha = np.zeros(n_symbols + 1)
+        self._forget("log_evidence_")
+        if self.prior is not None:
+            given = self.prior._as_prior(n_symbols)
+            alpha = np.append(given, given[0] if np.size(self.prior.alpha) == 1 else 0)
+            # The sum of the contexts' Dirichlet-multinomial log probabilities.
+            whole = log_rising(given.sum(), np.bincount(rows, counts)).sum()
+            self.log_evidence_ = float(log_rising(alpha[symbols], counts).sum() - whole)
+        added = alpha * (estimate != "mle") - (estimate == "map")
+        self._base = np.maximum(added, 0)
+        self._weights = np.append(counts + np.minimum(added, 0)[symbols], 0)
+        self._totals = np.append(np.bincount(rows, self._weights[:-1]), 0) + self._base[:-1].sum()
+        self._adapts = estimate == "average"
+        return self
+
+    @property
+    def _order(self) -> int:
+        return len(self._levels) - 1
+
+    def _keys(self, numbers: Indices, codes: Indices) -> Indices:
+        n_symbols = len(self.symbols_)
+        return numbers * (n_symbols + 2) + np.minimum(codes, n_symbols) + 1
+
+    def _cells(self) -> tuple[Indices, Indices]:
+        """The context and the symbol of each count."""
+        rows, symbols = np.divmod(self._levels[-1], len(self.symbols_) + 2)
+        return rows, symbols - 1
+
+    def _rows(self, contexts: Indices) -> Indices:
+        rows = np.zeros(contexts.shape[1], dtype=np.intp)
+        for keys, column in zip(self._levels, contexts):
+            rows = _find(keys, self._keys(rows, column))
+        return rows
+
+    def _table(self) -> Any:
+        """The weights of the cells, with a last, empty row for the unseen contexts."""
+        from scipy.sparse import csr_array
+
+        shape = len(self._totals), len(self.symbols_)
+        return csr_array((self._weights[:-1], self._cells()), shape=shape)
+
+    def _read(self, X: Any) -> Symbols:
+        self._require_fitted()
+        return read_symbols(X)
+
+    def score_samples(self, X: Any) -> Floats:
+        """Return the log probability of each sequence, given its length."""
+        return self._log_probabilities(self._read(X))
+
+    def _log_probabilities(self, sequences: Symbols) -> Floats:
+        codes, lengths = sequences.encoded(self.symbols_), np.diff(sequences.offsets)
+        n_symbols, owner = len(self.symbols_), np.arange(len(lengths)).repeat(lengths)
+        contexts = _contexts(codes, sequences.offsets, self._order)
+        rows = self._rows(contexts)
+        weights = self._weights[_find(self._levels[-1], self._keys(rows, codes))]
+        weights, totals = weights + self._base[np.minimum(codes, n_symbols)], self._totals[rows]
+        if self._adapts and len(codes):
+            numbers = owner
+            for column in contexts:
+                numbers = _refine(numbers, column)
+            totals += _earlier_equals(numbers)
+            weights += _earlier_equals(_refine(numbers, codes))
+        probabilities = np.divide(
+            weights, totals, (codes < n_symbols) / n_symbols, where=totals > 0
+        )
+        return np.bincount(owner, log(probabilities), len(lengths)).astype(np.float64)
+
+    def score(self, X: Any, y: None = None) -> float:
+        """Return the total log probability of the sequences. `y` is ignored."""
+        return float(self.score_samples(X).sum())
+
+    def perplexity(self, X: Any) -> float:
+        """Return ``exp(-score(X) / n)``, where X has n symbols in all."""
+        sequences = self._read(X)
+        if not len(sequences.codes):
+            raise ValueError("X has no symbols, so it has no perplexity.")
+        with np.errstate(over="ignore"):
+            return float(np.exp(-self._log_probabilities(sequences).sum() / len(sequences.codes)))
+
+    def predict_proba(self, X: Any) -> Floats:
+        """Return the probability that each of ``symbols_`` comes next, a row for each sequence.
+
+        An empty sequence gives the distribution of the first symbol.
+        """
+        sequences, n_symbols = self._read(X), len(self.symbols_)
+        n_sequences = len(sequences.offsets) - 1
+        require_memory(16.0 * n_sequences * n_symbols, "The result", "Pass fewer sequences.")
+        # Each sequence gets one more step, whose symbol is left open.
+        codes = np.insert(sequences.encoded(self.symbols_), sequences.offsets[1:], n_symbols)
+        offsets = sequences.offsets + np.arange(n_sequences + 1)
+        contexts, last = _contexts(codes, offsets, self._order), offsets[1:] - 1
+        weights = self._table()[self._rows(contexts[:, last])].toarray() + self._base[:-1]
+        if self._adapts:
+            owner = np.arange(n_sequences).repeat(np.diff(offsets))
+            alike = (contexts == contexts[:, last[owner]]).all(axis=0) & (codes < n_symbols)
+            np.add.at(weights, (owner[alike], codes[alike]), 1)
+        weights[~weights.any(axis=1)] = 1
+        return np.asarray(weights / weights.sum(axis=1, keepdims=True))
+
+    def sample(self, n_samples: int = 1, random_state: Any = None) -> Array:
+        """Draw one sequence of `n_samples` symbols."""
+        self._require_fitted()
+        n_samples, random = check_int(n_samples, "n_samples"), check_random_state(random_state)
+        require_memory(100.0 * n_samples, "The sample", "Lower n_samples.")
+        table, base = self._table(), self._base[:-1]
+        spread = base / base.sum() if base.any() else None
+        from_base = random.choice(len(base), n_samples, p=spread).tolist()
+        known: dict[tuple[int, ...], tuple[list[int], list[float], float]] = {}
+        # Polya's urn: under "average", each draw is put back twice.
+        drawn_after: dict[tuple[int, ...], list[int]] = defaultdict(list)
+        context, codes = (_START,) * self._order, []
+        for uniform, code in zip(random.random_sample(n_samples).tolist(), from_base):
+            if context not in known:
+                row = self._rows(np.array(context, dtype=np.intp)[:, None])[0]
+                cells = slice(*table.indptr[row : row + 2])
+                cumulative = table.data[cells].cumsum().tolist()
+                known[context] = table.indices[cells].tolist(), cumulative, float(self._totals[row])
+            (symbols, cumulative, total), extra = known[context], drawn_after[context]
+            position = uniform * (total + len(extra)) - len(extra)
+            if position < 0:
+                code = extra[int(position + len(extra))]
+            elif (cell := bisect_right(cumulative, position)) < len(symbols):
+                code = symbols[cell]
+            if self._adapts:
+                extra.append(code)
+            codes.append(code)
+            context = (*context, code)[1:]
+        return self.symbols_[np.array(codes, dtype=np.intp)]
+
+    def get_stationary_distribution(self) -> Floats:
+        """Return the long-run share of each of ``symbols_``.
+
+        If the chain has several stationary distributions, this is the one that it reaches from its
+        start. Under ``"average"`` it is that of the posterior mean. An order above 1 needs
+        ``(n_symbols + 1) ** order`` to be at most 2,000,000.
+        """
+        from scipy.sparse import coo_array
+
+        self._require_fitted()
+        if not self._order:
+            return self.predict_proba([()])[0]
+        n_symbols, radix = len(self.symbols_), len(self.symbols_) + 1
+        if self._order > 1 and radix**self._order > _MOST_CONTEXTS:
+            raise ValueError(
+                f"The stationary distribution would list {radix}**{self._order} contexts, and the "
+                f"limit is {_MOST_CONTEXTS}. Count the symbols of a long sample instead."
+            )
+        # State s is the context whose digits in this radix are its codes plus one. The base
+        # distribution goes through a relay for each context's tail, which keeps the graph sparse.
+        n_states, n_tails = radix**self._order, radix ** (self._order - 1)
+        states, base = np.arange(n_states), self._base[:-1]
+        rows = self._rows(states // radix ** np.arange(self._order)[::-1, None] % radix - 1)
+        seen, totals = self._table()[rows].tocoo(), self._totals[rows]
+        to_relay = np.divide(base.sum(), totals, np.ones(n_states), where=totals > 0)
+        spread = base / base.sum() if base.any() else np.full(n_symbols, 1 / n_symbols)
+        tails, symbols = np.divmod(np.arange(n_tails * n_symbols), n_symbols)
+        edges = [
+            (seen.data / totals[seen.row], seen.row, seen.row % n_tails * radix + seen.col + 1),
+            (to_relay, states, n_states + states % n_tails),
+            (spread[symbols], n_states + tails, tails * radix + symbols + 1),
+        ]
+        weights, sources, targets = map(np.concatenate, zip(*edges))
+        graph = coo_array((weights, (sources, targets)), shape=(n_states + n_tails,) * 2)
+        shares = stationary_distribution(graph, np.eye(1, n_states + n_tails)[0], n_states)
+        return np.asarray(shares.reshape(n_tails, radix).sum(axis=0)[1:])

@@ -1,0 +1,89 @@
+"""Sequences as users give them, turned into rows end to end and their offsets."""
+
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from cs725._base.arrays import is_pandas
+from cs725._base.names import feature_names
+from cs725._base.sparse import is_sparse
+from cs725._base.types import Data, Indices
+
+
+def offsets_of(lengths: Any) -> Indices:
+    """The first row of each sequence, and then the number of rows."""
+    return np.concatenate([[0], np.cumsum(lengths, dtype=np.intp)], dtype=np.intp)
+
+
+def join(sequences: Sequence[Any]) -> tuple[Data, Indices]:
+    """Stack sequences of rows: arrays, lists, sparse matrices or data frames."""
+    lengths = [part.shape[0] if is_sparse(part) else len(part) for part in sequences]
+    parts = [part for part, length in zip(sequences, lengths) if length]
+    parts = parts or list(sequences[:1]) or [[]]
+    first, offsets = parts[0], offsets_of(lengths)
+    names = feature_names(first)
+    if names is not None and any(list(getattr(p, "columns", ())) != list(names) for p in parts):
+        raise ValueError("Every sequence in X must have the same columns, in the same order.")
+    if all(isinstance(part, (list, tuple, str)) for part in parts):
+        return [row for part in parts for row in part], offsets
+    if len({np.shape(part)[1:] for part in parts}) > 1:
+        raise ValueError("Every sequence in X must have the same number of columns.")
+    if any(map(is_sparse, parts)):
+        from scipy.sparse import csr_array, vstack
+
+        return vstack([csr_array(part) for part in parts], format="csr"), offsets
+    if names is not None and all(type(part) is type(first) for part in parts):
+        if is_pandas(first):
+            return sys.modules["pandas"].concat(parts), offsets
+        if type(first).__module__.startswith("polars"):
+            return sys.modules["polars"].concat(parts, how="vertical_relaxed"), offsets
+    masked = any(type(part).__module__.startswith("numpy.ma") for part in parts)
+    return (np.ma if masked else np).concatenate(parts), offsets
+
+
+def unlist(X: Data, lengths: Any) -> tuple[Data, Any]:
+    """Replace a list of 2-D arrays by their rows and lengths. Nested plain lists are rows."""
+    if not (isinstance(X, (list, tuple)) and X and len(getattr(X[0], "shape", ())) == 2):
+        return X, lengths
+    if lengths is not None:
+        raise ValueError("X is a list of sequences, so it has its own lengths. Omit lengths.")
+    rows, offsets = join(X)
+    return rows, np.diff(offsets)
+
+
+def check_lengths(lengths: Any, n_rows: int) -> Indices:
+    """The offsets of the sequences that `lengths` cuts from the rows."""
+    if lengths is None:
+        return np.array([0, n_rows], dtype=np.intp)
+    array = np.atleast_1d(lengths)
+    whole = array.dtype.kind in "iu" or (array.dtype.kind == "f" and (array == array.round()).all())
+    if array.ndim != 1 or not whole or (array < 0).any():
+        raise ValueError("lengths must hold one non-negative integer for each sequence.")
+    if (total := array.sum(dtype=np.float64)) != n_rows:
+        raise ValueError(f"lengths must sum to the {n_rows} rows of X, but sums to {total:.0f}.")
+    return offsets_of(array.astype(np.intp))
+
+
+def check_states(states: Any, offsets: Indices, n_states: int) -> Indices:
+    """One state for each row, -1 where it is unknown."""
+    if isinstance(states, (list, tuple)) and states and np.ndim(states[0]):
+        states, own = join(states)
+        if not np.array_equal(own, offsets):
+            raise ValueError("The sequences in states must be as long as those in X.")
+    array = np.asarray(states)
+    if array.shape != (offsets[-1],):
+        raise ValueError(
+            f"states must have shape ({offsets[-1]},), one for each row, but has {array.shape}."
+        )
+    if array.dtype.kind not in "iuf" or not np.isin(array, np.arange(-1, n_states)).all():
+        raise ValueError(f"states must hold integers from 0 to {n_states - 1}, or -1 if unknown.")
+    return array.astype(np.intp)
+
+
+def followers(offsets: Indices) -> Indices:
+    """The rows that come after another row of the same sequence."""
+    follows = np.ones(offsets[-1] + 1, dtype=bool)
+    follows[offsets] = False
+    return np.flatnonzero(follows)

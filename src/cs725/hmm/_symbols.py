@@ -1,0 +1,55 @@
+"""Sequences of hashable symbols, as integer codes."""
+
+from collections.abc import Iterable
+from itertools import chain
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from cs725._base.tables import is_missing, sorted_categories
+from cs725._base.targets import encode_labels
+from cs725._base.types import Array, Indices
+from cs725.hmm._sequences import offsets_of
+
+
+class Symbols(NamedTuple):
+    """Sequences end to end: step t has the symbol ``distinct[codes[t]]``."""
+
+    codes: Indices
+    distinct: list[Any]
+    offsets: Indices
+
+    def sorted(self) -> Array:
+        return sorted_categories(self.distinct)
+
+    def encoded(self, known: Array) -> Indices:
+        """Positions in `known`. Each other symbol has a code of its own, from ``len(known)`` on."""
+        position = dict(zip(known.tolist(), range(len(known))))
+        recoded = [position.get(symbol, len(known) + i) for i, symbol in enumerate(self.distinct)]
+        return np.array(recoded, dtype=np.intp)[self.codes]
+
+
+def list_sequences(X: Any, name: str) -> list[Any]:
+    """The sequences in X, each with a length."""
+    if isinstance(X, Iterable) and not isinstance(X, (str, bytes)) and not hasattr(X, "columns"):
+        parts = list(X)
+        if all(hasattr(part, "__len__") for part in parts):
+            return parts
+    raise TypeError(f"{name} must be a list of sequences. Pass a single one as [{name}].")
+
+
+def read_symbols(X: Any, name: str = "X") -> Symbols:
+    parts = list_sequences(X, name)
+    offsets = offsets_of([len(part) for part in parts])
+    numeric = all(type(p) is np.ndarray and p.ndim == 1 and p.dtype.kind == "i" for p in parts)
+    if numeric and offsets[-1]:
+        values, codes = encode_labels(np.concatenate(parts))
+        return Symbols(codes, values.tolist(), offsets)
+    steps = list(chain.from_iterable(p.tolist() if hasattr(p, "tolist") else p for p in parts))
+    try:
+        code_of = {symbol: code for code, symbol in enumerate(dict.fromkeys(steps))}
+    except TypeError as error:
+        raise TypeError(f"Each sequence in {name} must hold hashable symbols ({error}).") from None
+    if any(symbol is not None and is_missing(symbol) for symbol in code_of):
+        raise ValueError(f"Input {name} contains NaN. Replace it with a symbol of its own.")
+    return Symbols(np.fromiter(map(code_of.get, steps), np.intp, len(steps)), [*code_of], offsets)

@@ -1,0 +1,144 @@
+"""The supervised, generative sequence tagger."""
+
+from itertools import pairwise
+from typing import Any, Self
+
+import numpy as np
+
+from cs725._base.config import thread_count
+from cs725._base.estimator import Estimator
+from cs725._base.scalars import check_real
+from cs725._base.targets import check_weights
+from cs725._base.types import Array, Data, Floats, Indices
+from cs725._core.chain import passes
+from cs725._core.chain.chain import Chain
+from cs725.hmm._emission import check_emissions, emission_scores, fresh_template
+from cs725.hmm._inference import require_lattice
+from cs725.hmm._probabilities import check_probabilities, count_moves, dirichlet_mode, log
+from cs725.hmm._sequences import join
+from cs725.hmm._symbols import Symbols, list_sequences, read_symbols
+
+
+def _read_labels(y: Any, offsets: Indices) -> Symbols:
+    labels = read_symbols(y, "y")
+    if not np.array_equal(labels.offsets, offsets):
+        raise ValueError("y must have one label for each step of each sequence in X.")
+    if not offsets[-1]:
+        raise ValueError("X has no steps. Give at least one sequence that is not empty.")
+    return labels
+
+
+def _split(rows: Array, offsets: Indices) -> list[Array]:
+    return [rows[first:stop] for first, stop in pairwise(offsets.tolist())]
+
+
+class MarkovBayesClassifier(Estimator):
+    """Labels each step of a sequence: a Bayes classifier whose labels form a Markov chain.
+
+    `fit` counts the transitions between labels and fits one copy of `emission` to the steps of
+    each label. `predict` finds the labels y that maximise
+    ``p(y_1) p(y_2 | y_1) ... p(x_1 | y_1) p(x_2 | y_2) ...``.
+
+    X is a list of sequences. A sequence is a 2-D array, sparse matrix or data frame with a row for
+    each step, or a flat list of values such as words. Labels are any hashable values.
+
+    Parameters
+    ----------
+    emission : Distribution
+        The law of a step given its label, with any `prior` and `estimate`. Under a prior, a symbol
+        that training never saw has the prior's mass. Without one, it makes its sequence impossible.
+    transition_smoothing : float, default=1.0
+        Added to the count of every start and transition.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+        The labels, sorted.
+    startprob_ : ndarray of shape (n_classes,)
+        The probability of starting with each label.
+    transmat_ : ndarray of shape (n_classes, n_classes)
+        The probability that the column's label follows the row's.
+    emissions_ : list of Distribution
+        The fitted law of each label.
+
+    Examples
+    --------
+    >>> from cs725.distributions import Categorical, Dirichlet
+    >>> from cs725.hmm import MarkovBayesClassifier
+    >>> X = [["the", "dog", "barks"], ["a", "cat", "sleeps"]]
+    >>> y = [["DET", "NOUN", "VERB"], ["DET", "NOUN", "VERB"]]
+    >>> tagger = MarkovBayesClassifier(Categorical(prior=Dirichlet(0.1))).fit(X, y)
+    >>> tagger.predict([["the", "wombat", "sleeps"]])[0].tolist()
+    ['DET', 'NOUN', 'VERB']
+    """
+
+    def __init__(self, emission: Any, *, transition_smoothing: float = 1.0) -> None:
+        self.emission = emission
+        self.transition_smoothing = transition_smoothing
+
+    def fit(self, X: Data, y: Any, sample_weight: Any = None) -> Self:
+        """Learn from the sequences X and their label sequences y, with a weight for each."""
+        smoothing = check_real(self.transition_smoothing, "transition_smoothing", at_least=0)
+        template, sequences = fresh_template(self.emission), list_sequences(X, "X")
+        weights = check_weights(sample_weight, len(sequences), allow_all_zero=not sequences)
+        if not weights.all():
+            y = list_sequences(y, "y")
+            if len(y) == len(sequences):
+                kept = np.flatnonzero(weights)
+                sequences, y, weights = (
+                    [sequences[i] for i in kept],
+                    [y[i] for i in kept],
+                    weights[kept],
+                )
+        rows, offsets = join(sequences)
+        labels = _read_labels(y, offsets)
+        self.classes_ = labels.sorted()
+        codes, n_classes = labels.encoded(self.classes_), len(self.classes_)
+        require_lattice(n_classes, 80 * n_classes)
+        weights = weights.repeat(np.diff(offsets))
+
+        starts, moves = count_moves(codes, offsets, n_classes, weights)
+        self.startprob_ = dirichlet_mode(starts + smoothing, 1.0, np.ones_like(starts), False)
+        self.transmat_ = dirichlet_mode(moves + smoothing, 1.0, np.ones_like(moves), False)
+
+        data = template._prepare(rows)
+        self.emissions_ = [template._spawn() for _ in range(n_classes)]
+        members = np.split(np.argsort(codes, kind="stable"), np.bincount(codes).cumsum()[:-1])
+        for part, own in zip(self.emissions_, members):
+            part._update(part._statistics(data[own], weights[own]))
+        self._record_features(rows, template.n_features_in_)
+        return self
+
+    def _infer(self, routine: Any, X: Data, nothing: Array) -> tuple[Array, Indices]:
+        """The second result of one of the engine's passes, or `nothing` if X has no steps."""
+        rows, offsets = join(list_sequences(X, "X"))
+        if not offsets[-1]:
+            return nothing, offsets
+        k = len(self.classes_)
+        require_lattice(offsets[-1], nothing.itemsize * int(np.prod(nothing.shape[1:])))
+        parts = check_emissions(self.emissions_, k)
+        start = check_probabilities(self.startprob_, "startprob_", (k,))
+        moves = check_probabilities(self.transmat_, "transmat_", (k, k))
+        scores = emission_scores(parts, parts[0]._encode(rows))
+        return routine(Chain(log(start), log(moves)), scores, offsets, thread_count())[1], offsets
+
+    def _decode(self, X: Data) -> tuple[Indices, Indices]:
+        self._require_fitted()
+        return self._infer(passes.viterbi, X, np.empty(0, dtype=np.intp))
+
+    def predict(self, X: Data) -> list[Array]:
+        """Return the most probable labels of each sequence, by Viterbi."""
+        path, offsets = self._decode(X)
+        return _split(self.classes_[path], offsets)
+
+    def predict_marginals(self, X: Data) -> list[Floats]:
+        """Return for each sequence the posterior of each of ``classes_``, a row for each step."""
+        self._require_fitted()
+        return _split(*self._infer(passes.posteriors, X, np.empty((0, len(self.classes_)))))
+
+    def score(self, X: Data, y: Any, sample_weight: Any = None) -> float:
+        """Return the share of steps that `predict` labels rightly. Weights are by sequence."""
+        path, offsets = self._decode(X)
+        right = _read_labels(y, offsets).encoded(self.classes_) == path
+        weights = check_weights(sample_weight, len(offsets) - 1).repeat(np.diff(offsets))
+        return float(np.average(right, weights=weights))
