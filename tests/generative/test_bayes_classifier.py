@@ -23,6 +23,7 @@ from cs725.distributions import (
     Poisson,
 )
 from cs725.generative import BayesClassifier
+from cs725.mixture import GaussianMixture
 from tests.support import data_path
 
 NIW = NormalInverseWishart(0, 0.1, 4, 1)
@@ -213,3 +214,12 @@ def test_zero_smoothing_and_singular_classes():
 def test_bad_class_priors(priors, blobs):
     with pytest.raises(ValueError, match=r"priors|alpha"):
         BayesClassifier(Gaussian(), priors).fit(*blobs)
+
+
+def test_a_mixture_of_one_is_a_gaussian(blobs, rng):
+    X, y = blobs
+    X = np.where(rng.random(X.shape) < 0.1, np.nan, X)
+    mixture = BayesClassifier(GaussianMixture(reg_covar=0, tol=1e-12, max_iter=999)).fit(X, y)
+    single = BayesClassifier(Gaussian(tol=1e-12)).fit(X, y)
+    assert_allclose(mixture.predict_proba(X), single.predict_proba(X), atol=1e-5)
+    assert_allclose(mixture.impute(X, True), single.impute(X, True), atol=1e-5)

@@ -4,6 +4,7 @@ from numpy.testing import assert_allclose
 
 from cs725.distributions import Gaussian, NormalInverseWishart
 from cs725.generative import GenerativeRegressor
+from cs725.mixture import GaussianMixture
 from cs725.neighbors import KernelDensity
 
 
@@ -66,3 +67,12 @@ def test_a_prior_gives_ridge_regression(data):
 def test_a_density_without_conditionals_is_refused(data):
     with pytest.raises(ValueError, match="fit and impute"):
         GenerativeRegressor(KernelDensity()).fit(*data)
+
+
+def test_a_mixture_regresses_piecewise(rng):
+    x = np.concatenate([rng.normal(-20, 1, 100), rng.normal(20, 1, 100)])[:, None]
+    y = np.abs(x[:, 0]) + 5 * (x[:, 0] > 0) + rng.normal(size=200) / 10
+    model = GenerativeRegressor(GaussianMixture(2, reg_covar=0, random_state=0)).fit(x, y)
+    pieces = np.hstack([least_squares(x[rows], y[rows]) for rows in np.split(np.arange(200), 2)])
+    assert_allclose(model.predict(x, return_std=True), pieces)
+    assert_allclose(model.predict([[np.nan]], return_std=True), [[y.mean()], [y.std()]])

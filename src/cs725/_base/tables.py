@@ -294,12 +294,7 @@ def _factorize(column: Any, label: str) -> tuple[Indices, Any]:
     if _kind(column) == "c":
         _refuse_dtype("c", label)
     if isinstance(column, np.ndarray) and column.dtype.kind in "biuf":
-        require_finite(column.astype(np.float64), label, allow_nan=True)
-        distinct, codes = np.unique(column, return_inverse=True)
-        if np.isnan(distinct[-1]):  # sorted last, and counted once
-            codes[codes == len(distinct) - 1] = -1
-            distinct = distinct[:-1]
-        return codes, distinct
+        return _factorize_numbers(np.ascontiguousarray(column), label)
     try:
         if _is_instance(column, "pandas", "Series"):
             codes, index = column.factorize()
@@ -310,6 +305,23 @@ def _factorize(column: Any, label: str) -> tuple[Indices, Any]:
             f"{label} holds a value that cannot be a category ({error}): the "
             "argument must be a string or a number."
         ) from None
+
+
+def _factorize_numbers(column: Array, label: str) -> tuple[Indices, Array]:
+    floats = column.astype(np.float64)
+    require_finite(floats, label, allow_nan=True)
+    gaps = np.isnan(floats)
+    floats[gaps] = 0
+    are_small = floats.min() >= 0 and floats.max() < 4 * len(floats)
+    if are_small and ((whole := floats.astype(np.intp)) == floats).all():
+        # Counting is many times faster than sorting.
+        occurs = np.bincount(whole, ~gaps) > 0
+        distinct, codes = occurs.nonzero()[0].astype(column.dtype), (occurs.cumsum() - 1)[whole]
+    else:
+        distinct, codes = np.unique(column, return_inverse=True)
+        distinct = distinct[~np.isnan(distinct)]  # NaN sorts last
+    codes[gaps] = -1
+    return codes, distinct
 
 
 def _factorize_objects(values: list[Any]) -> tuple[Indices, list[Any]]:

@@ -58,7 +58,8 @@ class CountSums:
 def row_sums(values: Checked, function: Callable[[Floats, Any], Floats]) -> Floats:
     """Sum ``function(x, column)``, which must be 0 at x = 0, along each row."""
     if not is_sparse(values):
-        return function(values, slice(None)).sum(axis=1)
+        with np.errstate(over="ignore"):
+            return function(values, slice(None)).sum(axis=1)
     terms = function(values.data, values.indices).astype(np.float64, copy=False)
     matrix = type(values)((terms, values.indices, values.indptr), shape=values.shape)
     return matrix @ np.ones(values.shape[1])
@@ -67,6 +68,11 @@ def row_sums(values: Checked, function: Callable[[Floats, Any], Floats]) -> Floa
 def finite_log(x: Floats) -> Floats:
     """log x, with 0 at x = 0, where the caller decides what is impossible."""
     return np.log(np.where(x > 0, x, 1.0))
+
+
+def require_drawable(count: float) -> None:
+    if count > 1e18:
+        raise ValueError(f"Counts near {count:.3g} overflow 64-bit integers. Rescale X to sample.")
 
 
 class LinearFamily(Family):

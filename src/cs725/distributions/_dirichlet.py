@@ -14,6 +14,7 @@ from cs725.distributions._inputs import per_column, refuse_outside, tail_probabi
 from cs725.distributions._newton import ascend
 from cs725.distributions._positive import PositiveSums
 from cs725.distributions._special import (
+    gamma_log_density,
     log_gap,
     log_minus_digamma,
     log_peak,
@@ -229,12 +230,9 @@ def with_complement(x: Floats) -> Floats:
 
 
 def dirichlet_log_density(x: Floats, alpha: Floats) -> Floats:
-    """The log density of proportions along the last axis, written without large terms."""
+    """The log density of proportions along the last axis: that of gammas, given their sum."""
     total = alpha.sum(axis=-1, keepdims=True)
-    inside = np.where(x > 0, x, 1.0)
-    terms = log_peak(alpha) - alpha * log_gap(inside, alpha / total) - np.log(inside)
-    at_zero = np.select([alpha < 1, alpha == 1], [np.inf, np.log(total)], -np.inf)
-    terms = np.select([x > 0, x == 0], [terms, at_zero], -np.inf)
+    terms = gamma_log_density(x, alpha, total)
     return sum_of_logs(np.moveaxis(terms, -1, 0)) - log_peak(total[..., 0])
 
 

@@ -13,6 +13,7 @@ from cs725.distributions._inputs import per_column, refuse_outside, tail_probabi
 from cs725.distributions._newton import ascend
 from cs725.distributions._positive import PositiveSums
 from cs725.distributions._special import (
+    gamma_log_density,
     log_gap,
     log_minus_digamma,
     log_peak,
@@ -122,8 +123,7 @@ class Gamma(Family):
         return shape[:, 0]
 
     def _log_density(self, data: Floats) -> Floats:
-        terms = gamma_log_density(data, self.shape_, self.rate_)
-        return sum_of_logs(np.where(np.isnan(data), 0.0, terms).T)
+        return sum_of_logs(gamma_log_density(data, self.shape_, self.rate_).T)
 
     def _sample(self, n_samples: int, rng: Any) -> Array:
         draws = rng.gamma(self.shape_, 1 / self.rate_, (n_samples, self.n_features_in_))
@@ -149,12 +149,3 @@ class Gamma(Family):
 
     def _require_mode(self) -> None:
         require_bounded(np.min(self.shape), "shape")
-
-
-def gamma_log_density(x: Floats, shape: Floats, rate: Floats) -> Floats:
-    """The log density of each entry."""
-    inside = np.where(x > 0, x, 1.0)
-    with np.errstate(over="ignore", invalid="ignore"):
-        logs = log_peak(shape) - shape * log_gap(inside, shape / rate) - np.log(inside)
-    at_zero = np.select([shape < 1, shape == 1], [np.inf, np.log(rate)], -np.inf)
-    return np.select([(x > 0) & ~np.isnan(logs), x == 0], [logs, at_zero], -np.inf)

@@ -5,9 +5,15 @@ from typing import Any
 import numpy as np
 
 from cs725._base.scalars import check_int
-from cs725._base.sparse import is_sparse
 from cs725._base.types import Array, Checked, Floats
-from cs725.distributions._counts import Counts, CountSums, LinearFamily, finite_log, row_sums
+from cs725.distributions._counts import (
+    Counts,
+    CountSums,
+    LinearFamily,
+    finite_log,
+    require_drawable,
+    row_sums,
+)
 from cs725.distributions._dirichlet import (
     Dirichlet,
     dirichlet_log_density,
@@ -18,7 +24,7 @@ from cs725.distributions._distribution import require_room_for_matrix
 from cs725.distributions._estimates import ESTIMATES, WITHOUT_PRIOR, determined
 from cs725.distributions._imputation import Guess
 from cs725.distributions._inputs import probabilities
-from cs725.distributions._special import log_factorial, log_rising
+from cs725.distributions._special import log_factorial, log_rising, small_integers
 
 # A vector of probabilities has no median.
 VECTOR_ESTIMATES = tuple(name for name in ESTIMATES if name != "median")
@@ -131,6 +137,7 @@ class Multinomial(LinearFamily):
         return float(dirichlet_log_density(self.p_, self._pseudocounts()))
 
     def _sample(self, n_samples: int, rng: Any) -> Array:
+        require_drawable(self.n_trials_)
         if not self._averages():
             return rng.multinomial(self.n_trials_, self.p_, n_samples)
         draws = draw_proportions(self.posterior_.alpha, n_samples, rng)
@@ -157,10 +164,14 @@ def rising_sums(values: Checked, starts: Floats) -> Floats:
     """Each row's sum of ``log_rising(starts, x)``."""
 
     def terms(x: Floats, columns: Any) -> Floats:
-        # Most counts are 0 or 1, for which the term is x log(start).
+        columns = np.arange(len(starts))[columns]
+        whole = small_integers(x, x.size / len(starts) / 2)
+        if whole is not None:
+            table = log_rising(starts, np.arange(whole.max() + 1.0)[:, None])
+            return table.take(whole * len(starts) + columns)
+        # Most sparse counts are 1, for which the term is log(start).
         logs, others = x * np.log(starts)[columns], np.nonzero((x != 0) & (x != 1))
-        where = columns[others] if is_sparse(values) else others[1]
-        logs[others] = log_rising(starts[where], x[others])
+        logs[others] = log_rising(starts[columns[others[-1]]], x[others])
         return logs
 
     return row_sums(values, terms)

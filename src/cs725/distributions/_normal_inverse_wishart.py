@@ -132,7 +132,9 @@ class Belief:
         centre = np.where(
             count > self.kappa, mean - self.kappa / kappa * step, self.mean + count / kappa * step
         )
-        step = step * np.sqrt(self.kappa * count / kappa)
+        step = step * np.sqrt(count / kappa * self.kappa)
+        if np.abs(step).max() > 1e150:
+            raise ValueError("The data is so far from the prior that squares overflow. Rescale X.")
         if self.kind == "full":
             kappa, count, gain = float(kappa), float(count), scatter + np.outer(step, step)
         elif self.kind == "diag":

@@ -5,13 +5,20 @@ from typing import Any
 import numpy as np
 
 from cs725._base.types import Array, Checked, Floats
-from cs725.distributions._counts import Counts, CountSums, LinearFamily, finite_log, row_sums
+from cs725.distributions._counts import (
+    Counts,
+    CountSums,
+    LinearFamily,
+    finite_log,
+    require_drawable,
+    row_sums,
+)
 from cs725.distributions._estimates import WITHOUT_PRIOR, determined, ratio
-from cs725.distributions._gamma import Gamma, gamma_log_density
+from cs725.distributions._gamma import Gamma
 from cs725.distributions._imputation import Guess
 from cs725.distributions._inputs import per_column
 from cs725.distributions._multinomial import rising_sums
-from cs725.distributions._special import log_factorial, log_rising, special
+from cs725.distributions._special import gamma_log_density, log_factorial, log_rising, special
 
 
 class _RateFamily(LinearFamily):
@@ -129,7 +136,9 @@ class Poisson(_RateFamily):
         return rising_sums(data.values, a) + linear
 
     def _sample(self, n_samples: int, rng: Any) -> Array:
-        return rng.poisson(self._draw_rates(n_samples, rng))
+        rates = self._draw_rates(n_samples, rng)
+        require_drawable(rates.max(initial=0))
+        return rng.poisson(rates)
 
     def _guess(self, data: Counts) -> Guess:
         excess = 1 / self.posterior_.rate if self._averages() else 0

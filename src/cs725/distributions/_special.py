@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from cs725._base.types import Floats
+from cs725._base.types import Floats, Indices
 
 _ASYMPTOTIC = 50.0  # from here on, the series below are exact to rounding
 
@@ -16,12 +16,18 @@ def special() -> Any:
     return scipy.special
 
 
+def small_integers(x: Floats, limit: float) -> Indices | None:
+    """Non-negative `x` as indices into a table, if all are whole and below `limit`."""
+    if x.size and x.max() < limit and ((whole := x.astype(np.intp)) == x).all():
+        return whole
+    return None
+
+
 def log_factorial(x: Floats) -> Floats:
     """log gamma(x + 1) of non-negative numbers. Small whole ones are looked up."""
-    largest = x.max(initial=0)
-    if largest < x.size / 4 and ((whole := x.astype(np.intp)) == x).all():
-        return special().gammaln(np.arange(largest + 1) + 1).take(whole)
-    return special().gammaln(x + 1)
+    if (whole := small_integers(x, x.size / 4)) is None:
+        return special().gammaln(x + 1)
+    return special().gammaln(np.arange(whole.max() + 1) + 1).take(whole)
 
 
 def log_rising(a: Any, x: Any) -> Floats:
@@ -67,13 +73,28 @@ def trigamma_excess(a: Floats) -> Floats:
 
 def log_gap(x: Any, centre: Any) -> Floats:
     """r - 1 - log r for r = x / centre, which is about (r - 1)^2 / 2 near 1."""
-    u = (x - centre) / centre
-    near = np.clip(u, -0.01, 0.01)
-    series = 0.0
-    for power in range(9, 1, -1):
+    with np.errstate(over="ignore", divide="ignore"):
+        u, logs = (x - centre) / centre, np.log(x / centre)
+    if np.isinf(logs).any():  # the ratio is out of range, but its logarithm is not
+        logs = np.where(np.isinf(logs), np.log(x) - np.log(centre), logs)
+    gaps, is_near = u - logs, np.abs(u) < 0.02
+    near, series = u[is_near], 0.0
+    for power in range(10, 1, -1):
         series = 1 / power - near * series
-    logs = np.where(u > -0.5, np.log1p(np.maximum(u, -0.5)), np.log(x) - np.log(centre))
-    return np.where(u == near, near * near * series, u - logs)
+    gaps[is_near] = near * near * series
+    return gaps
+
+
+def gamma_log_density(x: Floats, shape: Floats, rate: Floats) -> Floats:
+    """The log density of a gamma distribution at each entry, with 0 for NaN."""
+    inside = x > 0
+    safe = x if (all_inside := inside.all()) else np.where(inside, x, 1.0)
+    with np.errstate(over="ignore"):
+        logs = log_peak(shape) - shape * log_gap(safe, shape / rate) - np.log(safe)
+    if all_inside:
+        return logs
+    at_zero = np.select([shape < 1, shape == 1], [np.inf, np.log(rate)], -np.inf)
+    return np.select([inside, x == 0, x < 0], [logs, at_zero, -np.inf], 0.0)
 
 
 def sum_of_logs(terms: Any) -> Floats:
