@@ -212,10 +212,9 @@ def test_predictives_stay_accurate_after_very_many_rows():
     assert_allclose(
         Poisson(prior=Gamma(1, 1)).fit(x, weights).score_samples(x), stats.poisson.logpmf(x, 3)
     )
-    assert_allclose(
-        Gaussian(prior=NormalInverseWishart(0, 1, 1, 1)).fit(x, weights).score_samples(x),
-        stats.norm.logpdf(x, 3),
-    )
+    for kind in ("full", "diag"):
+        model = Gaussian(covariance_type=kind, prior=NormalInverseWishart(0, 1, 1, 1))
+        assert_allclose(model.fit(x, weights).score_samples(x), stats.norm.logpdf(x, 3))
 
 
 def test_em_refuses_a_prior_without_a_mode():

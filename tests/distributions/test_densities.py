@@ -152,6 +152,7 @@ def test_far_from_the_origin(chunks, rng):
         (Gaussian(covariance_type="diag"), [[1, 0.1], [2, 0.1], [3, None]], "column 1 is constant"),
         (Gaussian(), [[1, None], [2, None]], "Column 1 has no values"),
         (Gaussian(covariance_type="spherical"), [[1, None], [2, None]], "Column 1 has no values"),
+        (Gaussian(), [[0, 1], [1, 1], *[[x, None] for x in range(99)]], "column 1 is constant"),
         (Bernoulli(), [[1, None]], "Beta prior"),
         (Categorical(), [["a", None]], "categories="),
         (Multinomial(), [[0, 0]], "Dirichlet prior"),

@@ -153,7 +153,7 @@ def test_replaced_attributes_are_used_and_checked():
 
 def test_threads_change_no_bit():
     X, fits = problem(0, 3000, 12, 0.2)[2], []
-    for n_threads in (1, 3):
+    for n_threads in (1, 2):
         with config_context(n_threads=n_threads):
             fits.append(Gaussian(tol=1e-2).fit(X))
     assert_array_equal(fits[0].covariance_, fits[1].covariance_)
@@ -167,3 +167,25 @@ def test_ctrl_c_stops_em():
         X[X < 0.5] = np.nan
     """
     assert_interruptible(setup, "Gaussian(tol=0, reg_covar=1).fit(X)")
+
+
+@pytest.mark.simd
+@pytest.mark.parametrize("prior", [None, NormalInverseWishart(0, 1, 2, 1)])
+@pytest.mark.parametrize("d", [1, 7, 601])
+def test_independent_columns_with_gaps(prior, d, rng):
+    X = np.where(rng.random((150, d)) < 0.2, np.nan, rng.standard_cauchy((150, d)))
+    model = Gaussian(covariance_type="diag", prior=prior).fit(X)
+    terms = stats.t.logpdf(X, model.dof_, model.mean_, np.sqrt(model.covariance_))
+    assert_allclose(model.score_samples(X), np.nansum(terms, axis=1), rtol=1e-12)
+
+
+@pytest.mark.parametrize("known", [{"mean": [0.0, 1.0]}, {"covariance": [[2, 1], [1, 2]]}])
+def test_em_holds_a_known_parameter(known):
+    X = problem(4, 40, 2, 0.3)[2]
+    model = Gaussian(**known, tol=1e-14).fit(X)
+    ((name, value),) = known.items()
+    assert_array_equal(getattr(model, name + "_"), value)
+    for step in (-1e-3, 1e-3):
+        mean, covariance = model.mean_ + step * (name != "mean"), model.covariance_
+        covariance = covariance + step * (name == "mean")
+        assert Gaussian(mean, covariance).score(X) < model.score(X)

@@ -232,3 +232,11 @@ def test_scikit_learn_can_search_over_a_prior():
 
     search = GridSearchCV(Poisson(prior=Gamma(1, 1)), {"prior__shape": [3, 300]}, cv=3)
     assert search.fit(Poisson(3).sample(30, 0)).best_params_ == {"prior__shape": 3}
+
+
+@every_case
+def test_a_second_fit_forgets_the_first(name):
+    model, X = case(name)
+    model.fit(pd.DataFrame(X[::2, [0, 2, 1]], columns=list("abc")).infer_objects())
+    assert_same_fit(model.fit(X), clone(model).fit(X), X)
+    assert not hasattr(model, "feature_names_in_")

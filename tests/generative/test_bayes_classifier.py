@@ -93,6 +93,8 @@ def test_any_density_with_fit_and_score_samples(blobs):
     plain = BayesClassifier(PlainGaussian())
     assert not hasattr(plain, "impute")
     assert not hasattr(plain, "partial_fit")
+    with pytest.raises(ValueError, match="row 0 of X as NaN"):
+        plain.fit(X, y).predict_proba(X * np.nan)
     with pytest.raises(ValueError, match="takes no sample_weight"):
         plain.fit(X, y, y + 1)
     for bad in (Gaussian, None, "gaussian"):

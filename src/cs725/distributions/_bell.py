@@ -8,6 +8,7 @@ import numpy as np
 from cs725._base.config import thread_count
 from cs725._base.types import Floats, Indices
 from cs725._core.gaussian import Gaussians, SingularCovarianceError, precision_factors
+from cs725._core.incomplete.bell_columns import column_log_densities
 from cs725.distributions._estimates import DegenerateError
 from cs725.distributions._imputation import Guess
 from cs725.distributions._incomplete import Conditioned, IncompleteRows, half_distances
@@ -55,8 +56,9 @@ class Bell:
             raise _singular(self.scale) from None
 
     def log_density(self, rows: Rows) -> Floats:
-        if np.ndim(self.dof):
-            return self._log_density_by_column(rows.X if isinstance(rows, IncompleteRows) else rows)
+        X = rows.X if isinstance(rows, IncompleteRows) else rows
+        if np.ndim(self.dof) or (self.kind == "diag" and self.is_gaussian and X is not rows):
+            return self._log_density_by_column(X)
         if isinstance(rows, IncompleteRows):
             given = self.given(rows)
             heights, distances, width = given.log_normalizers, given.half_distances, rows.n_observed
@@ -69,9 +71,13 @@ class Bell:
         return heights + _log_tail(self.dof, width, distances)
 
     def _log_density_by_column(self, X: Floats) -> Floats:
-        with np.errstate(over="ignore"):
-            tails = _log_tail(self.dof, 1, np.square((X - self.mean) * self.factor) / 2)
-        return np.nansum(tails + np.log(self.factor / np.sqrt(2 * np.pi)), axis=1)
+        heights = np.log(self.factor / np.sqrt(2 * np.pi))
+        if self.is_gaussian:
+            factors, powers = self.factor / np.sqrt(2), None
+        else:
+            factors, powers = self.factor / np.sqrt(self.dof), (self.dof + 1) / 2
+            heights += _log_tail(self.dof, 1, np.zeros(1))
+        return column_log_densities(X, self.mean, factors, heights, powers, thread_count())
 
     def guess(self, rows: IncompleteRows) -> Guess:
         given = self.given(rows)

@@ -1,5 +1,6 @@
 """Derivatives of a smooth convex function whose scale and domain are unknown."""
 
+import itertools
 from collections.abc import Callable
 
 import numpy as np
@@ -24,7 +25,7 @@ def derivatives(f: Callable[[Floats], float], point: Floats) -> tuple[Floats, Fl
             if curvature > 0:
                 axes[i, i] /= np.sqrt(curvature)
         units = axes.diagonal()
-        for i, j in zip(*np.triu_indices(size, 1)):
+        for i, j in itertools.combinations(range(size), 2):
             own = hessian[i, i] * units[i] ** 2 + hessian[j, j] * units[j] ** 2
             both = _along(f, point, axes[i] + axes[j], centre)[1]
             hessian[i, j] = hessian[j, i] = (both - own) / (2 * units[i] * units[j])

@@ -277,7 +277,7 @@ class Distribution(Estimator):
     def _become(self, other: Self) -> None:
         """Take the fitted state of `other`. Attributes that callers have added stay."""
         own = [name for name in vars(self) if name[-1] == "_"]
-        self._forget(*own, "_sums", "_obstacle")
+        self._forget(*own, *self._LAYOUT, "_sums", "_obstacle")
         vars(self).update(vars(other))
 
     def _ready(self, X: Data | None = None) -> Self:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from cs725._base.scalars import check_choice
-from cs725._base.types import Array, Floats
+from cs725._base.types import Floats
 
 WITHOUT_PRIOR = ("mle", "moments")
 ESTIMATES = (*WITHOUT_PRIOR, "map", "mean", "median", "average")
@@ -37,8 +37,3 @@ def determined(values: Floats, fallback: Floats | None, problem: str, remedy: st
     if fallback is not None and fallback.shape == values.shape:
         return np.where(unknown, fallback, values)
     raise DegenerateError(f"{problem.format(column=int(unknown.argmax()))}. {remedy}")
-
-
-def require_columns(usable: Array, problem: str, remedy: str) -> None:
-    """Raise for the first column that is not `usable`."""
-    determined(np.where(usable, 0.0, np.nan), None, problem, remedy)

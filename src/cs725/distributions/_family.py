@@ -15,7 +15,7 @@ class Family(Distribution):
 
     _PARAMETERS: tuple[str, ...]  # the arguments that make a parameter known
     _PRIOR: type | None = None
-    _ESTIMATES = ESTIMATES
+    _ESTIMATES: tuple[str, ...] = ESTIMATES
 
     prior: Any = None
     estimate: Any

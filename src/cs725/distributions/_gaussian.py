@@ -17,7 +17,7 @@ from cs725._core.gaussian import Gaussians, Moments, moments
 from cs725._core.matrix import all_finite
 from cs725.distributions._bell import Bell, Rows
 from cs725.distributions._distribution import require_room_for_matrix
-from cs725.distributions._estimates import WITHOUT_PRIOR, determined, ratio, require_columns
+from cs725.distributions._estimates import WITHOUT_PRIOR, determined, ratio
 from cs725.distributions._family import Family
 from cs725.distributions._imputation import Guess
 from cs725.distributions._incomplete import IncompleteRows, by_column, column_moments
@@ -72,7 +72,7 @@ class Gaussian(Family):
         The default is "mle" without a prior, and with one "average": the posterior predictive,
         which is a Student t. A covariance matrix of several columns has no median.
     reg_covar : float or array-like of shape (n_features,), default=0
-        Added to the diagonal of an estimated covariance.
+        Added to the diagonal of an estimated covariance, and under EM at every step.
     tol : float, default=1e-10
         EM stops when the log likelihood plus the log prior, per row, changes by less.
     max_iter : int, default=1000
@@ -103,6 +103,8 @@ class Gaussian(Family):
 
     _PARAMETERS = ("mean", "covariance")
     _PRIOR = NormalInverseWishart
+
+    covariance_: Any
 
     def __init__(
         self,
@@ -282,7 +284,11 @@ class Gaussian(Family):
         if self.estimate in WITHOUT_PRIOR:
             rule.prior = None
         if rule.prior is None:
-            require_columns(weights @ ~data.missing > 0, *_EMPTY_COLUMN)
+            # EM would take very many steps to shrink a constant column's variance to nothing.
+            independent = rule._spawn().set_params(covariance_type="diag", covariance=None)
+            if self.covariance is not None:
+                independent.covariance = 1.0
+            independent._fit(data, weights)
 
         def step(current: Gaussian) -> Step[Gaussian]:
             given = current._bell().given(data)

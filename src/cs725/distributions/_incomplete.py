@@ -59,7 +59,11 @@ class Conditioned:
         if mean.shape != rows.shape[1:]:
             raise ValueError(f"A mean of shape {mean.shape} does not fit {rows.shape[1]} columns.")
         if gaussian.kind == "full":
-            self._gaps = Gaps(rows.shape[0], *rows.runs, factor @ factor.T, n_threads)
+            with np.errstate(over="ignore", invalid="ignore"):
+                precision = factor @ factor.T
+            if not np.isfinite(precision).all():
+                raise SingularCovarianceError(0)
+            self._gaps = Gaps(rows.shape[0], *rows.runs, precision, n_threads)
             self.filled = rows.X.copy()
             try:
                 log_roots = self._gaps.fill(self.filled, mean)

@@ -6,10 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from cs725._base.config import thread_count
 from cs725._base.machine import require_memory
 from cs725._base.supervised import Classifier
 from cs725._base.targets import check_labels, check_weights, encode_labels
 from cs725._base.types import Array, Data, Floats, Indices
+from cs725._core.counts import softmax_in_place
 from cs725.distributions import DegenerateError, Dirichlet
 from cs725.distributions._inputs import as_rows, probabilities, take, weighted_rows
 from cs725.generative._densities import fit_copy, log_density
@@ -117,7 +119,15 @@ class BayesRule(Classifier):
 
     def _relative(self, joint: Floats) -> Floats:
         """Subtract each row's largest entry, in place."""
-        largest = joint[np.arange(len(joint)), joint.argmax(axis=1)]
+        joint -= self._checked(joint[np.arange(len(joint)), joint.argmax(axis=1)])[:, None]
+        return joint
+
+    def _posteriors(self, joint: Floats) -> Floats:
+        self._checked(softmax_in_place(joint, thread_count()))
+        return joint
+
+    def _checked(self, largest: Floats) -> Floats:
+        """Each row's largest log density, if Bayes' rule can divide by it."""
         if not np.isfinite(largest).all():
             row = np.isfinite(largest).argmin()
             if largest[row] == -np.inf:
@@ -126,13 +136,7 @@ class BayesRule(Classifier):
                 f"A class gives row {row} of X a log density of {largest[row]}. Move the row off "
                 "the edge of the support."
             )
-        joint -= largest[:, None]
-        return joint
-
-    def _posteriors(self, joint: Floats) -> Floats:
-        shares = np.exp(self._relative(joint), out=joint)
-        shares /= np.einsum("ij->i", shares)[:, None]
-        return shares
+        return largest
 
 
 def drop_weightless(X: Data, codes: Indices, sample_weight: Data) -> tuple[Data, Indices, Any]:

@@ -9,6 +9,7 @@ from cs725._base.arrays import check_matrix
 from cs725._base.estimator import available_if
 from cs725._base.parameters import clone
 from cs725._base.scalars import check_bool
+from cs725._base.tables import categorical_by_dtype
 from cs725._base.targets import check_labels, encode_labels
 from cs725._base.types import Data, Floats, Indices
 from cs725.distributions import DegenerateError, Dirichlet, Distribution, Statistics
@@ -222,6 +223,11 @@ class BayesClassifier(BayesRule):
         if isinstance(first, Distribution):
             data = first._read(X, training=False)
             return first._impute_mixture(densities, X, data, shares, return_std)
+        if categorical_by_dtype(X).any():
+            raise ValueError(
+                f"impute with {type(first).__name__} needs numeric columns. Encode the others, or "
+                "use one of cs725.distributions."
+            )
         gaps = np.isnan(check_matrix(X, allow_nan=True))
         pooled = mix((guess(density, X, return_std) for density in densities), shares, gaps)
         return fill(X, gaps, pooled, [None] * X.shape[1], return_std)

@@ -50,7 +50,13 @@ def fit_copy(density: Any, X: Data, weights: Floats | None) -> Any:
 
 
 def log_density(density: Any, X: Data) -> Floats:
-    return check_shaped(density.score_samples(X), "score_samples(X)", X.shape[:1], finite=False)
+    scores = check_shaped(density.score_samples(X), "score_samples(X)", X.shape[:1], finite=False)
+    if np.isnan(scores).any():
+        raise ValueError(
+            f"{type(density).__name__} scores row {np.isnan(scores).argmax()} of X as NaN. Impute "
+            "its missing values, or use a density that integrates them out."
+        )
+    return scores
 
 
 def guess(density: Any, X: Data, with_variances: bool) -> Guess:

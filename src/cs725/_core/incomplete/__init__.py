@@ -1,1 +1,1 @@
-"""The missing entries of Gaussian rows, given the observed ones."""
+"""Gaussian rows with missing entries: their densities, and the moments of their gaps."""

@@ -1,1 +1,1 @@
-modules += [{'pyx': files('gaps.pyx')}]
+modules += [{'pyx': files('gaps.pyx')}, {'pyx': files('bell_columns.pyx')}]
