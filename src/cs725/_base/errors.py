@@ -41,7 +41,8 @@ def _subclass_of_both(ours: type[Exception], theirs: type[Exception]) -> Any:
 def twin(cls: Raised) -> Raised:
     """The class to raise for `cls`: also scikit-learn's namesake, if anyone has loaded that."""
     theirs = getattr(sys.modules.get("sklearn.exceptions"), cls.__name__, None)
-    return _subclass_of_both(cls, theirs) if theirs and theirs is not cls else cls
+    ours: type = cls
+    return _subclass_of_both(ours, theirs) if theirs and theirs is not cls else cls
 
 
 def warn(message: str, category: type[Warning] = UserWarning) -> None:

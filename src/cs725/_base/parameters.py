@@ -61,10 +61,14 @@ def clone(estimator: Any) -> Any:
 class Parameterized:
     """``__init__`` stores each argument, unchanged, under its own name."""
 
+    def _defaults(self) -> dict[str, Any]:
+        cls: type = type(self)
+        return parameter_defaults(cls)
+
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """Return the parameters and, if `deep`, those of nested objects as ``outer__inner``."""
         params = {}
-        for name in parameter_defaults(type(self)):
+        for name in self._defaults():
             params[name] = value = getattr(self, name)
             if deep and _has_parameters(value):
                 params.update({f"{name}__{key}": v for key, v in value.get_params().items()})
@@ -72,7 +76,7 @@ class Parameterized:
 
     def set_params(self, **params: Any) -> Self:
         """Set parameters, nested ones as ``outer__inner``, and return this object."""
-        known = parameter_defaults(type(self))
+        known = self._defaults()
         nested: dict[str, dict[str, Any]] = {}
         for key, value in params.items():
             name, _, inner = key.partition("__")
@@ -101,7 +105,7 @@ class Parameterized:
     def __repr__(self) -> str:
         changed = (
             f"{name}={text}"
-            for name, default in parameter_defaults(type(self)).items()
+            for name, default in self._defaults().items()
             if (text := _short_repr(getattr(self, name))) != _short_repr(default)
         )
         return f"{type(self).__name__}({', '.join(changed)})"

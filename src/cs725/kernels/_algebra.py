@@ -110,7 +110,7 @@ class Kernel(Parameterized):
         raise NotImplementedError("Kernel is abstract. Use one of its subclasses.")
 
     def _definite(self) -> bool | None:
-        """Whether the kernel is sure to be positive semi-definite; None if only its author knows."""
+        """Whether it is sure to be positive semi-definite; None if only its author knows."""
         verdicts = [part._definite() for part in self._parts().values()]
         return False if False in verdicts else None if None in verdicts else True
 

@@ -38,7 +38,7 @@ def _scaled_gamma(X: Checked) -> float:
 
 def weighted_bounds(C: float, weights: Floats) -> Floats:
     """C times positive weights."""
-    if C < np.inf and C * float(weights.max()) * len(weights) > 1e300:
+    if np.isfinite(C) and C * float(weights.max()) * len(weights) > 1e300:
         raise ValueError("C times the weights overflows. Lower them, or use C=inf.")
     return C * weights
 
@@ -56,6 +56,7 @@ class KernelSVM(KernelMachine):
 
     support_: Array
     dual_coef_: Any
+    n_iter_: Any
     shape_fit_: tuple[int, ...]
 
     def _has_gram_function(self) -> bool:
@@ -157,7 +158,7 @@ class KernelSVM(KernelMachine):
             self.shape_fit_ = getattr(self._training_data, "shape", (len(points),))
         self.support_ = support.astype(np.int32)
         self.bounded_support_ = self.support_[bounded[support]]
-        self.support_vectors_ = np.empty((0, 0))
+        self.support_vectors_: Checked = np.empty((0, 0))
         if not isinstance(self._kernel, Precomputed):
             self.support_vectors_ = points[support]
         self.dual_coef_ = coef
@@ -186,7 +187,7 @@ class KernelSVM(KernelMachine):
                 "there is none, or none that can be found. Use a finite C."
             )
         n = points.shape[0]
-        coef = np.bincount(batch.points, solution.coef, n)
+        coef: Array = np.bincount(batch.points, solution.coef, n)
         support = coef.nonzero()[0]
         bounded = np.bincount(batch.points, solution.bounded, n) > 0
         self.n_support_, self.n_iter_ = np.array([len(support)], np.int32), solution.record.n_iter

@@ -73,7 +73,7 @@ class OneAgainstOne(Classifier, KernelSVM):
         if not (isinstance(self.probability, str) and self.probability == "deprecated"):
             check_bool(self.probability, "probability")
         points = self._read_training_data(X)
-        n, last_classes = points.shape[0], vars(self).get("classes_")
+        n, last_classes = points.shape[0], vars(self).get("classes_", ())
         sample_weight = check_weights(sample_weight, n)
         rows, counts, weights = self._read_classes(y, sample_weight)
         n_classes, codes = len(counts), np.arange(len(counts)).repeat(counts)

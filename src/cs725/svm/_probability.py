@@ -72,7 +72,7 @@ def fit_sigmoids(pairs: Pairs, values: Floats, weights: Floats) -> tuple[Floats,
 def couple(decisions: Floats, A: Floats, B: Floats, n_classes: int) -> Floats:
     """(n, n_classes) probabilities from (n_pairs, n) decision values.
 
-    With r_ij = P(i | i or j), they minimise the sum of (r_ji p_i - r_ij p_j)^2 subject to sum p = 1.
+    With r_ij = P(i | i or j), they add to 1 and minimise the sum of (r_ji p_i - r_ij p_j)^2.
     """
     wins = _sigmoid(-(A * decisions.T + B)).clip(_LEAST_PROBABILITY, 1 - _LEAST_PROBABILITY)
     if n_classes == 2:

@@ -108,7 +108,8 @@ class NuSVR(_KernelRegressor):
     """Support vector regression that finds its own epsilon.
 
     With f(x) = w.phi(x) + b and weights s, minimises
-    ``|w|^2 / 2 + C sum_i s_i (nu epsilon + max(0, |y_i - f(x_i)| - epsilon))`` over w, b and epsilon.
+    ``|w|^2 / 2 + C sum_i s_i (nu epsilon + max(0, |y_i - f(x_i)| - epsilon))``
+    over w, b and epsilon.
 
     Parameters
     ----------

@@ -29,7 +29,9 @@ cdef extern from "kernel/kernel_ops.h" nogil:
 
     ctypedef struct kernel_ops:
         void scaled_exp(double* values, Py_ssize_t n, double scale) nogil
-        void gaussian(double* dots, Py_ssize_t n, double gamma, double norm, const double* norms) nogil
+        void gaussian(
+            double* dots, Py_ssize_t n, double gamma, double norm, const double* norms
+        ) nogil
         void tanh(double* values, Py_ssize_t n) nogil
         double pair(Measure measure, const double* x, const double* z, Py_ssize_t depth) nogil
         void scattered_dots(
@@ -417,12 +419,12 @@ cdef double measure_pair(const Step* step, Row x, Row z) noexcept nogil:
 
 cdef void raise_to(double* values, Py_ssize_t n, double exponent) noexcept nogil:
     cdef double square[TILE_WIDTH]
-    cdef Py_ssize_t c, tile, bits
+    cdef Py_ssize_t c, bits
     if exponent != floor(exponent) or not 0 <= exponent <= 64:
         for c in range(n):
             values[c] = pow(values[c], exponent)
         return
-    for tile in range(n // TILE_WIDTH):
+    for _ in range(n // TILE_WIDTH):
         for c in range(TILE_WIDTH):
             square[c], values[c] = values[c], 1
         bits = <Py_ssize_t>exponent

@@ -51,7 +51,8 @@ def lay_out_pairs(
         starts[i + 1] = starts[i] + max(counts[i], 0)
     if starts[n_classes] != rows.shape[0] or first < 0:
         raise ValueError("The counts do not add up to the rows.")
-    by_pair = np.empty((2, max(0, min(budget, n_classes * (n_classes - 1) // 2 - first)), 2), np.intp)
+    cdef Py_ssize_t n_left = n_classes * (n_classes - 1) // 2 - first
+    by_pair = np.empty((2, max(0, min(budget, n_left)), 2), np.intp)
     cdef Py_ssize_t[:, :, ::1] pairs = by_pair
     i, j = 0, first + 1
     while m < pairs.shape[1]:

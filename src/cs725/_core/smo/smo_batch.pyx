@@ -175,7 +175,7 @@ cdef int run(
             program, problems[order[0]].size, most_members, problems[0].n_groups, settings,
             settings.cache_bytes / n_solvers, n_threads if n_solvers == 1 else 1, monitor,
         )
-        for k in range(n_solvers)
+        for _ in range(n_solvers)
     ]
     cdef Arena arena = Arena()
     cdef Job job = Job(problems, order, <void**>arena.take(n_solvers, sizeof(void*)))

@@ -199,7 +199,8 @@ cdef class WorkingSet:
         cdef double floor = 0 if u_j > 0 else problem.lower[self.variables[j]]
         cdef double slope = self.gradient[j] + self.down[j] - least_up
         cdef double curvature = self.diagonal[i] + self.diagonal[j] - 2 * row_i[j]
-        cdef double t = min(slope / max(curvature, self.least_curvature), ceiling - u_i, u_j - floor)
+        cdef double t = slope / max(curvature, self.least_curvature)
+        t = min(t, ceiling - u_i, u_j - floor)
         # A remainder of a few ulps would leave a variable free that belongs on its bound.
         cdef double reach = t * (1 + 1e-14)
         cdef double rise = self.move(i, ceiling if reach >= ceiling - u_i else u_i + t)

@@ -1,0 +1,85 @@
+"""Kernels, the SMO engine and kernel ridge regression."""
+
+import numpy as np
+from scipy import sparse
+
+from cs725 import svm
+from cs725.datasets import load_letter
+from cs725.kernel_ridge import KernelRidge
+from cs725.kernels import Gaussian, Laplacian, Linear, Polynomial, Spectrum
+
+
+def letter(n):
+    X, y = load_letter()
+    return ((X - X.mean(axis=0)) / X.std(axis=0))[:n], y[:n]
+
+
+class Machines:
+    """One problem, beyond a single working set."""
+
+    params = ["SVC", "NuSVC", "SVR", "NuSVR", "OneClassSVM"]
+    param_names = ["machine"]
+
+    def setup(self, machine):
+        self.X, y = letter(10_000)
+        self.y, self.model = y % 2, getattr(svm, machine)()
+
+    def time_fit(self, machine):
+        self.model.fit(self.X, self.y)
+
+    def peakmem_fit(self, machine):
+        self.model.fit(self.X, self.y)
+
+
+class Classifier:
+    params = ["letter", "wide", "sparse", "small"]
+    param_names = ["data"]
+
+    def setup(self, data):
+        rng = np.random.default_rng(0)
+        self.X, self.y = letter({"letter": 20_000, "small": 150}.get(data, 3000))
+        if data == "wide":
+            self.X = np.tanh(self.X @ rng.normal(size=(16, 784)) / 4)
+        elif data == "sparse":
+            self.X = sparse.random_array((3000, 20_000), density=0.005, random_state=rng).tocsr()
+        self.y = self.y if data == "letter" else self.y % 3
+        self.model = svm.SVC(C=10).fit(self.X, self.y)
+
+    def time_fit(self, data):
+        svm.SVC(C=10).fit(self.X, self.y)
+
+    def time_predict(self, data):
+        self.model.predict(self.X[:3000])
+
+    def time_predict_one_row(self, data):
+        self.model.predict(self.X[:1])
+
+
+class Gram:
+    kernels = {
+        "gaussian": Gaussian(0.1),
+        "laplacian": Laplacian(0.1),
+        "polynomial": Polynomial(),
+        "combined": Gaussian(0.1).on(slice(8)) * Linear().normalized(),
+        "spectrum": Spectrum(3),
+    }
+    params = list(kernels)
+    param_names = ["kernel"]
+
+    def setup(self, kernel):
+        self.X = letter(2000)[0]
+        if kernel == "spectrum":
+            self.X = [
+                "".join(row) for row in np.random.default_rng(0).choice([*"acgt"], (2000, 99))
+            ]
+
+    def time_gram(self, kernel):
+        self.kernels[kernel](self.X)
+
+
+class Ridge:
+    def setup(self):
+        self.X, self.y = letter(3000)
+
+    def time_fit_and_predict(self):
+        KernelRidge(kernel="rbf").fit(self.X, self.y).predict(self.X)
