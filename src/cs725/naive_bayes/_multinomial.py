@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from cs725._base.affine import affine_map
 from cs725._base.arrays import require_finite
 from cs725._base.config import thread_count
 from cs725._base.posterior import check_logs
@@ -96,10 +97,7 @@ class MultinomialNB(DiscreteNB):
         shape, threads = (len(self.classes_), X.shape[1]), thread_count()
         logs = check_logs(self.feature_log_prob_, "feature_log_prob_", shape)
         logs, impossible = split_impossible(logs)
-        scores, finite = linear_scores(X, logs, self._log_priors(), None, threads)
-        if not finite:
-            require_finite(stored_values(X), "X")
-            raise ValueError("The counts in X are so large that their scores overflow. Rescale X.")
+        scores = affine_map(X, logs, self._log_priors())
         if impossible is not None:
             scores[linear_scores(X, impossible, np.zeros(shape[0]), 0.0, threads)[0] > 0] = -np.inf
         return scores

@@ -12,7 +12,8 @@ import numpy as np
 cdef enum:
     LEAST_THREADED_WORK = 1 << 17
     BLOCK = 128  # rows in a task
-    TILE_ROWS = 8
+    FEW_ROWS = 8  # in a tile, if the panel stays in cache; else the whole block shares its passage
+    CACHED_PANEL = 1 << 15
     CATEGORY_BLOCK = 4096  # many rows, so that a strip of the table is reused while in cache
     CATEGORY_STRIP = 16
 
@@ -26,6 +27,7 @@ cdef struct Scoring:
     # Products only.
     bint binary
     double threshold
+    Py_ssize_t tile_rows
     double* scratch
     Py_ssize_t scratch_size
     double* residues  # for each task, 0 unless a product was not finite
@@ -40,24 +42,25 @@ cdef inline double flag(double x, double threshold) noexcept nogil:
 
 cdef inline double store(Scoring* job, Py_ssize_t i, const double* products) noexcept nogil:
     cdef Py_ssize_t c
-    cdef bint finite = True
+    cdef double* out = job.out + i * job.n_classes
+    cdef double residue = 0
     for c in range(job.n_classes):
-        finite &= products[c] - products[c] == 0
-        job.out[i * job.n_classes + c] = products[c] + job.offsets[c]
-    return not finite
+        residue = 1.0 if products[c] - products[c] != 0 else residue
+        out[c] = products[c] + job.offsets[c]
+    return residue
 
 
 cdef void dense_products(void* context, Py_ssize_t task, int thread) noexcept nogil:
     cdef Scoring* job = <Scoring*>context
     cdef Py_ssize_t d = job.rows.n_columns, width = padded(job.n_classes), r, j, height
     cdef Py_ssize_t first = task * BLOCK, end = min(first + BLOCK, job.rows.n_rows)
-    cdef double* flags = job.scratch + thread * job.scratch_size + TILE_ROWS * width
+    cdef double* flags = job.scratch + thread * job.scratch_size + job.tile_rows * width
     cdef double threshold = job.threshold, residue = 0
     cdef const double* values
-    cdef const double* rows[TILE_ROWS]
-    cdef double* products[TILE_ROWS]
+    cdef const double* rows[BLOCK]
+    cdef double* products[BLOCK]
     while first < end:
-        height = min(<Py_ssize_t>TILE_ROWS, end - first)
+        height = min(job.tile_rows, end - first)
         values = job.rows.values + first * d
         if job.binary:
             for j in range(height * d):
@@ -130,7 +133,8 @@ def linear_scores(X, slopes, const double[::1] offsets, threshold=None, int n_th
     cdef Scoring job
     job.binary = threshold is not None
     job.threshold = threshold if job.binary else INFINITY
-    job.scratch_size = TILE_ROWS * (padded(k) + d * (dense and job.binary)) + 16
+    job.tile_rows = BLOCK if dense and padded(k) * d > CACHED_PANEL else FEW_ROWS
+    job.scratch_size = job.tile_rows * (padded(k) + d * (dense and job.binary)) + 16
     scores, residues = np.empty((n, k)), np.zeros((n + BLOCK - 1) // BLOCK)
     cdef double[:, ::1] out = scores
     cdef double[::1] residue = residues, scratch = np.empty(n_threads * job.scratch_size)

@@ -1,0 +1,160 @@
+"""What both kinds of discriminant analysis share: the classes' moments and their regularisation."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from cs725._base.arrays import is_float32
+from cs725._base.config import thread_count
+from cs725._base.errors import warn
+from cs725._base.machine import require_memory
+from cs725._base.missing import marginalizes
+from cs725._base.posterior import PosteriorClassifier, check_priors, log_of
+from cs725._base.scalars import check_bool, check_choice, check_real, invalid
+from cs725._base.targets import check_labels, check_weights, encode_labels
+from cs725._base.types import Array, Data, Floats, Indices
+from cs725._core.gaussian import Moments, moments
+from cs725.discriminant_analysis._shrinkage import estimated_by, ledoit_wolf, shrunk
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Training rows. `codes` are positions in ``classes_``, and every weight is positive."""
+
+    X: Floats
+    codes: Indices
+    weights: Floats
+
+    def of_class(self, code: int) -> "Sample":
+        chosen = self.codes == code
+        return Sample(self.X[chosen], self.codes[chosen], self.weights[chosen])
+
+
+class Discriminant(PosteriorClassifier):
+    """A subclass gives `_kind`, `_update` and `_class_scores`."""
+
+    solver: str
+    shrinkage: float | str | None
+    priors: Data
+    store_covariance: bool
+    tol: float
+    covariance_estimator: Any
+    missing: str
+    means_: Array
+    priors_: Array
+
+    _solvers: tuple[str, ...]
+    _shares_covariance: bool
+    _least_classes: int
+
+    def _traits(self) -> dict[str, Any]:
+        return super()._traits() | {"allow_nan": self.missing == "marginalize"}
+
+    def _kind(self, n_samples: int) -> str:
+        """The kind of `Moments` that `_update` needs."""
+        raise NotImplementedError
+
+    def _update(self, totals: Moments, sample: Sample | None = None) -> None:
+        """Set the fitted attributes. Only `_needs_rows` and "diag" moments call for `sample`."""
+        raise NotImplementedError
+
+    def _check_parameters(self) -> None:
+        check_choice(self.solver, "solver", self._solvers)
+        check_bool(self.store_covariance, "store_covariance")
+        check_real(self.tol, "tol", at_least=0)
+        if self.shrinkage is None or isinstance(self.shrinkage, str):
+            check_choice(self.shrinkage, "shrinkage", (None, "auto"))
+        else:
+            check_real(self.shrinkage, "shrinkage", at_least=0, at_most=1)
+        if self.shrinkage is not None and self.solver == "svd":
+            raise NotImplementedError("shrinkage not supported with 'svd' solver. Use 'eigen'.")
+        if self.covariance_estimator is None:
+            return
+        if not hasattr(self.covariance_estimator, "fit"):
+            raise invalid("covariance_estimator", "None or have fit", self.covariance_estimator)
+        if self.solver == "svd":
+            raise ValueError("covariance estimator is not supported with svd solver. Use 'eigen'.")
+        if self.shrinkage:
+            raise ValueError(
+                "covariance_estimator and shrinkage parameters are not None. "
+                "Only one of the two can be set."
+            )
+
+    def _needs_rows(self) -> bool:
+        """Whether the regularised covariance depends on more than the moments."""
+        return self.covariance_estimator is not None or self.shrinkage == "auto"
+
+    def _require_room(self, kind: str) -> None:
+        n_matrices = {"diag": 0, "tied": 8, "full": 4 + 4 * len(self.classes_)}[kind]
+        size = 8.0 * n_matrices * self.n_features_in_**2
+        require_memory(size, "Holding the covariances", "Reduce the features, for example by PCA.")
+
+    def _statistics(self, sample: Sample, kind: str) -> Moments:
+        self._require_room(kind)
+        groups: dict[str, Any] = {"labels": sample.codes, "n_groups": len(self.classes_)}
+        return moments(sample.X, kind, sample.weights, n_threads=thread_count(), **groups)
+
+    def _expected_statistics(self, sample: Sample) -> Moments:
+        from cs725.discriminant_analysis._incomplete import expected_moments
+
+        if self._needs_rows():
+            raise ValueError(
+                "shrinkage='auto' and covariance_estimator need complete rows, but X contains NaN. "
+                "Give shrinkage as a number."
+            )
+        self._require_room("full")
+        totals, self.convergence_ = expected_moments(
+            *(sample.X, sample.codes, sample.weights, len(self.classes_)),
+            shared=self._shares_covariance,
+            name=type(self).__name__,
+        )
+        return totals
+
+    def fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
+        """Fit to the rows of `X` and their labels `y`. A weight counts as copies of its row."""
+        self._check_parameters()
+        self._float32, allow_nan = is_float32(X), marginalizes(self.missing)
+        X = self._check_fit_matrix(X, allow_nan=allow_nan, min_rows=2)
+        self.classes_, codes = encode_labels(check_labels(y, len(X)), self._least_classes)
+        weights = check_weights(sample_weight, len(X))
+        kept = slice(None) if weights.all() else weights > 0
+        sample = Sample(X[kept], codes[kept], weights[kept])
+        self._forget("convergence_", "covariance_")
+        if allow_nan and np.isnan(sample.X).any():
+            self._update(self._expected_statistics(sample))
+        else:
+            self._update(self._statistics(sample, self._kind(len(sample.X))), sample)
+        return self
+
+    def _class_priors(self, counts: Floats) -> Floats:
+        """They sum to 1, and are 0 for a class without weight."""
+        if self.priors is None:
+            return counts / counts.sum()
+        priors = check_priors(self.priors, "priors", len(counts))
+        if priors[counts == 0].any():
+            empty = self.classes_[(counts == 0) & (priors > 0)][0]
+            raise ValueError(
+                f"Every weight of class {empty} is zero. Set its entry of priors to 0."
+            )
+        if abs(priors.sum() - 1) <= 1e-5:
+            return priors
+        warn("The priors do not sum to 1. Renormalizing")
+        return priors / priors.sum()
+
+    def _regularized(self, covariance: Floats, mean: Floats, sample: Sample | None) -> Floats:
+        """Apply `shrinkage` or `covariance_estimator` to the covariance of `sample`."""
+        if not self._needs_rows():
+            return shrunk(covariance, float(self.shrinkage)) if self.shrinkage else covariance
+        assert sample is not None
+        if self.covariance_estimator is None:
+            return ledoit_wolf(covariance, mean, sample.X, sample.weights)
+        return estimated_by(self.covariance_estimator, sample.X, sample.weights)
+
+    def _regularized_class(self, totals: Moments, code: int, sample: Sample | None) -> Floats:
+        rows = sample.of_class(code) if sample is not None and self._needs_rows() else None
+        covariance = totals.scatter[code] / totals.counts[code]
+        return self._regularized(covariance, totals.means[code], rows)
+
+    def _log_priors(self) -> Floats:
+        return log_of(check_priors(self.priors_, "priors_", len(self.classes_)))

@@ -1,0 +1,290 @@
+"""Linear discriminant analysis."""
+
+from typing import Any
+
+import numpy as np
+
+from cs725._base.affine import affine_map
+from cs725._base.arrays import check_shaped, is_float32
+from cs725._base.config import thread_count
+from cs725._base.missing import marginalizes
+from cs725._base.posterior import log_of
+from cs725._base.scalars import check_int
+from cs725._base.spectra import dominant_signs, singular_axes
+from cs725._base.transformer import Transformer
+from cs725._base.types import Array, Data, Floats
+from cs725._core.gaussian import Moments
+from cs725.discriminant_analysis._discriminant import Discriminant, Sample
+from cs725.discriminant_analysis._whitening import Whitening, whiten_covariance, whiten_rows
+
+# Scores measured from an origin further than this, in squared standard deviations, lose the
+# differences between classes to rounding.
+_FURTHEST_ORIGIN = {np.float64: 1e8, np.float32: 1e3}
+
+
+def _pooled_covariance(totals: Moments) -> Floats:
+    scatter = totals.scatter.sum(axis=0) if totals.kind == "full" else totals.scatter
+    return scatter / totals.counts.sum()
+
+
+def _weighted_mean(means: Floats, shares: Floats) -> Floats:
+    origin = means[shares.argmax()]
+    return origin + shares @ (means - origin)
+
+
+def _shares(values: Floats) -> Floats:
+    return values / (values.sum() or 1.0)
+
+
+class LinearDiscriminantAnalysis(Discriminant, Transformer):
+    """A classifier with one Gaussian for each class and one covariance; also Fisher's projection.
+
+    The model is ``p(x, c) = prior[c] * N(x; mean[c], S)``, fitted by weighted maximum likelihood.
+    `transform` projects on the directions that best separate the means, relative to S. If S is
+    singular, the directions in which no class varies are left out.
+
+    Parameters
+    ----------
+    solver : {"svd", "lsqr", "eigen"}, default="svd"
+        "svd" suits more features than rows, but takes no `shrinkage`. "lsqr" has no `transform`.
+        "lsqr" and "eigen" average the classes' covariances by `priors`, not by their sizes.
+    shrinkage : float, "auto" or None, default=None
+        Replaces each class's covariance C by ``(1 - shrinkage) C + shrinkage * mean(diag(C)) I``.
+        "auto" shrinks the correlations by Ledoit and Wolf's share.
+    priors : array-like of shape (n_classes,), default=None
+        The probability of each class. None takes the classes' shares of the weight.
+    n_components : int, default=None
+        The columns that `transform` gives. None is the most: ``min(n_classes - 1, n_features)``.
+    store_covariance : bool, default=False
+        Whether "svd" keeps ``covariance_``. The other solvers always do.
+    tol : float, default=1e-4
+        "svd" drops the directions in which the standardised features have no more spread.
+    covariance_estimator : object, default=None
+        An estimator whose ``fit`` sets ``covariance_``, to use in place of `shrinkage`.
+    missing : {"error", "marginalize"}, default="error"
+        Whether NaN in X is refused, or integrated out: by EM in fitting, and exactly in prediction.
+
+    Attributes
+    ----------
+    classes_, priors_ : ndarray of shape (n_classes,)
+        The labels and their probabilities.
+    coef_ : ndarray of shape (n_classes, n_features), or (1, n_features) for two classes
+        The slopes of `decision_function`.
+    intercept_ : ndarray of shape (n_classes,) or (1,)
+        Its intercepts.
+    means_ : ndarray of shape (n_classes, n_features)
+        The means.
+    covariance_ : ndarray of shape (n_features, n_features)
+        The classes' covariances, averaged by ``priors_``.
+    scalings_ : ndarray of shape (n_features, n_directions)
+        Fisher's directions as columns, best first. Not for "lsqr".
+    explained_variance_ratio_ : ndarray of shape (n_components,)
+        The share of the variance between classes along each. Not for "lsqr".
+    xbar_ : ndarray of shape (n_features,)
+        The mean of the model. Only for "svd".
+    convergence_ : Convergence
+        The record of EM, if X had NaN. Its objective is the mean log likelihood.
+    n_features_in_ : int
+        The number of features.
+    feature_names_in_ : ndarray of shape (n_features,)
+        The names of the features, if X had them.
+
+    Examples
+    --------
+    >>> from cs725.discriminant_analysis import LinearDiscriminantAnalysis
+    >>> X = [[-1, -1], [-2, -1], [-3, -2], [1, 1], [2, 1], [3, 2]]
+    >>> model = LinearDiscriminantAnalysis().fit(X, [1, 1, 1, 2, 2, 2])
+    >>> model.predict([[-0.8, -1]])
+    array([1])
+    >>> model.transform(X).shape
+    (6, 1)
+    """
+
+    coef_: Array
+    intercept_: Array
+    scalings_: Array
+
+    _solvers, _shares_covariance, _least_classes = ("svd", "lsqr", "eigen"), True, 1
+
+    def __init__(
+        self,
+        solver: str = "svd",
+        shrinkage: float | str | None = None,
+        priors: Data = None,
+        n_components: int | None = None,
+        store_covariance: bool = False,
+        tol: float = 1e-4,
+        covariance_estimator: Any = None,
+        *,
+        missing: str = "error",
+    ) -> None:
+        self.solver = solver
+        self.shrinkage = shrinkage
+        self.priors = priors
+        self.n_components = n_components
+        self.store_covariance = store_covariance
+        self.tol = tol
+        self.covariance_estimator = covariance_estimator
+        self.missing = missing
+
+    def _needs_covariance(self) -> bool:
+        return self.solver != "svd" or self.store_covariance
+
+    def _kind(self, n_samples: int) -> str:
+        if not self._needs_covariance():
+            return "diag" if n_samples < self.n_features_in_ else "tied"
+        return "full" if self.priors is not None or self._needs_rows() else "tied"
+
+    def _most_components(self, totals: Moments) -> int:
+        most = min(int(np.count_nonzero(totals.counts)) - 1, self.n_features_in_)
+        if self.n_components is None:
+            return most
+        if check_int(self.n_components, "n_components", at_least=1) > most:
+            raise ValueError(
+                f"n_components cannot be larger than min(n_features, n_classes - 1) = {most}."
+            )
+        return int(self.n_components)
+
+    def _within(self, totals: Moments, priors: Floats, sample: Sample | None) -> Floats:
+        if totals.kind == "tied":
+            return self._regularized(totals.covariances(), totals.means, None)
+        within = np.zeros(totals.scatter.shape[1:])
+        for c in np.flatnonzero(priors).tolist():
+            within += priors[c] * self._regularized_class(totals, c, sample)
+        return within
+
+    def _whiten_pooled(self, totals: Moments, sample: Sample | None) -> Whitening:
+        if totals.kind != "diag":
+            whitening = whiten_covariance(_pooled_covariance(totals), self.tol)
+            if sample is None or not whitening.doubtful:
+                return whitening
+        assert sample is not None
+        rows = sample.X - totals.means[sample.codes]
+        rows *= np.sqrt(sample.weights / totals.counts.sum())[:, None]
+        return whiten_rows(rows, self.tol)
+
+    def _between(self, totals: Moments, within: Floats, sample: Sample | None) -> Floats:
+        """The regularised covariance of all rows, less that within the classes."""
+        shares = _shares(totals.counts)
+        mean = _weighted_mean(totals.means, shares)
+        steps = (totals.means - mean) * np.sqrt(shares)[:, None]
+        total = _pooled_covariance(totals) + steps.T @ steps
+        return self._regularized(total, mean, sample) - within
+
+    def _update(self, totals: Moments, sample: Sample | None = None) -> None:
+        priors, self._n_components = (
+            self._class_priors(totals.counts),
+            self._most_components(totals),
+        )
+        center = _weighted_mean(totals.means, priors)
+        fitted = {"priors_": priors, "means_": totals.means}
+        if self._needs_covariance():
+            fitted["covariance_"] = within = self._within(totals, priors, sample)
+        if self.solver == "svd":
+            whitening = self._whiten_pooled(totals, sample)
+        else:
+            whitening = whiten_covariance(within, 0)
+        basis = whitening.forward
+        # The means, from the centre and in units of the spread within classes.
+        positions = ((totals.means - center) * (totals.counts > 0)[:, None]) @ basis
+
+        if self.solver != "lsqr":
+            if self.solver == "svd":
+                spreads, axes = singular_axes(np.sqrt(priors)[:, None] * positions)
+                variances, axes = spreads**2, axes[spreads > self.tol * spreads[0]]
+                positions = positions @ axes.T @ axes
+                fitted["xbar_"] = center
+            else:
+                values, vectors = np.linalg.eigh(
+                    basis.T @ self._between(totals, within, sample) @ basis
+                )
+                variances, axes = values[::-1], vectors.T[::-1]
+            directions = axes @ basis.T
+            fitted["scalings_"] = (directions * dominant_signs(directions)).T
+            fitted["explained_variance_ratio_"] = _shares(variances)[: self._n_components]
+
+        dtype = np.float32 if self._float32 else np.float64
+        slopes = positions @ basis.T
+        offsets = log_of(priors) - np.square(positions).sum(axis=1) / 2 - slopes @ center
+        if len(priors) == 2:
+            slopes, offsets = np.diff(slopes, axis=0), np.diff(offsets)
+        elif self.solver != "svd" and (origin := center @ basis) @ origin < _FURTHEST_ORIGIN[dtype]:
+            # These solvers measure from the origin, which adds the same to every class's score.
+            slopes, offsets = slopes + basis @ origin, offsets - origin @ origin / 2
+        fitted |= {"coef_": slopes, "intercept_": offsets}
+        self._forget("xbar_", "scalings_", "explained_variance_ratio_")
+        vars(self).update({name: value.astype(dtype) for name, value in fitted.items()})
+        self._center, self._positions, self._loadings = center, positions, whitening.backward
+
+    def _keeps_float32(self) -> bool:
+        return is_float32(self.means_)
+
+    def _conditioned(self, X: Floats) -> tuple[Floats, Floats]:
+        """For rows with NaN, each class's score, and the rows with their expected values."""
+        from cs725.discriminant_analysis._incomplete import RIDGE
+        from cs725.distributions._incomplete import IncompleteRows
+
+        covariance = self._loadings @ self._loadings.T
+        variances = covariance.diagonal()
+        covariance += np.diag(np.where(variances > 0, RIDGE * variances, 1))
+        rows, threads = IncompleteRows(X - self._center), thread_count()
+        baseline = rows.condition(np.zeros(X.shape[1]), covariance, n_threads=threads).log_density
+        scores = np.tile(self._log_priors(), (len(X), 1))
+        # A running average of the fills, weighted by the posterior among the classes so far.
+        filled, log_total = np.zeros_like(X), np.full(len(X), -np.inf)
+        for c in np.flatnonzero(scores[0] > -np.inf):
+            mean = self._loadings @ self._positions[c]
+            conditioned = rows.condition(mean, covariance, n_threads=threads)
+            self._require_possible(conditioned.log_density)
+            scores[:, c] += conditioned.log_density - baseline
+            log_total = np.logaddexp(log_total, scores[:, c])
+            filled += np.exp(scores[:, c] - log_total)[:, None] * (conditioned.filled - filled)
+        return scores, filled + self._center
+
+    def _decisions(self, X: Data) -> Floats:
+        X = self._check_new_matrix(X, sparse="csr", scan=False)
+        k, allow_nan = len(self.classes_), marginalizes(self.missing) and isinstance(X, np.ndarray)
+        slopes = check_shaped(self.coef_, "coef_", (1 if k == 2 else k, X.shape[1]))
+        offsets = check_shaped(self.intercept_, "intercept_", (len(slopes),), finite=False)
+        if np.isnan(offsets).any():
+            raise ValueError("intercept_ contains NaN. Fit the model again.")
+        scores = affine_map(X, slopes, offsets, allow_nan)
+        if allow_nan and (incomplete := np.isnan(scores[:, 0])).any():
+            marginal = self._conditioned(X[incomplete])[0]
+            scores[incomplete] = np.diff(marginal, axis=1) if k == 2 else marginal
+        return scores
+
+    def _class_scores(self, X: Data) -> Floats:
+        scores = self._decisions(X)
+        # A prior of 0 makes the log odds infinite. Neither of these columns is then +inf.
+        return np.minimum(scores * [-1, 1], 0) if len(self.classes_) == 2 else scores
+
+    def decision_function(self, X: Data) -> Array:
+        """Return each class's log posterior, plus a constant in each row.
+
+        For two classes, return the log odds of the second.
+        """
+        scores = self._decisions(X)
+        return self._typed(scores[:, 0] if len(self.classes_) == 2 else scores, X)
+
+    def _n_features_out(self) -> int:
+        if "scalings_" not in vars(self):
+            return self._n_components
+        return min(self._n_components, np.shape(self.scalings_)[1])
+
+    def transform(self, X: Data) -> Any:
+        """Project on Fisher's directions. A missing value is taken at its expected value."""
+        if self.solver == "lsqr":
+            raise NotImplementedError(
+                "transform not implemented for 'lsqr' solver (use 'svd' or 'eigen')."
+            )
+        allow_nan = marginalizes(self.missing)
+        rows = self._check_new_matrix(X, allow_nan=allow_nan, scan=allow_nan)
+        if allow_nan and (incomplete := np.isnan(rows).any(axis=1)).any():
+            rows = rows.copy()
+            rows[incomplete] = self._conditioned(rows[incomplete])[1]
+        scalings = check_shaped(self.scalings_, "scalings_", (rows.shape[1], None))
+        directions = scalings.T[: self._n_components]
+        origin = vars(self).get("xbar_", np.zeros(rows.shape[1]))
+        projected = affine_map(rows, directions, -directions @ origin)
+        return self._as_output(self._typed(projected, X), X)

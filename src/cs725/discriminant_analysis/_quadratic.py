@@ -1,0 +1,151 @@
+"""Quadratic discriminant analysis."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from cs725._base.arrays import check_shaped
+from cs725._base.config import thread_count
+from cs725._base.missing import marginalizes
+from cs725._base.scalars import check_real
+from cs725._base.spectra import principal_axes
+from cs725._base.types import Array, Data, Floats
+from cs725._core.gaussian import Gaussians, Moments, precision_factors
+from cs725.discriminant_analysis._discriminant import Discriminant, Sample
+
+
+class QuadraticDiscriminantAnalysis(Discriminant):
+    """A classifier with one Gaussian for each class, each with a covariance of its own.
+
+    The model is ``p(x, c) = prior[c] * N(x; mean[c], S[c])``. The means and covariances maximise
+    the weighted likelihood, and the covariances are then regularised.
+
+    Parameters
+    ----------
+    solver : {"svd", "eigen"}, default="svd"
+        Both give the same model. Only "eigen" takes `shrinkage` or `covariance_estimator`.
+    shrinkage : float, "auto" or None, default=None
+        Replaces each S by ``(1 - shrinkage) S + shrinkage * mean(diag(S)) I``. "auto" shrinks the
+        correlations by Ledoit and Wolf's share.
+    priors : array-like of shape (n_classes,), default=None
+        The probability of each class. None takes the classes' shares of the weight.
+    reg_param : float, default=0.0
+        Then replaces each S by ``(1 - reg_param) S + reg_param I``.
+    store_covariance : bool, default=False
+        Whether to keep ``covariance_``.
+    tol : float, default=1e-4
+        A covariance with an eigenvalue this small is refused as singular.
+    covariance_estimator : object, default=None
+        An estimator whose ``fit`` sets ``covariance_``, to use in place of `shrinkage`.
+    missing : {"error", "marginalize"}, default="error"
+        Whether NaN in X is refused, or integrated out: by EM in fitting, and exactly in prediction.
+
+    Attributes
+    ----------
+    classes_, priors_ : ndarray of shape (n_classes,)
+        The labels and their probabilities.
+    means_ : ndarray of shape (n_classes, n_features)
+        The means.
+    scalings_, rotations_ : list of ndarray
+        Each covariance's eigenvalues, falling, and its eigenvectors as columns.
+    covariance_ : list of ndarray of shape (n_features, n_features)
+        The covariances, if `store_covariance`.
+    convergence_ : Convergence
+        The record of EM, if X had NaN. Its objective is the mean log likelihood.
+    n_features_in_ : int
+        The number of features.
+    feature_names_in_ : ndarray of shape (n_features,)
+        The names of the features, if X had them.
+
+    Examples
+    --------
+    >>> from cs725.discriminant_analysis import QuadraticDiscriminantAnalysis
+    >>> X, y = [[-0.1], [0.0], [0.1], [-3.0], [0.0], [3.0]], ["narrow"] * 3 + ["wide"] * 3
+    >>> QuadraticDiscriminantAnalysis().fit(X, y).predict([[-2.0], [0.05], [2.0]]).tolist()
+    ['wide', 'narrow', 'wide']
+    """
+
+    _solvers, _shares_covariance, _least_classes = ("svd", "eigen"), False, 2
+
+    def __init__(
+        self,
+        *,
+        solver: str = "svd",
+        shrinkage: float | str | None = None,
+        priors: Data = None,
+        reg_param: float = 0.0,
+        store_covariance: bool = False,
+        tol: float = 1e-4,
+        covariance_estimator: Any = None,
+        missing: str = "error",
+    ) -> None:
+        self.solver = solver
+        self.shrinkage = shrinkage
+        self.priors = priors
+        self.reg_param = reg_param
+        self.store_covariance = store_covariance
+        self.tol = tol
+        self.covariance_estimator = covariance_estimator
+        self.missing = missing
+
+    def _check_parameters(self) -> None:
+        super()._check_parameters()
+        check_real(self.reg_param, "reg_param", at_least=0, at_most=1)
+
+    def _kind(self, n_samples: int) -> str:
+        return "full"
+
+    def _update(self, totals: Moments, sample: Sample | None = None) -> None:
+        k, d = totals.means.shape
+        self.priors_ = self._class_priors(totals.counts)
+        self.means_ = totals.means.astype(np.float32 if self._float32 else np.float64)
+        covariances, present = np.tile(np.eye(d), (k, 1, 1)), totals.counts > 0
+        covariances[present] *= self.reg_param
+        for c in np.flatnonzero(present).tolist():
+            covariances[c] += (1 - self.reg_param) * self._regularized_class(totals, c, sample)
+        self._factors, singular = precision_factors(covariances, "full")
+        self.scalings_: list[Array] = []
+        self.rotations_: list[Array] = []
+        for c, covariance in enumerate(covariances):
+            variances, axes = principal_axes(covariance)
+            if present[c] and (singular[c] or variances[-1] <= self.tol):
+                raise np.linalg.LinAlgError(
+                    f"The covariance matrix of class {self.classes_[c]} is not full rank: its "
+                    f"least eigenvalue is {variances[-1]:.3g}, from {totals.counts[c]:g} sample(s) "
+                    f"in {d} features. Increase `reg_param`, use `shrinkage` with solver='eigen' "
+                    "or, if the features are merely in small units, lower `tol`."
+                )
+            self.scalings_.append(variances)
+            self.rotations_.append(axes.T)
+        if self.store_covariance:
+            self.covariance_ = list(covariances)
+
+    def _class_scores(self, X: Data) -> Floats:
+        allow_nan, threads = marginalizes(self.missing), thread_count()
+        X = self._check_new_matrix(X, allow_nan=allow_nan)
+        means = check_shaped(self.means_, "means_", (len(self.classes_), X.shape[1]))
+        # As in scikit-learn, the scores leave out the powers of 2 pi.
+        offsets = self._log_priors() + X.shape[1] / 2 * math.log(math.tau)
+        gaussians = Gaussians(means, self._factors, "full")
+        incomplete = np.isnan(X).any(axis=1) if allow_nan else np.zeros(1, bool)
+        if not incomplete.any():
+            return gaussians.log_densities(X, offsets, threads)
+
+        from cs725.distributions._incomplete import IncompleteRows
+
+        scores, rows = np.empty((len(X), len(means))), IncompleteRows(X[incomplete])
+        scores[~incomplete] = gaussians.log_densities(X[~incomplete], offsets, threads)
+        for c, root in enumerate(map(np.linalg.inv, self._factors)):
+            conditioned = rows.condition(means[c], root.T @ root, n_threads=threads)
+            scores[incomplete, c] = conditioned.log_density + offsets[c]
+        return scores
+
+    def decision_function(self, X: Data) -> Array:
+        """Return each class's log posterior, plus a constant in each row.
+
+        For two classes, return the log odds of the second.
+        """
+        scores = self._class_scores(X)
+        self._require_possible(scores.max(axis=1))
+        return scores[:, 1] - scores[:, 0] if scores.shape[1] == 2 else scores

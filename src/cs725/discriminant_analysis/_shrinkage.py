@@ -1,0 +1,51 @@
+"""Regularised estimates of a covariance."""
+
+import copy
+import inspect
+from typing import Any
+
+import numpy as np
+
+from cs725._base.arrays import check_shaped
+from cs725._base.config import thread_count
+from cs725._base.types import Floats
+from cs725._core.gaussian import Gaussians
+
+
+def shrunk(covariance: Floats, share: float) -> Floats:
+    """Move `share` of the way to the multiple of the identity that has the same trace."""
+    result = (1 - share) * covariance
+    result.flat[:: len(result) + 1] += share * covariance.diagonal().mean()
+    return result
+
+
+def ledoit_wolf(covariance: Floats, mean: Floats, rows: Floats, weights: Floats) -> Floats:
+    """Shrink the correlations by Ledoit and Wolf's share."""
+    scale = np.sqrt(covariance.diagonal())
+    scale[scale == 0] = 1
+    correlation = covariance / scale / scale[:, None]
+    total, size = weights.sum(), np.square(correlation).sum()
+    standard = Gaussians(mean[None], 1 / scale[None], "diag")
+    lengths = -2 * standard.log_densities(rows, -standard.log_normalizers, thread_count())[:, 0]
+    noise = (np.sum(weights * lengths**2) / total - size) / total
+    distance = size - correlation.trace() ** 2 / len(scale)
+    share = min(noise / distance, 1) if noise > 0 and distance > 0 else 0
+    return shrunk(correlation, share) * scale * scale[:, None]
+
+
+def estimated_by(estimator: Any, rows: Floats, weights: Floats) -> Floats:
+    """What a copy of the user's covariance estimator makes of these rows."""
+    estimator, name = copy.deepcopy(estimator), type(estimator).__name__
+    if (weights == 1).all():
+        estimator.fit(rows)
+    elif "sample_weight" in inspect.signature(estimator.fit).parameters:
+        estimator.fit(rows, sample_weight=weights)
+    elif (weights == np.floor(weights)).all():
+        estimator.fit(rows.repeat(weights.astype(np.intp), axis=0))
+    else:
+        raise ValueError(
+            f"{name}.fit takes no sample_weight. Give whole weights, or use shrinkage instead."
+        )
+    if not hasattr(estimator, "covariance_"):
+        raise ValueError(f"{name} does not have a covariance_ attribute.")
+    return check_shaped(estimator.covariance_, f"{name}.covariance_", (rows.shape[1],) * 2)

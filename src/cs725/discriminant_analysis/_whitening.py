@@ -1,0 +1,73 @@
+"""The directions in which the classes vary, scaled to unit variance."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from cs725._base.spectra import principal_axes, singular_axes
+from cs725._base.types import Floats
+
+_EPSILON = 2.0**-52
+_SAFE_VARIANCE = 1e-8
+_WIDEST_WITHOUT_SHORTCUT = 32
+
+
+@dataclass(frozen=True)
+class Whitening:
+    """For a covariance S of rank r, two d x r matrices.
+
+    ``forward.T @ S @ forward`` is the identity, and ``backward @ backward.T`` is S. `doubtful`
+    says that a direction was dropped for rounding error, though `tol` might have kept it.
+    """
+
+    forward: Floats
+    backward: Floats
+    doubtful: bool
+
+
+def _divisors(variances: Floats) -> Floats:
+    return np.where(variances > 0, np.sqrt(variances), 1)
+
+
+def _truncated(
+    spreads: Floats, axes: Floats, variances: Floats, tol: float, rounding: float
+) -> Whitening:
+    kept = spreads > max(tol, rounding)
+    if not kept.any():
+        raise ValueError(
+            "X does not vary within its classes, so their covariance is zero. The number of "
+            "samples must be more than the number of classes: add distinct rows, or lower tol."
+        )
+    spreads, axes = spreads[kept], axes[kept] * (variances > 0)
+    scale = _divisors(variances)
+    doubtful = bool(tol < rounding and kept.sum() < np.count_nonzero(variances))
+    return Whitening((axes / scale).T / spreads, (axes * scale).T * spreads, doubtful)
+
+
+def whiten_covariance(covariance: Floats, tol: float) -> Whitening:
+    """Keep the directions in which the standardised features have a spread above `tol`."""
+    variances = covariance.diagonal()
+    scale = _divisors(variances)
+    correlation, varies = covariance / scale / scale[:, None], variances > 0
+    if len(scale) > _WIDEST_WITHOUT_SHORTCUT and varies.any():
+        from scipy.linalg.lapack import dpotrf, dtrtri
+
+        # Cholesky's factor costs far less than eigenvectors, and serves if nothing is dropped.
+        padded = correlation.copy()
+        np.fill_diagonal(padded, 1)
+        lower, failed = dpotrf(padded.T, lower=True, overwrite_a=True)
+        root = dtrtri(lower, lower=True)[0].T
+        # The sum of squares bounds the inverse of the least eigenvalue.
+        if not failed and np.einsum("ij,ij", root, root) * max(tol**2, _SAFE_VARIANCE) < 1:
+            kept = slice(None) if varies.all() else varies
+            return Whitening(root[:, kept] / scale[:, None], lower[:, kept] * scale[:, None], False)
+    values, axes = principal_axes(correlation)
+    rounding = np.sqrt(values[0] * _EPSILON * (64 + len(values)))
+    return _truncated(np.sqrt(values), axes, variances, tol, rounding)
+
+
+def whiten_rows(rows: Floats, tol: float) -> Whitening:
+    """The same for the covariance ``rows.T @ rows``, which is never formed."""
+    variances = np.einsum("ij,ij->j", rows, rows)
+    spreads, axes = singular_axes(rows / _divisors(variances))
+    return _truncated(spreads, axes, variances, tol, spreads[0] * _EPSILON * max(rows.shape))
