@@ -1,0 +1,155 @@
+"""The steps of EM for a factor model, whose rows may lack columns."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from cs725._base.spectra import principal_axes, singular_axes
+from cs725._base.types import Floats, Indices
+from cs725.decomposition._factors import Factors, outer_products
+from cs725.decomposition._summary import Summary, summarize
+
+# The likelihood may have no maximum, so the noise stays above this share of the variance or, in a
+# constant column, above the second figure.
+_LEAST_NOISE_SHARE = 1e-10
+_CONSTANT_NOISE = 1e-12
+
+
+@dataclass(frozen=True)
+class Expectations:
+    """Weighted sums of expected products of u = (z, 1) and r = x - mean. They add.
+
+    Column j's sums run over the rows that have it: `second` of u u', `cross` of r_j u and
+    `squares` of r_j². `overall` is that of u u' over all rows.
+    """
+
+    log_likelihood: float
+    overall: Floats
+    second: Floats
+    cross: Floats
+    squares: Floats
+
+    def __add__(self, other: "Expectations") -> "Expectations":
+        return Expectations(*(a + b for a, b in zip(vars(self).values(), vars(other).values())))
+
+    def widened(self, n_columns: int) -> "Expectations":
+        """The same, with further columns that these rows lack."""
+        d = len(self.squares)
+        second = np.broadcast_to(self.second, (d, *self.overall.shape))
+        padded = (
+            np.concatenate([sums, np.zeros((n_columns - d, *sums.shape[1:]))])
+            for sums in (second, self.cross, self.squares)
+        )
+        return Expectations(self.log_likelihood, self.overall, *padded)
+
+
+def expect_summary(factors: Factors, summary: Summary) -> Expectations:
+    """The E step for complete rows, at a cost that does not depend on their number."""
+    # These rows, with this last entry of u, have the same sums of products as the real ones.
+    root_weight = math.sqrt(summary.weight)
+    rows = np.vstack([summary.root, root_weight * (summary.mean - factors.mean)])
+    posterior = factors.posterior(rows)
+    u = np.column_stack([posterior.means, np.append(np.zeros(len(rows) - 1), root_weight)])
+    second = u.T @ u
+    second[:-1, :-1] += summary.weight * posterior.covariances
+    log_likelihood = -(posterior.distances.sum() + summary.weight * posterior.log_volumes) / 2
+    squares = np.einsum("ij,ij->j", rows, rows)
+    return Expectations(log_likelihood, second, second[None], rows.T @ u, squares)
+
+
+def expect_rows(factors: Factors, X: Floats, weights: Floats) -> Expectations:
+    """The E step for rows with NaN."""
+    factors.require_room_for_gaps()
+    size = len(factors.loadings) + 1
+
+    def expect(block: slice) -> Expectations:
+        (centred, observed), w = factors.centre(X[block]), weights[block]
+        posterior = factors.posterior(centred, observed)
+        u = np.column_stack([posterior.means, np.ones(len(w))])
+        products = outer_products(u)
+        products.reshape(-1, size, size)[:, :-1, :-1] += posterior.covariances
+        overall = (w @ products).reshape(size, size)
+        second = overall if observed is None else (observed.T * w) @ products
+        return Expectations(
+            w @ posterior.log_densities,
+            overall,
+            second.reshape(-1, size, size),
+            centred.T @ (u * w[:, None]),
+            w @ np.square(centred),
+        )
+
+    parts = map(expect, factors.blocks(len(X)))
+    return sum(parts, next(parts))
+
+
+class Noise:
+    """Which columns share a noise variance, and how small it may be."""
+
+    def __init__(self, groups: Indices, variances: Floats) -> None:
+        self.groups = groups
+        self.variances = self.pooled(variances, np.ones(len(groups)))
+        self.floors = np.where(
+            self.variances > 0, _LEAST_NOISE_SHARE * self.variances, _CONSTANT_NOISE
+        )
+
+    def pooled(self, sums: Floats, counts: Floats) -> Floats:
+        return (np.bincount(self.groups, sums) / np.bincount(self.groups, counts))[self.groups]
+
+
+def noise_groups(n_columns: int, isotropic: bool) -> Indices:
+    return np.zeros(n_columns, np.intp) if isotropic else np.arange(n_columns)
+
+
+def standardization(overall: Floats) -> tuple[Floats, Floats]:
+    """The mean c of z over all rows, and a root R of its covariance: ``z = c + z_new @ R``."""
+    mean = overall[-1, :-1] / overall[-1, -1]
+    return mean, np.linalg.cholesky(overall[:-1, :-1] / overall[-1, -1] - np.outer(mean, mean)).T
+
+
+def maximize(factors: Factors, sums: Expectations, noise: Noise) -> Factors:
+    """The M step.
+
+    It also fits the mean and covariance of z, and folds them into the loadings (Liu, Rubin and
+    Wu's parameter expansion). Without that, EM crawls whenever the noise is small.
+    """
+    if len(sums.second) == 1:
+        slopes = np.linalg.solve(sums.second[0], sums.cross.T).T
+    else:
+        slopes = np.linalg.solve(sums.second, sums.cross[:, :, None])[:, :, 0]
+    unexplained = sums.squares - (slopes * sums.cross).sum(axis=1)
+    counts = sums.second[:, -1, -1] * np.ones(len(slopes))
+    variances = np.maximum(noise.pooled(unexplained, counts), noise.floors)
+    center, root = standardization(sums.overall)
+    loadings = slopes[:, :-1].T
+    return Factors(factors.mean + slopes[:, -1] + center @ loadings, root @ loadings, variances)
+
+
+def principal_factors(summary: Summary, k: int, noise: Noise) -> Factors:
+    """Probabilistic PCA of the columns, each group scaled to unit variance.
+
+    With one group this is the maximum of the likelihood. Otherwise it is a start for EM.
+    """
+    d = len(summary.mean)
+    scale = np.where(noise.variances > 0, np.sqrt(noise.variances), 1)
+    root = summary.root / (scale * math.sqrt(summary.weight))
+    if len(root) >= d:
+        variances, axes = principal_axes(root.T @ root, k)
+    else:
+        values, axes = singular_axes(np.vstack([root, np.zeros((max(k - len(root), 0), d))]))
+        variances, axes = values[:k] ** 2, axes[:k]
+    # With d factors, any noise up to the least variance is as likely as any other.
+    rest = (np.square(root).sum() - variances.sum()) / (d - k) if k < d else variances[-1] / 2
+    rest = max(rest, _LEAST_NOISE_SHARE)
+    loadings = np.sqrt(np.maximum(variances - rest, 0))[:, None] * axes * scale
+    return Factors(summary.mean, loadings, np.maximum(rest * noise.variances, noise.floors))
+
+
+def summarize_filled(X: Floats, weights: Floats) -> Summary:
+    """The summary of X with each NaN replaced by its column's mean."""
+    from cs725.distributions._incomplete import column_moments
+
+    columns = column_moments(X, weights)
+    if not columns.counts.all():
+        raise ValueError(f"Column {columns.counts.argmin()} of X is all NaN. Drop that column.")
+    return summarize(np.where(np.isnan(X), columns.means.T, X), weights)

@@ -1,0 +1,140 @@
+"""The linear Gaussian model ``x = mean + z @ loadings + noise``, with z standard normal."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from cs725._base.affine import affine_map
+from cs725._base.machine import require_memory
+from cs725._base.spectra import dominant_signs
+from cs725._base.types import Floats
+from cs725._core.gaussian import precision_factors
+
+_BLOCK_VALUES = 1 << 18
+
+
+@dataclass(frozen=True)
+class Posterior:
+    """The Gaussian of z for each row, and the two terms of -2 log p(row).
+
+    `covariances` has shape (k, k) if the rows share it, else (n, k, k).
+    """
+
+    means: Floats
+    covariances: Floats
+    residuals: Floats
+    distances: Floats
+    log_volumes: Any
+
+    @property
+    def log_densities(self) -> Floats:
+        return np.asarray(-(self.distances + self.log_volumes) / 2)
+
+
+def outer_products(vectors: Floats) -> Floats:
+    """For each row v, the entries of v v' as a row."""
+    n, k = vectors.shape
+    return np.asarray(np.einsum("ij,ik->ijk", vectors, vectors).reshape(n, k * k))
+
+
+def solve_each(precisions: Floats, linear: Floats) -> tuple[Floats, Floats, Floats]:
+    """For each flattened P and vector h: ``(I + P)^-1 h``, that inverse, and log det (I + P)."""
+    n, k = linear.shape
+    if not k:
+        return linear, np.empty((n, 0, 0)), np.zeros(n)
+    precisions[:, :: k + 1] += 1
+    roots, singular = precision_factors(precisions.reshape(n, k, k), "full")
+    if singular.any():
+        raise ValueError("The noise is too small to resolve the factors. Lower n_components.")
+    means = np.einsum("ijk,ik->ij", roots, np.einsum("ijk,ij->ik", roots, linear))
+    log_determinants = -2 * np.log(roots.diagonal(axis1=1, axis2=2)).sum(axis=1)
+    return means, roots @ roots.transpose(0, 2, 1).copy(), log_determinants
+
+
+@dataclass(frozen=True)
+class Factors:
+    """`loadings` has shape (k, d), and `noise` holds the d variances."""
+
+    mean: Floats
+    loadings: Floats
+    noise: Floats
+
+    def marginal(self, columns: slice) -> "Factors":
+        return Factors(self.mean[columns], self.loadings[:, columns], self.noise[columns])
+
+    @cached_property
+    def _spectrum(self) -> tuple[Floats, Floats, Floats]:
+        """The SVD of the loadings in units of the noise. There are at most d factors."""
+        return np.linalg.svd(self.loadings / np.sqrt(self.noise), full_matrices=False)
+
+    @cached_property
+    def projection(self) -> Floats:
+        """The d x k matrix that takes a complete, centred row to the mean of z."""
+        left, values, right = self._spectrum
+        return np.asarray((right / np.sqrt(self.noise)).T * (values / (1 + values**2)) @ left.T)
+
+    @cached_property
+    def uncertainty(self) -> Floats:
+        """A root R of the covariance ``R.T @ R`` of z, given a complete row."""
+        left, values, _ = self._spectrum
+        return np.asarray((left / np.sqrt(1 + values**2)).T)
+
+    def expected(self, rows: Floats, allow_nan: bool = False) -> Floats:
+        """The mean of z for each complete row, and NaN for any other."""
+        return affine_map(rows, self.projection.T, -self.mean @ self.projection, allow_nan)
+
+    def canonical_rotation(self) -> Floats:
+        """The rotation after which the factors are independent given x, and strongest first."""
+        rotation = self._spectrum[0].T
+        return np.asarray(rotation * dominant_signs(rotation @ self.loadings))
+
+    def precision(self) -> Floats:
+        _, values, right = self._spectrum
+        inner = np.eye(len(self.mean)) - right.T * (values**2 / (1 + values**2)) @ right
+        return np.asarray(inner / np.sqrt(self.noise) / np.sqrt(self.noise)[:, None])
+
+    def blocks(self, n_rows: int) -> Iterator[slice]:
+        """Slices of rows few enough for `posterior` to stay small."""
+        k, d = self.loadings.shape
+        height = max(32, _BLOCK_VALUES // (d + k * k))
+        return (slice(start, start + height) for start in range(0, n_rows, height))
+
+    def require_room_for_gaps(self) -> None:
+        k, d = self.loadings.shape
+        require_memory(48.0 * d * (k + 1) ** 2, "Handling NaN", "Lower n_components.")
+
+    @cached_property
+    def _column_precisions(self) -> Floats:
+        self.require_room_for_gaps()
+        return outer_products((self.loadings / np.sqrt(self.noise)).T)
+
+    def posterior(self, centred: Floats, observed: Floats | None = None) -> Posterior:
+        """`observed` is 0 where an entry is missing, and `centred` is then 0 too."""
+        log_noise = np.log(math.tau * self.noise)
+        if observed is None:
+            means, covariances = centred @ self.projection, self.uncertainty.T @ self.uncertainty
+            log_volumes = np.log1p(self._spectrum[1] ** 2).sum() + log_noise.sum()
+        else:
+            means, covariances, log_volumes = solve_each(
+                observed @ self._column_precisions, centred @ (self.loadings / self.noise).T
+            )
+            log_volumes += observed @ log_noise
+        residuals = means @ self.loadings
+        np.subtract(centred, residuals, out=residuals)
+        if observed is not None:
+            residuals *= observed
+        # Both terms are positive, so a small noise costs no accuracy, as it would by Woodbury.
+        distances = np.einsum("ij,ij,j->i", residuals, residuals, 1 / self.noise)
+        distances += np.einsum("ij,ij->i", means, means)
+        return Posterior(means, covariances, residuals, distances, log_volumes)
+
+    def centre(self, rows: Floats) -> tuple[Floats, Floats | None]:
+        """The arguments of `posterior`, for rows that may have NaN."""
+        centred, gaps = rows - self.mean, np.isnan(rows)
+        if not gaps.any():
+            return centred, None
+        return np.where(gaps, 0, centred), (~gaps).astype(np.float64)

@@ -1,0 +1,157 @@
+"""What a fitted factor model can do."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from cs725._base.arrays import check_shaped
+from cs725._base.convergence import Convergence
+from cs725._base.em import Step, run_em
+from cs725._base.scalars import check_int, check_random_state, check_real
+from cs725._base.transformer import Transformer
+from cs725._base.types import Array, Data, Floats
+from cs725.decomposition._expectations import (
+    Noise,
+    expect_rows,
+    expect_summary,
+    maximize,
+)
+from cs725.decomposition._factors import Factors, outer_products
+from cs725.decomposition._summary import summarize
+
+
+class FactorModel(Transformer):
+    """A model in which X is a linear function of standard normal factors, plus noise."""
+
+    n_components: Any
+    max_iter: int
+    tol: float
+
+    mean_: Array
+    components_: Array
+    noise_variance_: Any
+
+    def _allows_nan(self) -> bool:
+        return False
+
+    def _check_stopping(self) -> None:
+        check_int(self.max_iter, "max_iter", at_least=1)
+        check_real(self.tol, "tol", at_least=0)
+
+    def _n_factors(self) -> int:
+        k = check_int(self.n_components, "n_components", at_least=1)
+        if k > self.n_features_in_:
+            raise ValueError(
+                f"n_components={k} is more than the {self.n_features_in_} feature(s) of X. Lower it."
+            )
+        return k
+
+    def _run_em(self, start: Any, step: Any, signed: bool = False) -> Any:
+        """Iterate ``step`` from the parameters `start`, record the run and return where it ends."""
+        limits: dict[str, Any] = {"max_iter": self.max_iter, "tol": self.tol, "signed": signed}
+        fit = run_em(lambda restart: start, step, name=type(self).__name__, **limits)
+        self._record(fit.convergence)
+        return fit.parameters
+
+    def _record(self, convergence: Convergence) -> None:
+        self.convergence_, self.n_iter_ = convergence, convergence.n_iter
+
+    def _publish(self, factors: Factors, isotropic: bool) -> None:
+        self.mean_, self.components_ = factors.mean, factors.loadings
+        self.noise_variance_ = float(factors.noise[0]) if isotropic else factors.noise
+
+    def _factors(self) -> Factors:
+        self._require_fitted()
+        d = self.n_features_in_
+        noise = np.full(d, v) if np.ndim(v := self.noise_variance_) == 0 else v
+        noise = check_shaped(noise, "noise_variance_", (d,))
+        loadings = check_shaped(self.components_, "components_", (None, d))
+        if noise.min() <= 0 or len(loadings) > d:
+            raise ValueError(
+                "noise_variance_ must be positive, and components_ no taller than it is wide."
+            )
+        return Factors(check_shaped(self.mean_, "mean_", (d,)), loadings, noise)
+
+    def _n_features_out(self) -> int:
+        return len(self.components_)
+
+    def _expected_factors(self, X: Data) -> tuple[Factors, Floats]:
+        rows, factors = self._check_new_matrix(X, scan=False), self._factors()
+        means = factors.expected(rows, self._allows_nan())
+        incomplete = np.flatnonzero(np.isnan(means).any(axis=1))
+        for block in factors.blocks(len(incomplete)):
+            chosen = incomplete[block]
+            means[chosen] = factors.posterior(*factors.centre(rows[chosen])).means
+        return factors, means
+
+    def transform(self, X: Data) -> Any:
+        """Return the expected factors of each row, given its observed features."""
+        return self._as_output(self._expected_factors(X)[1], X)
+
+
+class FactorDensity(FactorModel):
+    """A factor model of X alone."""
+
+    def _fit_incomplete(
+        self, X: Floats, weights: Floats, start: Factors, noise: Noise, divisor: float
+    ) -> Factors:
+        """EM on rows with NaN. The objective is the log likelihood over `divisor`."""
+        # Far from the origin, a mean could not take the small steps that EM asks of it.
+        X, incomplete = X - start.mean, np.isnan(X).any(axis=1)
+        rows, row_weights = X[incomplete], weights[incomplete]
+        complete = None if incomplete.all() else summarize(X[~incomplete], weights[~incomplete])
+
+        def step(factors: Factors) -> Step[Factors]:
+            sums = expect_rows(factors, rows, row_weights)
+            if complete is not None:
+                sums += expect_summary(factors, complete)
+            return Step(sums.log_likelihood / divisor, maximize(factors, sums, noise))
+
+        fitted = self._run_em(replace(start, mean=np.zeros(X.shape[1])), step)
+        return replace(fitted, mean=fitted.mean + start.mean)
+
+    def get_covariance(self) -> Floats:
+        """Return the covariance of X under the model."""
+        factors = self._factors()
+        return np.asarray(factors.loadings.T @ factors.loadings + np.diag(factors.noise))
+
+    def get_precision(self) -> Floats:
+        """Return the inverse of `get_covariance`."""
+        return self._factors().precision()
+
+    def score_samples(self, X: Data) -> Floats:
+        """Return the log density of each row's observed features."""
+        rows, factors = self._check_new_matrix(X, allow_nan=self._allows_nan()), self._factors()
+        blocks = (factors.centre(rows[block]) for block in factors.blocks(len(rows)))
+        return np.concatenate([factors.posterior(*block).log_densities for block in blocks])
+
+    def score(self, X: Data, y: Data = None) -> float:
+        """Return the mean log density of the rows. `y` is ignored."""
+        return float(self.score_samples(X).mean())
+
+    def impute(self, X: Data, return_std: bool = False) -> Any:
+        """Return `X` as an array, each NaN replaced by its expected value given the rest of its row.
+
+        With `return_std`, also return each entry's standard deviation, which is 0 where observed.
+        """
+        filled, factors = self._check_new_matrix(X, allow_nan=True).copy(), self._factors()
+        deviations = np.zeros(filled.shape) if return_std else None
+        for block in factors.blocks(len(filled)):
+            gaps = np.isnan(filled[block])
+            if not gaps.any():
+                continue
+            posterior = factors.posterior(*factors.centre(filled[block]))
+            np.copyto(filled[block], posterior.means @ factors.loadings + factors.mean, where=gaps)
+            if deviations is not None:
+                covariances = posterior.covariances.reshape(len(gaps), -1)
+                shared = np.maximum(covariances @ outer_products(factors.loadings.T).T, 0)
+                deviations[block] = np.sqrt(shared + factors.noise) * gaps
+        return (filled, deviations) if return_std else filled
+
+    def sample(self, n_samples: int = 1, random_state: Any = None) -> Floats:
+        """Return `n_samples` rows drawn from the model."""
+        factors, random = self._factors(), check_random_state(random_state)
+        n, (k, d) = check_int(n_samples, "n_samples"), factors.loadings.shape
+        signal = random.standard_normal((n, k)) @ factors.loadings + factors.mean
+        return np.asarray(signal + random.standard_normal((n, d)) * np.sqrt(factors.noise))

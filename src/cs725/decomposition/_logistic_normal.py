@@ -1,0 +1,63 @@
+"""The mean of the logistic function of a Gaussian, and logistic regression on uncertain inputs.
+
+A logistic variable is a normal one whose scale is twice a Kolmogorov variable. So the mean is a
+mixture of normal distribution functions, and one rule over that scale is accurate to 1e-7 however
+wide the Gaussian is, which no Gauss-Hermite rule would be.
+"""
+
+import math
+
+import numpy as np
+
+from cs725._base.types import Floats
+
+# A head's prior deviation. It matters only if the classes are separable, when nothing else would
+# keep the head finite.
+_PRIOR_SCALE = 10.0
+_MOST_STEPS = 1000
+
+
+def _scale_rule() -> tuple[Floats, Floats]:
+    """The trapezoidal rule in the logarithm of the scale: squared scales, and their weights."""
+    squares, terms = np.geomspace(0.55, 7, 12) ** 2, np.arange(1, 30)
+    weights = squares * (np.exp(-np.outer(squares, terms**2) / 2) @ -((-1.0) ** terms * terms**2))
+    return squares, weights / weights.sum()
+
+
+_SQUARED_SCALES, _WEIGHTS = _scale_rule()
+
+
+def log_mean_logistic(means: Floats, variance: float) -> Floats:
+    """log E sigmoid(t) for t ~ N(mean, variance), for each of the `means`."""
+    from scipy.special import log_ndtr, logsumexp
+
+    terms = log_ndtr(means[:, None] / np.sqrt(_SQUARED_SCALES + variance))
+    return np.asarray(logsumexp(terms + np.log(_WEIGHTS), axis=1))
+
+
+def fit_head(means: Floats, root: Floats, signs: Floats, start: Floats) -> tuple[Floats, bool]:
+    """The most probable (v, b) if ``P(sign | z) = sigmoid(sign (v z + b))``, and whether it was found.
+
+    Row i has ``z ~ N(means[i], root.T @ root)``.
+    """
+    from scipy.optimize import minimize
+    from scipy.special import ndtr
+
+    signed = np.column_stack([means, np.ones(len(means))]) * signs[:, None]
+    covariance = np.pad(root.T @ root, (0, 1))
+
+    def loss(head: Floats) -> tuple[float, Floats]:
+        margins, pull = np.einsum("ij,j->i", signed, head), covariance @ head
+        inverse_scales = (_SQUARED_SCALES + head @ pull) ** -0.5
+        arguments = margins[:, None] * inverse_scales
+        chances = np.einsum("ij,j->i", ndtr(arguments), _WEIGHTS) + 1e-300
+        heights = np.exp(np.square(arguments) / -2) / (math.sqrt(math.tau) * chances[:, None])
+        by_margin = np.einsum("ij,j->i", heights, _WEIGHTS * inverse_scales)
+        by_spread = np.einsum("ij,i->j", heights, margins) @ (_WEIGHTS * inverse_scales**3)
+        value = head @ head / (2 * _PRIOR_SCALE**2) - np.log(chances).sum()
+        slope = head / _PRIOR_SCALE**2 - np.einsum("ij,i->j", signed, by_margin) + by_spread * pull
+        return value / len(signs), slope / len(signs)
+
+    options = {"maxiter": _MOST_STEPS, "ftol": 1e-12, "gtol": 1e-7}
+    result = minimize(loss, start, jac=True, method="L-BFGS-B", options=options)
+    return result.x, bool(result.success or np.abs(result.jac).max() < 1e-5)

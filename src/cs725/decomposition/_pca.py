@@ -1,0 +1,335 @@
+"""Principal component analysis."""
+
+import math
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+
+from cs725._base.affine import affine_map
+from cs725._base.arrays import check_matrix, check_shaped, is_float32, require_finite
+from cs725._base.scalars import (
+    check_bool,
+    check_choice,
+    check_int,
+    check_random_state,
+    check_real,
+    check_seed,
+)
+from cs725._base.sparse import is_sparse
+from cs725._base.spectra import dominant_signs, principal_axes, singular_axes
+from cs725._base.transformer import Transformer
+from cs725._base.types import Array, Checked, Data, Floats
+from cs725._core.gaussian import Moments
+from cs725.decomposition._dimension import log_evidences
+from cs725.decomposition._summary import CentredSparse, full_moments, summarize
+from cs725.decomposition._truncated import lanczos_axes, randomized_axes
+
+_SOLVERS = ("auto", "full", "covariance_eigh", "arpack", "randomized")
+_WIDEST_COVARIANCE = 1000
+# A covariance resolves variances down to this share of the greatest, to about eight digits.
+_RESOLVED = 1e-8
+_WELL_RESOLVED = 1e-4  # to twelve
+_NARROW = 64  # columns, whose covariance costs little beside an SVD of the rows
+
+
+class PCA(Transformer):
+    """Principal component analysis: the orthogonal directions of greatest variance.
+
+    The components V minimise ``|Xc - Xc V'V|^2``, where Xc is X less its mean. X may be sparse.
+    `score_samples` is the log density of the Gaussian that has the data's variance along each
+    component and ``noise_variance_`` in every other direction.
+
+    Parameters
+    ----------
+    n_components : int, float, "mle" or None, default=None
+        How many components to keep. A float in (0, 1) keeps just enough to exceed that share of
+        the variance, "mle" uses Minka's evidence, and None keeps all (with "arpack", all but one).
+    copy : bool, default=True
+        Has no effect: X is never changed.
+    whiten : bool, default=False
+        Whether `transform` scales each component to unit variance.
+    svd_solver : {"auto", "full", "covariance_eigh", "arpack", "randomized"}, default="auto"
+        "full" is the most accurate, and "covariance_eigh" the fastest for many more rows than
+        columns. The last two find a few components of a large X. "auto" chooses by the shape.
+    tol : float, default=0.0
+        The tolerance of "arpack". 0 is machine precision.
+    iterated_power : int or "auto", default="auto"
+        The power steps of "randomized".
+    n_oversamples : int, default=10
+        The extra directions that "randomized" carries.
+    power_iteration_normalizer : {"auto", "QR", "LU", "none"}, default="auto"
+        How "randomized" keeps its directions apart between steps.
+    random_state : int, RandomState or None, default=None
+        Seeds "arpack" and "randomized".
+
+    Attributes
+    ----------
+    components_ : ndarray of shape (n_components, n_features)
+        The directions, by falling variance. The entry of greatest size in each is positive.
+    explained_variance_, explained_variance_ratio_ : ndarray of shape (n_components,)
+        The variance along each, with divisor ``n_samples - 1``, and its share of the total.
+    singular_values_ : ndarray of shape (n_components,)
+        Those of the centred X.
+    mean_ : ndarray of shape (n_features,)
+        The mean.
+    noise_variance_ : float
+        The mean of the remaining ``min(n_samples, n_features) - n_components`` variances.
+    n_components_, n_samples_, n_features_in_ : int
+        The numbers of components, of training rows and of features.
+    feature_names_in_ : ndarray of shape (n_features,)
+        The names of the features, if X had them.
+
+    Examples
+    --------
+    >>> from cs725.decomposition import PCA
+    >>> model = PCA(n_components=1).fit([[-1, -1], [-2, -1], [-3, -2], [1, 1], [2, 1], [3, 2]])
+    >>> model.explained_variance_ratio_.round(4)
+    array([0.9924])
+    """
+
+    def __init__(
+        self,
+        n_components: int | float | str | None = None,
+        *,
+        copy: bool = True,
+        whiten: bool = False,
+        svd_solver: str = "auto",
+        tol: float = 0.0,
+        iterated_power: int | str = "auto",
+        n_oversamples: int = 10,
+        power_iteration_normalizer: str = "auto",
+        random_state: Any = None,
+    ) -> None:
+        self.n_components = n_components
+        self.copy = copy
+        self.whiten = whiten
+        self.svd_solver = svd_solver
+        self.tol = tol
+        self.iterated_power = iterated_power
+        self.n_oversamples = n_oversamples
+        self.power_iteration_normalizer = power_iteration_normalizer
+        self.random_state = random_state
+
+    def _traits(self) -> dict[str, Any]:
+        sparse = self.svd_solver not in ("full", "randomized")
+        return super()._traits() | {"sparse": sparse, "preserves_dtype": ["float64", "float32"]}
+
+    def _check_parameters(self) -> None:
+        if self.n_components is None or isinstance(self.n_components, str):
+            check_choice(self.n_components, "n_components", (None, "mle"))
+        elif isinstance(self.n_components, Integral):
+            check_int(self.n_components, "n_components")
+        else:
+            check_real(self.n_components, "n_components", above=0, below=1)
+        if self.iterated_power != "auto":
+            check_int(self.iterated_power, "iterated_power")
+        check_bool(self.copy, "copy")
+        check_bool(self.whiten, "whiten")
+        check_choice(self.svd_solver, "svd_solver", _SOLVERS)
+        check_real(self.tol, "tol", at_least=0)
+        check_int(self.n_oversamples, "n_oversamples", at_least=1)
+        normalizers = ("auto", "QR", "LU", "none")
+        check_choice(self.power_iteration_normalizer, "power_iteration_normalizer", normalizers)
+        check_seed(self.random_state)
+
+    def _choose_solver(self, X: Checked) -> str:
+        n, d = X.shape
+        if is_sparse(X) and self.svd_solver in ("full", "randomized"):
+            raise TypeError(
+                'PCA only support sparse inputs with the "arpack" and "covariance_eigh" solvers, '
+                f'while "{self.svd_solver}" was passed.'
+            )
+        if self.svd_solver != "auto":
+            return self.svd_solver
+        if is_sparse(X):
+            return "arpack"
+        if d <= _WIDEST_COVARIANCE and n >= 10 * d:
+            return "covariance_eigh"
+        k = self.n_components
+        few = isinstance(k, Integral) and 1 <= int(k) < 0.8 * min(n, d)
+        return "randomized" if few and max(n, d) > 500 else "full"
+
+    def _requested(self, n: int, d: int, solver: str) -> int | None:
+        """The number of components, or None if the spectrum is to decide."""
+        k, least = self.n_components, int(solver in ("arpack", "randomized"))
+        most = min(n, d) - (solver == "arpack")
+        if k is None and most >= least:
+            return most
+        if isinstance(k, Integral) and least <= int(k) <= most:
+            return int(k)
+        if least or isinstance(k, Integral):
+            raise ValueError(
+                f"n_components={k!r} must be between {least} and {most} with "
+                f"svd_solver={solver!r}, for {n} sample(s) and {d} feature(s)."
+            )
+        if k == "mle" and n < d:
+            raise ValueError("n_components='mle' is only supported if n_samples >= n_features")
+        return None
+
+    def fit(self, X: Data, y: Data = None) -> Self:
+        """Find the components of `X`. `y` is ignored."""
+        self._check_parameters()
+        self._float32 = is_float32(X)
+        X = self._check_fit_matrix(X, sparse="csr", order="any", scan=False, min_rows=2)
+        (n, d), solver = X.shape, self._choose_solver(X)
+        k = self._requested(n, d, solver)
+        if solver == "covariance_eigh" and not is_sparse(X):
+            self._update(full_moments(X))
+            return self
+        require_finite(X.data if is_sparse(X) else X, "X")
+        if solver == "covariance_eigh":
+            self._update(CentredSparse(X).moments())
+        elif solver == "full":
+            for square in (d <= _NARROW and n >= 10 * d, False):
+                summary = summarize(X, square=square)
+                values, axes = singular_axes(summary.root)
+                if not square or values[-1] ** 2 >= _WELL_RESOLVED * values[0] ** 2:
+                    break
+            self._publish(n, summary.mean, values**2, axes, k)
+        else:
+            assert k is not None
+            self._fit_truncated(X, k, solver)
+        return self
+
+    def _update(self, totals: Moments) -> None:
+        """Set the fitted attributes from "full" moments."""
+        n, scatter = round(totals.counts[0]), totals.scatter[0]
+        k, total = self._requested(n, len(scatter), "covariance_eigh"), scatter.trace()
+        squares, axes = principal_axes(scatter, k or None)
+        if len(squares) < len(scatter) and total - squares.sum() < _RESOLVED * total:
+            squares, axes = principal_axes(scatter)
+        self._publish(n, totals.means[0], squares[:n], axes, k, total)
+
+    def _truncated_axes(self, A: Any, total: float, k: int, solver: str) -> tuple[Floats, Floats]:
+        random = check_random_state(self.random_state)
+        if not total:
+            return np.zeros(k), np.eye(k, A.shape[1])
+        if solver == "arpack":
+            return lanczos_axes(A, k, self.tol, random)
+        usual = 7 if k < 0.1 * min(A.shape) else 4
+        n_iter = usual if self.iterated_power == "auto" else int(self.iterated_power)
+        n_extra = min(self.n_oversamples, max(A.shape))
+        return randomized_axes(A, k, n_extra, n_iter, self.power_iteration_normalizer, random)
+
+    def _fit_truncated(self, X: Checked, k: int, solver: str) -> None:
+        n, d = X.shape
+        if is_sparse(X):
+            centred = CentredSparse(X)
+            mean, total = centred.mean, centred.total_scatter
+            values, axes = self._truncated_axes(centred.operator(), total, k, solver)
+        else:
+            # Both solvers see X only through X'X, so a small root of that gives the same result.
+            for square in (d <= _WIDEST_COVARIANCE and n >= 2 * d, False):
+                summary = summarize(X, square=square)
+                mean, total = summary.mean, summary.variances.sum() * n
+                values, axes = self._truncated_axes(summary.root, total, k, solver)
+                if not square or values[-1] ** 2 >= _RESOLVED * values[0] ** 2:
+                    break
+        self._publish(n, mean, values**2, axes, k, total)
+
+    def _publish(
+        self, n: int, mean: Floats, squares: Floats, axes: Floats, k: int | None, total: float = 0.0
+    ) -> None:
+        """`squares` are squared singular values. If they are not all of them, give their `total`."""
+        rank = min(n, len(mean))
+        total = squares.sum() if len(squares) == rank else total
+        shares = squares / (total or 1.0)
+        if self.n_components == "mle":
+            k = int(log_evidences(squares, n).argmax())
+        elif k is None:
+            k = min(rank, 1 + int(np.count_nonzero(shares.cumsum() <= self.n_components)))
+        rest = squares[k:].sum() if len(squares) == rank else max(total - squares[:k].sum(), 0)
+
+        single = self._float32 and 1e-30 < total / n < 1e38
+        dtype = np.float32 if single else np.float64
+        self.n_samples_, self.n_components_ = n, k
+        self.mean_: Array = mean.astype(dtype)
+        self.components_: Array = (axes[:k] * dominant_signs(axes[:k])).astype(dtype, order="C")
+        self.explained_variance_: Array = (squares[:k] / (n - 1)).astype(dtype)
+        self.explained_variance_ratio_: Array = shares[:k].astype(dtype)
+        self.singular_values_: Array = np.sqrt(squares[:k]).astype(dtype)
+        self.noise_variance_ = float(rest / (n - 1) / max(rank - k, 1))
+
+    def _n_features_out(self) -> int:
+        return len(self.components_)
+
+    def _model(self) -> tuple[Floats, Floats, Floats]:
+        """The mean, the components and their variances."""
+        self._require_fitted()
+        axes = check_shaped(self.components_, "components_", (None, self.n_features_in_))
+        variances = check_shaped(self.explained_variance_, "explained_variance_", axes.shape[:1])
+        return check_shaped(self.mean_, "mean_", axes.shape[1:]), axes, variances
+
+    def _typed(self, result: Floats, X: Data = None) -> Array:
+        single = self._float32 and (X is None or is_float32(X))
+        return result.astype(np.float32) if single else result
+
+    def _whitening_scales(self, variances: Floats) -> Floats:
+        # The floor keeps a direction without variance finite, in whatever unit.
+        scales = np.sqrt(variances)
+        return np.maximum(scales, 2.0**-52 * scales.max(initial=0) or 1.0)
+
+    def transform(self, X: Data) -> Any:
+        """Return the coordinates of each row along the components."""
+        rows = self._check_new_matrix(X, sparse="csr", order="any", scan=False)
+        mean, axes, variances = self._model()
+        if self.whiten:
+            axes = axes / self._whitening_scales(variances)[:, None]
+        coordinates = affine_map(rows, axes, -np.einsum("ij,j->i", axes, mean))
+        return self._as_output(self._typed(coordinates, X), X)
+
+    def inverse_transform(self, X: Data) -> Array:
+        """Return the points whose coordinates are the rows of `X`."""
+        mean, axes, variances = self._model()
+        coordinates = check_matrix(X, min_columns=0)
+        if coordinates.shape[1] != len(axes):
+            raise ValueError(
+                f"X has {coordinates.shape[1]} columns, but PCA has {len(axes)} components."
+            )
+        if self.whiten:
+            axes = axes * np.sqrt(variances)[:, None]
+        return self._typed(coordinates @ axes + mean, X)
+
+    def _density(self) -> tuple[Floats, Floats, Floats, float]:
+        """`_model` and the variance of other directions, which is 1 if there are none."""
+        mean, axes, variances = self._model()
+        noise = float(self.noise_variance_) if len(axes) < len(mean) else 1.0
+        variances = np.maximum(variances, self.noise_variance_)
+        if variances.min(initial=noise) <= 0:
+            raise ValueError(
+                "The model's covariance is singular, so it has no density. Lower n_components to "
+                "below the rank of X, or use ProbabilisticPCA."
+            )
+        return mean, axes, variances, noise
+
+    def get_covariance(self) -> Array:
+        """Return the covariance of the model's Gaussian."""
+        mean, axes, variances = self._model()
+        covariance = axes.T * np.maximum(variances - self.noise_variance_, 0) @ axes
+        return self._typed(covariance + self.noise_variance_ * np.eye(len(mean)))
+
+    def get_precision(self) -> Array:
+        """Return the inverse of `get_covariance`."""
+        mean, axes, variances, noise = self._density()
+        precision = axes.T / variances @ axes
+        if len(axes) < len(mean):
+            precision += (np.eye(len(mean)) - axes.T @ axes) / noise
+        return self._typed(precision)
+
+    def score_samples(self, X: Data) -> Array:
+        """Return the log density of each row."""
+        rows = self._check_new_matrix(X)
+        mean, axes, variances, noise = self._density()
+        rows = rows - mean
+        coordinates = rows @ axes.T
+        distances = np.square(coordinates) @ (1 / variances)
+        if n_other := len(mean) - len(axes):
+            rows -= coordinates @ axes
+            distances += np.einsum("ij,ij->i", rows, rows) / noise
+        log_volume = np.log(variances).sum() + n_other * math.log(noise)
+        return self._typed(-(distances + log_volume + len(mean) * math.log(math.tau)) / 2, X)
+
+    def score(self, X: Data, y: Data = None) -> float:
+        """Return the mean log density of the rows. `y` is ignored."""
+        return float(self.score_samples(X).mean(dtype=np.float64))

@@ -1,0 +1,91 @@
+"""Probabilistic PCA."""
+
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+
+from cs725._base.convergence import Convergence
+from cs725._base.targets import check_weights
+from cs725._base.types import Data
+from cs725.decomposition._expectations import (
+    Noise,
+    expect_summary,
+    noise_groups,
+    principal_factors,
+    summarize_filled,
+)
+from cs725.decomposition._latent import FactorDensity
+from cs725.decomposition._summary import summarize
+
+
+class ProbabilisticPCA(FactorDensity):
+    """A Gaussian whose covariance is of low rank plus equal noise. X may have NaN.
+
+    The model is ``x = mean + z W + e``, with ``z ~ N(0, I)`` and ``e ~ N(0, noise_variance I)``.
+    The fit maximises the weighted mean log likelihood of the observed entries: in closed form if X
+    is complete, and otherwise by EM. Entries must be missing at random.
+
+    Parameters
+    ----------
+    n_components : int, default=2
+        The number of factors, at most the number of features.
+    tol : float, default=1e-6
+        EM stops once a step changes the objective by less than this.
+    max_iter : int, default=1000
+        The most steps of EM.
+
+    Attributes
+    ----------
+    components_ : ndarray of shape (n_components, n_features)
+        W. Its rows are the principal axes, each of squared length its variance less the noise.
+    mean_ : ndarray of shape (n_features,)
+        The mean.
+    noise_variance_ : float
+        The variance of the noise, which is at least 1e-10 of the features' mean variance.
+    convergence_ : Convergence
+        The record of EM. The closed form counts as one step.
+    n_iter_, n_features_in_ : int
+        The numbers of steps and of features.
+    feature_names_in_ : ndarray of shape (n_features,)
+        The names of the features, if X had them.
+
+    Examples
+    --------
+    >>> from numpy import nan
+    >>> from cs725.decomposition import ProbabilisticPCA
+    >>> X = [[1.0, 2.1, 2.9], [2.0, 3.9, nan], [3.0, 6.0, 9.1], [nan, 8.1, 12.0], [5.0, 10.0, 15.0]]
+    >>> ProbabilisticPCA(1).fit(X).impute([[2.0, nan, 6.0]]).round()
+    array([[2., 4., 6.]])
+    """
+
+    def __init__(self, n_components: int = 2, *, tol: float = 1e-6, max_iter: int = 1000) -> None:
+        self.n_components = n_components
+        self.tol = tol
+        self.max_iter = max_iter
+
+    def _traits(self) -> dict[str, Any]:
+        return super()._traits() | {"allow_nan": True}
+
+    def _allows_nan(self) -> bool:
+        return True
+
+    def fit(self, X: Data, y: Data = None, sample_weight: Data = None) -> Self:
+        """Fit to the rows of `X`. A weight counts as copies of its row. `y` is ignored."""
+        self._check_stopping()
+        X = self._check_fit_matrix(X, allow_nan=True, min_rows=2)
+        k, weights = self._n_factors(), check_weights(sample_weight, len(X))
+        if not weights.all():
+            X, weights = X[weights > 0], weights[weights > 0]
+        incomplete = np.isnan(X).any()
+        summary = (summarize_filled if incomplete else summarize)(X, weights)
+        noise = Noise(noise_groups(X.shape[1], isotropic=True), summary.variances)
+        factors = principal_factors(summary, k, noise)
+        if incomplete:
+            factors = self._fit_incomplete(X, weights, factors, noise, summary.weight)
+        else:
+            objective = float(expect_summary(factors, summary).log_likelihood / summary.weight)
+            self._record(Convergence(True, 1, objective, np.array([objective]), 0.0, None))
+        loadings = factors.canonical_rotation() @ factors.loadings
+        self._publish(replace(factors, loadings=loadings), isotropic=True)
+        return self

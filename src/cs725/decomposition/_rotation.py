@@ -1,0 +1,26 @@
+"""Orthogonal rotations that make loadings easier to read."""
+
+import numpy as np
+
+from cs725._base.types import Floats
+
+_MOST_STEPS = 100
+_TOLERANCE = 1e-6
+
+
+def rotated(loadings: Floats, method: str) -> Floats:
+    """Rotate the rows to maximise the "varimax" or "quartimax" criterion, locally."""
+    # The criterion has fourth powers, which could overflow or vanish in the user's unit.
+    unit = loadings / (np.abs(loadings).max(initial=0) or 1.0)
+    rotation, reached = np.eye(len(loadings)), 0.0
+    for _ in range(_MOST_STEPS):
+        current = rotation @ unit
+        squares = np.square(current)
+        if method == "varimax":
+            squares -= squares.mean(axis=1, keepdims=True)
+        left, values, right = np.linalg.svd((current * squares) @ unit.T)
+        rotation = left @ right
+        if values.sum() <= reached * (1 + _TOLERANCE):
+            break
+        reached = values.sum()
+    return np.asarray(rotation @ loadings)

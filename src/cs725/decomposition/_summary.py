@@ -1,0 +1,129 @@
+"""Complete rows, reduced to what a Gaussian model needs of them."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from cs725._base.arrays import require_finite
+from cs725._base.config import thread_count
+from cs725._base.machine import require_memory
+from cs725._base.spectra import gram_root
+from cs725._base.types import Checked, Floats
+from cs725._core.gaussian import Moments, moments
+
+# Subtracting a mean implicitly is safe while its square is within this multiple of the variance.
+_NEAR_ORIGIN = 1e3
+_WIDEST_WITHOUT_BLAS = 256
+
+
+@dataclass(frozen=True)
+class Summary:
+    """The weight and mean of some rows. ``root.T @ root`` is their scatter about the mean."""
+
+    weight: float
+    mean: Floats
+    root: Floats
+
+    @property
+    def variances(self) -> Floats:
+        return np.asarray(np.einsum("ij,ij->j", self.root, self.root) / self.weight)
+
+
+def require_room_for_scatter(n_features: int) -> None:
+    remedy = "Ask for a few components with a randomized solver."
+    require_memory(48.0 * n_features**2, "The covariance of X", remedy)
+
+
+def _moments_near_origin(X: Floats) -> Moments | None:
+    """By one BLAS product of X as it stands, or None if removing the mean would cancel too much."""
+    from scipy.linalg.blas import dgemv, dsyrk
+
+    def is_near(mean: Floats, variances: Floats) -> bool:
+        return bool(np.isfinite(variances).all() and (mean**2 <= _NEAR_ORIGIN * variances).all())
+
+    n, by_rows = len(X), X.flags.c_contiguous
+    sample, stored = X[:: 1 + n // 64], X.T if by_rows else X
+    with np.errstate(all="ignore"):
+        if not is_near(sample.mean(axis=0), sample.var(axis=0)):
+            return None
+        mean = dgemv(1 / n, stored, np.ones(n), trans=not by_rows)
+        upper = dsyrk(1.0, stored, trans=not by_rows)
+        upper = dsyrk(-n, mean[:, None], 1.0, upper, overwrite_c=True)
+        if not is_near(mean, upper.diagonal() / n):
+            return None
+        scatter = upper + upper.T
+    np.fill_diagonal(scatter, upper.diagonal())
+    return Moments(np.array([float(n)]), mean[None], scatter[None], "full")
+
+
+def full_moments(X: Floats, weights: Floats | None = None) -> Moments:
+    """X is in either order, and need not have been scanned."""
+    require_room_for_scatter(X.shape[1])
+    if weights is None and (X.shape[1] > _WIDEST_WITHOUT_BLAS or not X.flags.c_contiguous):
+        found = _moments_near_origin(X)
+        if found is not None:
+            return found
+    require_finite(X, "X")
+    return moments(np.ascontiguousarray(X), "full", weights, n_threads=thread_count())
+
+
+def summarize(X: Floats, weights: Floats | None = None, *, square: bool | None = None) -> Summary:
+    """The root is `square` or else the centred rows. By default it is the smaller of the two."""
+    if len(X) > X.shape[1] if square is None else square:
+        found = full_moments(X, weights)
+        root = gram_root(found.scatter[0])
+    else:
+        found = moments(np.ascontiguousarray(X), "diag", weights, n_threads=thread_count())
+        root = X - found.means
+        if weights is not None:
+            root *= np.sqrt(weights)[:, None]
+    return Summary(float(found.counts[0]), found.means[0], root)
+
+
+class CentredSparse:
+    """A CSR matrix less its column means, which is never made dense."""
+
+    def __init__(self, X: Checked) -> None:
+        n, d = X.shape
+        self._rows, self._offsets = X, np.bincount(X.indices, X.data, d) / n
+        self.mean = self._offsets
+        with np.errstate(over="ignore", invalid="ignore"):
+            squares = self._squares()
+            far = np.flatnonzero(n * self.mean**2 > _NEAR_ORIGIN * squares)
+            if len(far):
+                # Such a column has hardly a zero, so shifting it in fact costs no memory.
+                shift = np.zeros(d)
+                shift[far] = X[:, far].max(axis=0).toarray().ravel()
+                parts = np.tile(shift[far], n), np.tile(far, n), np.arange(n + 1) * len(far)
+                self._rows = X - type(X)(parts, shape=X.shape)
+                self._offsets = np.bincount(self._rows.indices, self._rows.data, d) / n
+                self.mean, squares = shift + self._offsets, self._squares()
+            self.total_scatter = float(squares.sum())
+        if not np.isfinite(self.total_scatter):
+            raise ValueError("The squares of the data overflow. Rescale X.")
+
+    def _squares(self) -> Floats:
+        X, (n, d) = self._rows, self._rows.shape
+        stored = np.bincount(X.indices, np.square(X.data - self._offsets[X.indices]), d)
+        return np.asarray(stored + (n - np.bincount(X.indices, minlength=d)) * self._offsets**2)
+
+    def moments(self) -> Moments:
+        X, (n, d) = self._rows, self._rows.shape
+        require_room_for_scatter(d)
+        scatter = (X.T @ X).toarray() - n * np.outer(self._offsets, self._offsets)
+        np.fill_diagonal(scatter, np.maximum(scatter.diagonal(), 0))
+        return Moments(np.array([float(n)]), self.mean[None], scatter[None], "full")
+
+    def operator(self) -> Any:
+        from scipy.sparse.linalg import LinearOperator
+
+        X, transposed, offsets = self._rows, self._rows.T, self._offsets
+
+        def forward(v: Floats) -> Any:
+            return X @ v - np.einsum("j,j...->...", offsets, v)
+
+        def backward(u: Floats) -> Any:
+            return transposed @ u - np.multiply.outer(offsets, u.sum(axis=0))
+
+        return LinearOperator(X.shape, forward, backward, forward, np.float64, backward)

@@ -1,0 +1,66 @@
+"""What the supervised factor models share."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from cs725._base.arrays import check_matrix, check_shaped
+from cs725._base.scalars import check_choice
+from cs725._base.types import Array, Data, Floats
+from cs725.decomposition._factors import Factors
+from cs725.decomposition._latent import FactorModel
+
+
+class SupervisedFactors(FactorModel):
+    """Factors that explain X and, through linear heads, the target."""
+
+    latent_coef_: Array
+    latent_intercept_: Array
+
+    def __init__(
+        self,
+        n_components: int = 2,
+        *,
+        noise: str = "isotropic",
+        tol: float = 1e-6,
+        max_iter: int = 1000,
+    ) -> None:
+        self.n_components = n_components
+        self.noise = noise
+        self.tol = tol
+        self.max_iter = max_iter
+
+    def _is_isotropic(self) -> bool:
+        return bool(check_choice(self.noise, "noise", ("isotropic", "diagonal")) == "isotropic")
+
+    def _check_rows(self, X: Data, X_unlabelled: Data) -> tuple[Floats, Floats, Floats]:
+        """An origin near the data, and the labelled and unlabelled rows measured from it."""
+        self._check_stopping()
+        X = self._check_fit_matrix(X, min_rows=2)
+        extra = X[:0]
+        if X_unlabelled is not None:
+            self._compare_names(X_unlabelled)
+            extra = check_matrix(X_unlabelled, "X_unlabelled", min_rows=0)
+            if extra.shape[1] != X.shape[1]:
+                raise ValueError(
+                    f"X_unlabelled has {extra.shape[1]} features, but X has {X.shape[1]}."
+                )
+        origin = X[0] + (X - X[0]).mean(axis=0)
+        return origin, X - origin, extra - origin
+
+    def _publish_with_heads(
+        self, factors: Factors, origin: Floats, slopes: Floats, intercepts: Floats
+    ) -> None:
+        rotation = factors.canonical_rotation()
+        factors = replace(factors, mean=factors.mean + origin, loadings=rotation @ factors.loadings)
+        self._publish(factors, self._is_isotropic())
+        self.latent_coef_, self.latent_intercept_ = slopes @ rotation.T, intercepts
+
+    def _heads(self, X: Data, n_heads: int | None = None) -> tuple[Floats, Floats]:
+        """The mean of each head for each row, and its variance, which is the same for all rows."""
+        factors, expected = self._expected_factors(X)
+        slopes = check_shaped(self.latent_coef_, "latent_coef_", (n_heads, expected.shape[1]))
+        intercepts = check_shaped(self.latent_intercept_, "latent_intercept_", (len(slopes),))
+        return expected @ slopes.T + intercepts, np.square(factors.uncertainty @ slopes.T).sum(
+            axis=0
+        )

@@ -1,0 +1,206 @@
+"""Supervised probabilistic PCA for labels."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from cs725._base.convergence import warn_unless_converged
+from cs725._base.em import Step
+from cs725._base.machine import require_memory
+from cs725._base.posterior import PosteriorClassifier
+from cs725._base.targets import check_labels, encode_labels
+from cs725._base.types import Data, Floats
+from cs725.decomposition._expectations import (
+    Expectations,
+    Noise,
+    expect_summary,
+    maximize,
+    noise_groups,
+    principal_factors,
+    standardization,
+)
+from cs725.decomposition._factors import Factors, outer_products, solve_each
+from cs725.decomposition._logistic_normal import fit_head, log_mean_logistic
+from cs725.decomposition._summary import summarize
+from cs725.decomposition._supervised import SupervisedFactors
+
+
+@dataclass(frozen=True)
+class _State:
+    """`heads` has a row (v, b) for each head. The bound touches each sigmoid at +-`contacts`."""
+
+    factors: Factors
+    heads: Floats
+    contacts: Floats
+
+
+def _curvatures(contacts: Floats) -> Floats:
+    """The second derivative of Jaakkola and Jordan's quadratic bound on -log sigmoid."""
+    contacts = np.maximum(contacts, 1e-8)
+    return np.asarray(np.tanh(contacts / 2) / (2 * contacts))
+
+
+def _use_labels(
+    state: _State, X: Floats, signs: Floats, unaware: Expectations
+) -> tuple[Expectations, Floats, Floats]:
+    """Correct the E step, `unaware` of the labels, for them. Also the next heads and contacts."""
+    factors, slopes = state.factors, state.heads[:, :-1]
+    u = np.ones((len(X), state.heads.shape[1]))
+    u[:, :-1] = factors.expected(X)
+    # Given x, z = E z + e @ basis + a part that no head sees, where e is standard normal and has
+    # no more entries than there are heads. So the labels change only the posterior of e.
+    seen, reach = np.linalg.qr(factors.uncertainty @ slopes.T)
+    basis = np.pad(seen.T @ factors.uncertainty, ((0, 0), (0, 1)))
+    scores, curvatures, products = (
+        u @ state.heads.T,
+        _curvatures(state.contacts),
+        outer_products(reach.T),
+    )
+    linear = (signs / 2 - curvatures * scores) @ reach.T
+    shifts, covariances, log_determinants = solve_each(curvatures @ products, linear)
+    bound = (
+        np.sum(signs * scores + curvatures * (state.contacts**2 - scores**2) - state.contacts) / 2
+        - np.log1p(np.exp(-state.contacts)).sum()
+        + (np.sum(linear * shifts) - log_determinants.sum()) / 2
+    )
+
+    step = shifts @ basis
+    before, u = u, u + step
+    covariances = covariances.reshape(len(X), -1)
+    contacts = np.sqrt(np.square(u @ state.heads.T) + np.maximum(covariances @ products.T, 0))
+    curvatures, identity = _curvatures(contacts), np.eye(len(basis))
+
+    def change_of_spread(weights: Floats) -> Floats:
+        inner = (weights @ covariances).reshape(identity.shape) - weights.sum() * identity
+        return np.asarray(basis.T @ inner @ basis)
+
+    spread = np.pad(factors.uncertainty.T @ factors.uncertainty, (0, 1))
+    heads = np.empty_like(state.heads)
+    for c, weights in enumerate(curvatures.T):
+        second = (u.T * weights) @ u + weights.sum() * spread + change_of_spread(weights)
+        heads[c] = np.linalg.solve(second, signs[:, c] @ u / 2)
+    second = u.T @ step + step.T @ before + change_of_spread(np.ones(len(X)))
+    cross = (X.T @ shifts - np.outer(factors.mean, shifts.sum(axis=0))) @ basis
+    change = Expectations(bound, second, second[None], cross, np.zeros(X.shape[1]))
+    return unaware + change, heads, contacts
+
+
+class SupervisedPPCAClassifier(SupervisedFactors, PosteriorClassifier):
+    """Classification through a few latent factors that explain the features and the labels together.
+
+    The model is ``x = mean + z W + e``, with ``z ~ N(0, I)`` and Gaussian noise e, and
+    ``P(class | z) = sigmoid(v z + b)``. Two classes have one such head. More have one each, against
+    the rest, on the same factors, and their probabilities are normalised.
+
+    EM maximises Jaakkola and Jordan's lower bound on the mean over all rows of ``log p(x, y)`` or,
+    for an unlabelled row, of ``log p(x)``. That bound shrinks the heads, so each is then refitted
+    to maximise the exact ``log p(y | x)``, under a wide prior ``N(0, 100 I)``.
+
+    Parameters
+    ----------
+    n_components : int, default=2
+        The number of factors, at most the number of features.
+    noise : {"isotropic", "diagonal"}, default="isotropic"
+        Whether the features share one noise variance, as in PCA, or have one each, as in factor
+        analysis.
+    tol : float, default=1e-6
+        EM stops once a step changes the objective by less than this.
+    max_iter : int, default=1000
+        The most steps of EM.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+        The labels.
+    components_ : ndarray of shape (n_components, n_features)
+        W.
+    mean_ : ndarray of shape (n_features,)
+        The mean of the features.
+    noise_variance_ : float, or ndarray of shape (n_features,) if `noise` is "diagonal"
+        The variance of e.
+    latent_coef_ : ndarray of shape (n_classes, n_components), or (1, n_components) for two classes
+        Each head's v.
+    latent_intercept_ : ndarray of shape (n_classes,) or (1,)
+        Each head's b.
+    convergence_ : Convergence
+        The record of EM.
+    n_iter_, n_features_in_ : int
+        The numbers of steps and of features.
+    feature_names_in_ : ndarray of shape (n_features,)
+        The names of the features, if X had them.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from cs725.decomposition import SupervisedPPCAClassifier
+    >>> rng = np.random.default_rng(0)
+    >>> z = rng.normal(size=(500, 1))
+    >>> X, y = z + 0.3 * rng.normal(size=(500, 6)), 3 * z[:, 0] > rng.logistic(size=500)
+    >>> model = SupervisedPPCAClassifier(1).fit(X[:100], y[:100], X_unlabelled=X[100:])
+    >>> model.predict([[1.0] * 6, [-1.0] * 6])
+    array([ True, False])
+    """
+
+    def _traits(self) -> dict[str, Any]:
+        return super()._traits() | {"poor_score": True}
+
+    def fit(self, X: Data, y: Data, X_unlabelled: Data = None) -> Self:
+        """Fit to the rows of `X` with their labels `y`, and to any rows that have no label."""
+        isotropic = self._is_isotropic()
+        origin, X, extra = self._check_rows(X, X_unlabelled)
+        self.classes_, codes = encode_labels(check_labels(y, len(X)), min_classes=2)
+        k, targets = self._n_factors(), np.arange(len(self.classes_) == 2, len(self.classes_))
+        size = 8.0 * len(X) * (4 * min(k, len(targets)) ** 2 + 8 * len(targets) + 4 * k)
+        require_memory(size, "The posteriors of the rows", "Lower n_components, or use fewer rows.")
+        signs = np.where(codes[:, None] == targets, 1.0, -1.0)
+        summary = summarize(np.vstack([X, extra]) if len(extra) else X)
+        noise = Noise(noise_groups(X.shape[1], isotropic), summary.variances)
+
+        def step(state: _State) -> Step[_State]:
+            unaware = expect_summary(state.factors, summary)
+            sums, heads, contacts = _use_labels(state, X, signs, unaware)
+            center, root = standardization(sums.overall)
+            slopes = heads[:, :-1]
+            heads = np.column_stack([slopes @ root.T, heads[:, -1] + slopes @ center])
+            following = _State(maximize(state.factors, sums, noise), heads, contacts)
+            return Step(sums.log_likelihood / summary.weight, following)
+
+        factors, shares = principal_factors(summary, k, noise), (signs > 0).mean(axis=0)
+        heads = np.column_stack([np.zeros((len(shares), k)), np.log(shares / (1 - shares))])
+        last = self._run_em(_State(factors, heads, np.abs(signs * heads[:, -1])), step)
+        heads = self._refit_heads(last, X, signs)
+        self._publish_with_heads(last.factors, origin, heads[:, :-1], heads[:, -1])
+        return self
+
+    def _refit_heads(self, state: _State, X: Floats, signs: Floats) -> Floats:
+        factors = state.factors
+        means = factors.expected(X)
+        fits = [fit_head(means, factors.uncertainty, *pair) for pair in zip(signs.T, state.heads)]
+        if not all(found for _, found in fits):
+            self._record(replace(self.convergence_, converged=False))
+            warn_unless_converged(
+                self.convergence_, self, "A head is unsettled: lower n_components."
+            )
+        return np.array([head for head, _ in fits])
+
+    def _class_heads(self, X: Data) -> tuple[Floats, Floats]:
+        self._require_fitted()
+        return self._heads(X, 1 if len(self.classes_) == 2 else len(self.classes_))
+
+    def _class_scores(self, X: Data) -> Floats:
+        means, variances = self._class_heads(X)
+        if len(variances) == 1:
+            means, variances = means * [-1, 1], variances.repeat(2)
+        return np.column_stack([log_mean_logistic(*head) for head in zip(means.T, variances)])
+
+    def predict_log_odds(self, X: Data, return_std: bool = False) -> Any:
+        """Return each head's expected ``v z + b`` and, with `return_std`, its standard deviation.
+
+        That is the uncertainty that `predict_proba` averages over. For two classes each is 1-D.
+        """
+        means, variances = self._class_heads(X)
+        deviations = np.tile(np.sqrt(variances), (len(means), 1))
+        if len(variances) == 1:
+            means, deviations = means[:, 0], deviations[:, 0]
+        return (means, deviations) if return_std else means

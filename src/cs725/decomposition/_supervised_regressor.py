@@ -1,0 +1,109 @@
+"""Supervised probabilistic PCA for real targets."""
+
+from typing import Any, Self
+
+import numpy as np
+
+from cs725._base.em import Step
+from cs725._base.supervised import Regressor
+from cs725._base.targets import check_targets
+from cs725._base.types import Data
+from cs725.decomposition._expectations import (
+    Noise,
+    expect_summary,
+    maximize,
+    noise_groups,
+    principal_factors,
+)
+from cs725.decomposition._factors import Factors
+from cs725.decomposition._summary import summarize
+from cs725.decomposition._supervised import SupervisedFactors
+
+
+class SupervisedPPCARegressor(SupervisedFactors, Regressor):
+    """Regression through a few latent factors that explain the features and the targets together.
+
+    The model is ``x = mean + z W + e`` and ``y = b + V z + f``, with ``z ~ N(0, I)`` and Gaussian
+    noises e and f. EM maximises the mean over all rows of ``log p(x, y)`` or, for an unlabelled
+    row, of ``log p(x)``.
+
+    Parameters
+    ----------
+    n_components : int, default=2
+        The number of factors, at most the number of features.
+    noise : {"isotropic", "diagonal"}, default="isotropic"
+        Whether the features share one noise variance, as in PCA, or have one each, as in factor
+        analysis.
+    tol : float, default=1e-6
+        EM stops once a step changes the objective by less than this.
+    max_iter : int, default=1000
+        The most steps of EM.
+
+    Attributes
+    ----------
+    components_ : ndarray of shape (n_components, n_features)
+        W.
+    mean_ : ndarray of shape (n_features,)
+        The mean of the features.
+    noise_variance_ : float, or ndarray of shape (n_features,) if `noise` is "diagonal"
+        The variance of e.
+    latent_coef_ : ndarray of shape (n_targets, n_components)
+        V.
+    latent_intercept_, target_noise_variance_ : ndarray of shape (n_targets,)
+        b, and the variances of f, which are equal if `noise` is "isotropic".
+    convergence_ : Convergence
+        The record of EM.
+    n_iter_, n_features_in_ : int
+        The numbers of steps and of features.
+    feature_names_in_ : ndarray of shape (n_features,)
+        The names of the features, if X had them.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from cs725.decomposition import SupervisedPPCARegressor
+    >>> rng = np.random.default_rng(0)
+    >>> z = rng.normal(size=(500, 1))
+    >>> X, y = z + 0.1 * rng.normal(size=(500, 6)), 2 * z[:, 0] + 0.3 * rng.normal(size=500)
+    >>> model = SupervisedPPCARegressor(1).fit(X[:200], y[:200], X_unlabelled=X[200:])
+    >>> mean, std = model.predict(np.ones((1, 6)), return_std=True)
+    >>> mean.round(1), std.round(1)
+    (array([2.]), array([0.3]))
+    """
+
+    def _traits(self) -> dict[str, Any]:
+        return super()._traits() | {"multi_output": True, "poor_score": True}
+
+    def fit(self, X: Data, y: Data, X_unlabelled: Data = None) -> Self:
+        """Fit to the rows of `X` with their targets `y`, and to any rows that have no target."""
+        isotropic = self._is_isotropic()
+        origin, X, extra = self._check_rows(X, X_unlabelled)
+        y = check_targets(y, len(X), multi_output=True)
+        targets, self._flat_target = y.reshape(len(y), -1), y.ndim == 1
+        (n, d), p = X.shape, targets.shape[1]
+        features, outputs = slice(d), slice(d, None)
+        labelled = summarize(np.hstack([X, targets - targets[0]]))
+        unlabelled = summarize(extra) if len(extra) else None
+        groups = noise_groups(d, isotropic)
+        groups = np.append(groups, groups[-1] + 1 + noise_groups(p, isotropic))
+        noise = Noise(groups, labelled.variances)
+
+        def step(factors: Factors) -> Step[Factors]:
+            sums = expect_summary(factors, labelled)
+            if unlabelled is not None:
+                sums += expect_summary(factors.marginal(features), unlabelled).widened(d + p)
+            return Step(sums.log_likelihood / (n + len(extra)), maximize(factors, sums, noise))
+
+        joint = self._run_em(principal_factors(labelled, self._n_factors(), noise), step)
+        heads = joint.marginal(outputs)
+        intercepts, self.target_noise_variance_ = heads.mean + targets[0], heads.noise
+        self._publish_with_heads(joint.marginal(features), origin, heads.loadings.T, intercepts)
+        return self
+
+    def predict(self, X: Data, return_std: bool = False) -> Any:
+        """Return the expected targets and, with `return_std`, their standard deviations."""
+        means, variances = self._heads(X)
+        deviations = np.tile(np.sqrt(variances + self.target_noise_variance_), (len(means), 1))
+        if self._flat_target:
+            means, deviations = means[:, 0], deviations[:, 0]
+        return (means, deviations) if return_std else means

@@ -1,0 +1,65 @@
+"""The greatest few singular values of a matrix, falling, and its right singular vectors as rows."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from cs725._base.types import Floats
+
+if TYPE_CHECKING:
+    from numpy.random import RandomState
+
+
+def _normalized(block: Floats, normalizer: str) -> Any:
+    from scipy import linalg
+
+    if normalizer == "LU":
+        return linalg.lu(block, permute_l=True, check_finite=False)[0]
+    if normalizer == "QR":
+        return linalg.qr(block, mode="economic", check_finite=False)[0]
+    return block / (np.abs(block).max() or 1.0)
+
+
+def _product(A: Floats, B: Floats) -> Any:
+    """``A @ B`` by SciPy's BLAS. Alternating with NumPy's would set two thread pools at odds."""
+    from scipy.linalg.blas import dgemm
+
+    transposed = not A.flags.f_contiguous
+    return dgemm(1.0, A.T if transposed else A, B, trans_a=transposed)
+
+
+def subspace_iteration(
+    A: Floats, start: Floats, n_iter: int, normalizer: str = "auto"
+) -> tuple[Floats, Floats, Floats]:
+    """The SVD of A within the range that `n_iter` power steps reach from the columns of `start`."""
+    from scipy.linalg import svd
+
+    if normalizer == "auto":
+        normalizer = "LU" if n_iter > 2 else "none"
+    for _ in range(n_iter):
+        start = _normalized(_product(A.T, _normalized(_product(A, start), normalizer)), normalizer)
+    basis = _normalized(_product(A, start), "QR")
+    right, values, left = svd(_product(A.T, basis), full_matrices=False, check_finite=False)
+    return _product(basis, left.T), values, right.T
+
+
+def randomized_axes(
+    A: Floats, k: int, n_extra: int, n_iter: int, normalizer: str, random: "RandomState"
+) -> tuple[Floats, Floats]:
+    """By the method of Halko, Martinsson and Tropp, started on the shorter side."""
+    start = random.normal(size=(min(A.shape), k + n_extra))
+    if len(A) < A.shape[1]:
+        left, values, _ = subspace_iteration(A.T, start, n_iter, normalizer)
+        return values[:k], left.T[:k]
+    _, values, axes = subspace_iteration(A, start, n_iter, normalizer)
+    return values[:k], axes[:k]
+
+
+def lanczos_axes(A: Any, k: int, tol: float, random: "RandomState") -> tuple[Floats, Floats]:
+    """By ARPACK. A may be a linear operator."""
+    from scipy.sparse.linalg import svds
+
+    start = random.uniform(-1, 1, min(A.shape))
+    _, values, axes = svds(A, k, tol=tol, v0=start)
+    order = np.argsort(-values, kind="stable")
+    return values[order], axes[order]
