@@ -149,7 +149,7 @@ def test_samples_have_the_models_moments():
 @given(st.integers(0, 999), st.sampled_from([0, 0.3]), st.sampled_from(NOISES))
 def test_no_history_falls(seed, gaps, noise):
     X, z = factor_data(seed, n=40, d=16, gaps=gaps)
-    weights, limits = np.random.default_rng(seed).uniform(0, 3, 40), {"tol": 0, "max_iter": 12}
+    weights, limits = np.random.default_rng(seed).uniform(0, 3, 40), {"tol": 0, "max_iter": 6}
     assert_never_falls(ProbabilisticPCA(3, **limits).fit(X, sample_weight=weights))
     rough = FactorAnalysis(3, missing="marginalize", iterated_power=0, **limits)
     assert_never_falls(rough.fit(X))

@@ -99,6 +99,20 @@ def test_far_from_the_origin(solver, dtype, offset):
     assert_allclose([*model.explained_variance_, model.noise_variance_], exact, rtol=1e-6)
 
 
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("offset", [0, 1e8])
+def test_wide_covariances(order, offset, rng):
+    X = np.asarray(rng.normal(size=(400, 260)) * np.linspace(1, 9, 260) + 2 + offset, order=order)
+    variances = np.linalg.eigvalsh(np.cov(X.T))[::-1]
+    for k in (3, 100):
+        model = PCA(k, svd_solver="covariance_eigh")
+        assert_allclose(np.cov(model.fit_transform(X).T), np.diag(variances[:k]), atol=1e-5)
+    X[1, 1] = np.nan
+    for method in (model.fit, model.transform):
+        with pytest.raises(ValueError, match="NaN"):
+            method(X)
+
+
 @pytest.mark.parametrize("solver", SOLVERS[:2])
 def test_mixed_units(solver):
     X = spectrum_data(d=4) * [1, 1e9, 1, 1]

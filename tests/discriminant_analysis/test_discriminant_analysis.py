@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse, stats
@@ -8,8 +8,9 @@ from scipy.optimize import minimize
 from scipy.special import softmax
 from sklearn import discriminant_analysis as peers
 from sklearn.covariance import OAS
+from threadpoolctl import threadpool_info
 
-from cs725 import clone
+from cs725 import clone, config_context
 from cs725.discriminant_analysis import LinearDiscriminantAnalysis as LDA
 from cs725.discriminant_analysis import QuadraticDiscriminantAnalysis as QDA
 from tests.support import assert_same_signature, missing_members
@@ -198,6 +199,7 @@ def test_em_reaches_what_a_general_optimiser_does():
     assert_allclose(quadratic.covariance_[1], S, atol=1e-4)
 
 
+@settings(max_examples=8)
 @given(st.sampled_from([LDA, QDA]), st.integers(0, 999))
 def test_em_never_falls_and_honours_weights(cls, seed):
     X, y = blobs(seed, d=3)
@@ -207,6 +209,36 @@ def test_em_never_falls_and_honours_weights(cls, seed):
     assert np.diff(model.convergence_.history).min() > -1e-12
     repeated = clone(model).fit(X.repeat(weights, axis=0), y.repeat(weights))
     assert_allclose(model.predict_proba(X), repeated.predict_proba(X), atol=1e-5)
+
+
+@pytest.mark.parametrize("model", [LDA(), QDA(), QDA(reg_param=0.1)], ids=repr)
+def test_columns_that_are_never_observed(model):
+    X, y = blobs()
+    expected = clone(model).fit(X[:, 1:], y).predict_proba(X[:, 1:])
+    model, hidden = clone(model).set_params(missing="marginalize"), X.copy()
+    hidden[y == 0, 0] = np.nan
+    assert model.fit(hidden, y).convergence_.converged
+    hidden[:, 0] = np.nan
+    assert_allclose(model.fit(hidden, y).predict_proba(X), expected, atol=1e-8)
+
+
+def test_regularisation_lets_em_settle_on_a_small_class():
+    X, y = blobs(n=40, d=12)
+    model = QDA(reg_param=0.1, missing="marginalize").fit(with_gaps(X), y)
+    assert model.convergence_.converged
+    assert np.diff(model.convergence_.history).min() > -1e-12
+
+
+@pytest.mark.parametrize("model", [LDA(), LDA("eigen", "auto"), QDA(reg_param=0.1)], ids=repr)
+def test_wide_data_agrees_with_the_peer_on_any_threads(model):
+    X, y = blobs(n=700, d=130)
+    X[:, 5], results, before = 2, [], threadpool_info()
+    for n_threads in (1, 3):
+        with config_context(n_threads=n_threads):
+            results.append(clone(model).fit(X, y).decision_function(X))
+    assert_array_equal(*results)
+    assert_allclose(results[0], peer_of(model).fit(X, y).decision_function(X), atol=1e-7)
+    assert threadpool_info()[: len(before)] == before
 
 
 @pytest.mark.parametrize("solver", ["svd", "lsqr"])

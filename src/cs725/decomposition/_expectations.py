@@ -96,6 +96,21 @@ class Noise:
     def pooled(self, sums: Floats, counts: Floats) -> Floats:
         return (np.bincount(self.groups, sums) / np.bincount(self.groups, counts))[self.groups]
 
+    @property
+    def units(self) -> Floats:
+        """A standard deviation for each column."""
+        return np.where(self.variances > 0, np.sqrt(self.variances), 1)
+
+    def pack(self, factors: Factors) -> Floats:
+        """The parameters as a vector, any value of which `unpack` makes a model of."""
+        linear = np.vstack([factors.mean, factors.loadings]) / self.units
+        return np.append(np.log(factors.noise / self.floors), linear)
+
+    def unpack(self, vector: Floats) -> Factors:
+        table = vector.reshape(-1, len(self.groups))
+        noise = self.floors * np.exp(np.maximum(table[0], 0))
+        return Factors(table[1] * self.units, table[2:] * self.units, noise)
+
 
 def noise_groups(n_columns: int, isotropic: bool) -> Indices:
     return np.zeros(n_columns, np.intp) if isotropic else np.arange(n_columns)
@@ -130,8 +145,7 @@ def principal_factors(summary: Summary, k: int, noise: Noise) -> Factors:
 
     With one group this is the maximum of the likelihood. Otherwise it is a start for EM.
     """
-    d = len(summary.mean)
-    scale = np.where(noise.variances > 0, np.sqrt(noise.variances), 1)
+    d, scale = len(summary.mean), noise.units
     root = summary.root / (scale * math.sqrt(summary.weight))
     if len(root) >= d:
         variances, axes = principal_axes(root.T @ root, k)

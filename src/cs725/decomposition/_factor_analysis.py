@@ -57,7 +57,7 @@ class FactorAnalysis(FactorDensity):
 
     The model is ``x = mean + z W + e``, with ``z ~ N(0, I)`` and ``e ~ N(0, diag(noise))``. The fit
     maximises the log likelihood, summed over the rows. It alternates between the best W for the
-    noise, from an SVD, and an EM step for the noise. With NaN in X, every step is one of EM.
+    noise, from an SVD, and an EM step for the noise. With NaN in X, it is EM throughout.
 
     Parameters
     ----------

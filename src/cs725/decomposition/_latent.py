@@ -8,6 +8,7 @@ import numpy as np
 from cs725._base.arrays import check_shaped
 from cs725._base.convergence import Convergence
 from cs725._base.em import Step, run_em
+from cs725._base.extrapolation import extrapolated
 from cs725._base.scalars import check_int, check_random_state, check_real
 from cs725._base.transformer import Transformer
 from cs725._base.types import Array, Data, Floats
@@ -43,7 +44,7 @@ class FactorModel(Transformer):
         k = check_int(self.n_components, "n_components", at_least=1)
         if k > self.n_features_in_:
             raise ValueError(
-                f"n_components={k} is more than the {self.n_features_in_} feature(s) of X. Lower it."
+                f"n_components={k} exceeds the {self.n_features_in_} feature(s) of X. Lower it."
             )
         return k
 
@@ -108,7 +109,8 @@ class FactorDensity(FactorModel):
                 sums += expect_summary(factors, complete)
             return Step(sums.log_likelihood / divisor, maximize(factors, sums, noise))
 
-        fitted = self._run_em(replace(start, mean=np.zeros(X.shape[1])), step)
+        leaping = extrapolated(step, noise.pack, noise.unpack)
+        fitted = self._run_em(replace(start, mean=np.zeros(X.shape[1])), leaping)
         return replace(fitted, mean=fitted.mean + start.mean)
 
     def get_covariance(self) -> Floats:
@@ -131,7 +133,7 @@ class FactorDensity(FactorModel):
         return float(self.score_samples(X).mean())
 
     def impute(self, X: Data, return_std: bool = False) -> Any:
-        """Return `X` as an array, each NaN replaced by its expected value given the rest of its row.
+        """Return `X` as an array, each NaN replaced by its mean given the rest of its row.
 
         With `return_std`, also return each entry's standard deviation, which is 0 where observed.
         """

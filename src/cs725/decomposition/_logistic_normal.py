@@ -36,9 +36,9 @@ def log_mean_logistic(means: Floats, variance: float) -> Floats:
 
 
 def fit_head(means: Floats, root: Floats, signs: Floats, start: Floats) -> tuple[Floats, bool]:
-    """The most probable (v, b) if ``P(sign | z) = sigmoid(sign (v z + b))``, and whether it was found.
+    """The most probable (v, b) if ``P(sign | z) = sigmoid(sign (v z + b))``.
 
-    Row i has ``z ~ N(means[i], root.T @ root)``.
+    Row i has ``z ~ N(means[i], root.T @ root)``. Also returns whether the search converged.
     """
     from scipy.optimize import minimize
     from scipy.special import ndtr

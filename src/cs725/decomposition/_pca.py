@@ -231,7 +231,7 @@ class PCA(Transformer):
     def _publish(
         self, n: int, mean: Floats, squares: Floats, axes: Floats, k: int | None, total: float = 0.0
     ) -> None:
-        """`squares` are squared singular values. If they are not all of them, give their `total`."""
+        """`squares` are squared singular values. If only the greatest, give the `total` of all."""
         rank = min(n, len(mean))
         total = squares.sum() if len(squares) == rank else total
         shares = squares / (total or 1.0)
@@ -323,7 +323,7 @@ class PCA(Transformer):
         mean, axes, variances, noise = self._density()
         rows = rows - mean
         coordinates = rows @ axes.T
-        distances = np.square(coordinates) @ (1 / variances)
+        distances = np.einsum("ij,ij,j->i", coordinates, coordinates, 1 / variances)
         if n_other := len(mean) - len(axes):
             rows -= coordinates @ axes
             distances += np.einsum("ij,ij->i", rows, rows) / noise

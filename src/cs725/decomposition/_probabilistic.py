@@ -31,9 +31,9 @@ class ProbabilisticPCA(FactorDensity):
     n_components : int, default=2
         The number of factors, at most the number of features.
     tol : float, default=1e-6
-        EM stops once a step changes the objective by less than this.
+        EM stops once an iteration changes the objective by less than this.
     max_iter : int, default=1000
-        The most steps of EM.
+        The most iterations. Each is two steps of EM, a leap along their path and a third step.
 
     Attributes
     ----------
@@ -44,9 +44,9 @@ class ProbabilisticPCA(FactorDensity):
     noise_variance_ : float
         The variance of the noise, which is at least 1e-10 of the features' mean variance.
     convergence_ : Convergence
-        The record of EM. The closed form counts as one step.
+        The record of EM. The closed form counts as one iteration.
     n_iter_, n_features_in_ : int
-        The numbers of steps and of features.
+        The numbers of iterations and of features.
     feature_names_in_ : ndarray of shape (n_features,)
         The names of the features, if X had them.
 

@@ -48,12 +48,12 @@ def _moments_near_origin(X: Floats) -> Moments | None:
         if not is_near(sample.mean(axis=0), sample.var(axis=0)):
             return None
         mean = dgemv(1 / n, stored, np.ones(n), trans=not by_rows)
-        upper = dsyrk(1.0, stored, trans=not by_rows)
-        upper = dsyrk(-n, mean[:, None], 1.0, upper, overwrite_c=True)
-        if not is_near(mean, upper.diagonal() / n):
+        lower = dsyrk(1.0, stored, trans=not by_rows, lower=True)
+        lower = dsyrk(-n, mean[:, None], 1.0, lower, lower=True, overwrite_c=True)
+        if not is_near(mean, lower.diagonal() / n):
             return None
-        scatter = upper + upper.T
-    np.fill_diagonal(scatter, upper.diagonal())
+        scatter = lower.T + lower
+    np.fill_diagonal(scatter, lower.diagonal())
     return Moments(np.array([float(n)]), mean[None], scatter[None], "full")
 
 

@@ -1,5 +1,6 @@
 """Supervised probabilistic PCA for labels."""
 
+import math
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -7,6 +8,7 @@ import numpy as np
 
 from cs725._base.convergence import warn_unless_converged
 from cs725._base.em import Step
+from cs725._base.extrapolation import extrapolated
 from cs725._base.machine import require_memory
 from cs725._base.posterior import PosteriorClassifier
 from cs725._base.targets import check_labels, encode_labels
@@ -87,7 +89,7 @@ def _use_labels(
 
 
 class SupervisedPPCAClassifier(SupervisedFactors, PosteriorClassifier):
-    """Classification through a few latent factors that explain the features and the labels together.
+    """Classification through a few latent factors that explain both the features and the labels.
 
     The model is ``x = mean + z W + e``, with ``z ~ N(0, I)`` and Gaussian noise e, and
     ``P(class | z) = sigmoid(v z + b)``. Two classes have one such head. More have one each, against
@@ -105,9 +107,9 @@ class SupervisedPPCAClassifier(SupervisedFactors, PosteriorClassifier):
         Whether the features share one noise variance, as in PCA, or have one each, as in factor
         analysis.
     tol : float, default=1e-6
-        EM stops once a step changes the objective by less than this.
+        EM stops once an iteration changes the objective by less than this.
     max_iter : int, default=1000
-        The most steps of EM.
+        The most iterations. Each is two steps of EM, a leap along their path and a third step.
 
     Attributes
     ----------
@@ -126,7 +128,7 @@ class SupervisedPPCAClassifier(SupervisedFactors, PosteriorClassifier):
     convergence_ : Convergence
         The record of EM.
     n_iter_, n_features_in_ : int
-        The numbers of steps and of features.
+        The numbers of iterations and of features.
     feature_names_in_ : ndarray of shape (n_features,)
         The names of the features, if X had them.
 
@@ -166,9 +168,21 @@ class SupervisedPPCAClassifier(SupervisedFactors, PosteriorClassifier):
             following = _State(maximize(state.factors, sums, noise), heads, contacts)
             return Step(sums.log_likelihood / summary.weight, following)
 
+        def pack(state: _State) -> Floats:
+            contacts = state.contacts.ravel() / math.sqrt(len(X))
+            return np.concatenate([contacts, state.heads.ravel(), noise.pack(state.factors)])
+
+        def unpack(vector: Floats) -> _State:
+            contacts, heads, rest = np.split(
+                vector, np.cumsum([signs.size, len(targets) * (k + 1)])
+            )
+            contacts = np.abs(contacts.reshape(signs.shape)) * math.sqrt(len(X))
+            return _State(noise.unpack(rest), heads.reshape(-1, k + 1), contacts)
+
         factors, shares = principal_factors(summary, k, noise), (signs > 0).mean(axis=0)
         heads = np.column_stack([np.zeros((len(shares), k)), np.log(shares / (1 - shares))])
-        last = self._run_em(_State(factors, heads, np.abs(signs * heads[:, -1])), step)
+        start = _State(factors, heads, np.abs(signs * heads[:, -1]))
+        last = self._run_em(start, extrapolated(step, pack, unpack))
         heads = self._refit_heads(last, X, signs)
         self._publish_with_heads(last.factors, origin, heads[:, :-1], heads[:, -1])
         return self

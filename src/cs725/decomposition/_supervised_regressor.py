@@ -5,6 +5,7 @@ from typing import Any, Self
 import numpy as np
 
 from cs725._base.em import Step
+from cs725._base.extrapolation import extrapolated
 from cs725._base.supervised import Regressor
 from cs725._base.targets import check_targets
 from cs725._base.types import Data
@@ -35,9 +36,9 @@ class SupervisedPPCARegressor(SupervisedFactors, Regressor):
         Whether the features share one noise variance, as in PCA, or have one each, as in factor
         analysis.
     tol : float, default=1e-6
-        EM stops once a step changes the objective by less than this.
+        EM stops once an iteration changes the objective by less than this.
     max_iter : int, default=1000
-        The most steps of EM.
+        The most iterations. Each is two steps of EM, a leap along their path and a third step.
 
     Attributes
     ----------
@@ -54,7 +55,7 @@ class SupervisedPPCARegressor(SupervisedFactors, Regressor):
     convergence_ : Convergence
         The record of EM.
     n_iter_, n_features_in_ : int
-        The numbers of steps and of features.
+        The numbers of iterations and of features.
     feature_names_in_ : ndarray of shape (n_features,)
         The names of the features, if X had them.
 
@@ -94,7 +95,8 @@ class SupervisedPPCARegressor(SupervisedFactors, Regressor):
                 sums += expect_summary(factors.marginal(features), unlabelled).widened(d + p)
             return Step(sums.log_likelihood / (n + len(extra)), maximize(factors, sums, noise))
 
-        joint = self._run_em(principal_factors(labelled, self._n_factors(), noise), step)
+        start = principal_factors(labelled, self._n_factors(), noise)
+        joint = self._run_em(start, extrapolated(step, noise.pack, noise.unpack))
         heads = joint.marginal(outputs)
         intercepts, self.target_noise_variance_ = heads.mean + targets[0], heads.noise
         self._publish_with_heads(joint.marginal(features), origin, heads.loadings.T, intercepts)

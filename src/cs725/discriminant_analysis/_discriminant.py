@@ -6,6 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from cs725._base.arrays import is_float32
+from cs725._base.blas import serial_blas
 from cs725._base.config import thread_count
 from cs725._base.errors import warn
 from cs725._base.machine import require_memory
@@ -16,6 +17,8 @@ from cs725._base.targets import check_labels, check_weights, encode_labels
 from cs725._base.types import Array, Data, Floats, Indices
 from cs725._core.gaussian import Moments, moments
 from cs725.discriminant_analysis._shrinkage import estimated_by, ledoit_wolf, shrunk
+
+MIDDLING_WIDTHS = range(129, 1025)
 
 
 @dataclass(frozen=True)
@@ -91,9 +94,12 @@ class Discriminant(PosteriorClassifier):
         require_memory(size, "Holding the covariances", "Reduce the features, for example by PCA.")
 
     def _statistics(self, sample: Sample, kind: str) -> Moments:
-        self._require_room(kind)
         groups: dict[str, Any] = {"labels": sample.codes, "n_groups": len(self.classes_)}
         return moments(sample.X, kind, sample.weights, n_threads=thread_count(), **groups)
+
+    def _added_variance(self, variances: Floats) -> float:
+        """About what regularisation adds to a covariance that has this diagonal."""
+        return float(self.shrinkage or 0) * float(variances.mean())
 
     def _expected_statistics(self, sample: Sample) -> Moments:
         from cs725.discriminant_analysis._incomplete import expected_moments
@@ -103,10 +109,10 @@ class Discriminant(PosteriorClassifier):
                 "shrinkage='auto' and covariance_estimator need complete rows, but X contains NaN. "
                 "Give shrinkage as a number."
             )
-        self._require_room("full")
         totals, self.convergence_ = expected_moments(
             *(sample.X, sample.codes, sample.weights, len(self.classes_)),
             shared=self._shares_covariance,
+            added_variance=self._added_variance,
             name=type(self).__name__,
         )
         return totals
@@ -121,10 +127,14 @@ class Discriminant(PosteriorClassifier):
         kept = slice(None) if weights.all() else weights > 0
         sample = Sample(X[kept], codes[kept], weights[kept])
         self._forget("convergence_", "covariance_")
-        if allow_nan and np.isnan(sample.X).any():
-            self._update(self._expected_statistics(sample))
-        else:
-            self._update(self._statistics(sample, self._kind(len(sample.X))), sample)
+        incomplete = allow_nan and np.isnan(sample.X).any()
+        kind = "full" if incomplete else self._kind(len(sample.X))
+        self._require_room(kind)
+        with serial_blas(kind != "diag" and X.shape[1] in MIDDLING_WIDTHS):
+            if incomplete:
+                self._update(self._expected_statistics(sample))
+            else:
+                self._update(self._statistics(sample, kind), sample)
         return self
 
     def _class_priors(self, counts: Floats) -> Floats:

@@ -83,7 +83,8 @@ class LinearDiscriminantAnalysis(Discriminant, Transformer):
     xbar_ : ndarray of shape (n_features,)
         The mean of the model. Only for "svd".
     convergence_ : Convergence
-        The record of EM, if X had NaN. Its objective is the mean log likelihood.
+        The record of EM, if X had NaN. Its objective is the mean log likelihood, less the penalty
+        that keeps the covariance invertible.
     n_features_in_ : int
         The number of features.
     feature_names_in_ : ndarray of shape (n_features,)

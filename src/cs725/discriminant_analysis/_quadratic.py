@@ -12,7 +12,18 @@ from cs725._base.scalars import check_real
 from cs725._base.spectra import principal_axes
 from cs725._base.types import Array, Data, Floats
 from cs725._core.gaussian import Gaussians, Moments, precision_factors
-from cs725.discriminant_analysis._discriminant import Discriminant, Sample
+from cs725.discriminant_analysis._discriminant import MIDDLING_WIDTHS, Discriminant, Sample
+
+
+def _each_spectrum(covariances: Floats) -> list[tuple[Floats, Floats]]:
+    n_threads = min(thread_count(), len(covariances))
+    if n_threads == 1 or covariances.shape[1] not in MIDDLING_WIDTHS:
+        return list(map(principal_axes, covariances))
+    from concurrent.futures import ThreadPoolExecutor
+
+    # At these widths `fit` holds BLAS to one thread, and an eigensolver would use more poorly.
+    with ThreadPoolExecutor(n_threads) as pool:
+        return list(pool.map(principal_axes, covariances))
 
 
 class QuadraticDiscriminantAnalysis(Discriminant):
@@ -52,7 +63,8 @@ class QuadraticDiscriminantAnalysis(Discriminant):
     covariance_ : list of ndarray of shape (n_features, n_features)
         The covariances, if `store_covariance`.
     convergence_ : Convergence
-        The record of EM, if X had NaN. Its objective is the mean log likelihood.
+        The record of EM, if X had NaN. Its objective is the mean log likelihood, less the penalty
+        that keeps the covariance invertible.
     n_features_in_ : int
         The number of features.
     feature_names_in_ : ndarray of shape (n_features,)
@@ -93,6 +105,9 @@ class QuadraticDiscriminantAnalysis(Discriminant):
         super()._check_parameters()
         check_real(self.reg_param, "reg_param", at_least=0, at_most=1)
 
+    def _added_variance(self, variances: Floats) -> float:
+        return super()._added_variance(variances) + self.reg_param
+
     def _kind(self, n_samples: int) -> str:
         return "full"
 
@@ -104,11 +119,10 @@ class QuadraticDiscriminantAnalysis(Discriminant):
         covariances[present] *= self.reg_param
         for c in np.flatnonzero(present).tolist():
             covariances[c] += (1 - self.reg_param) * self._regularized_class(totals, c, sample)
-        self._factors, singular = precision_factors(covariances, "full")
         self.scalings_: list[Array] = []
         self.rotations_: list[Array] = []
-        for c, covariance in enumerate(covariances):
-            variances, axes = principal_axes(covariance)
+        self._factors, singular = precision_factors(covariances, "full")
+        for c, (variances, axes) in enumerate(_each_spectrum(covariances)):
             if present[c] and (singular[c] or variances[-1] <= self.tol):
                 raise np.linalg.LinAlgError(
                     f"The covariance matrix of class {self.classes_[c]} is not full rank: its "

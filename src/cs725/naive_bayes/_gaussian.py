@@ -105,20 +105,18 @@ class GaussianNB(NaiveBayes):
     def _statistics(self, X: Floats, codes: Indices, weights: Floats) -> Moments:
         """A group for each class and column, and for a last column that is never missing."""
         k, d = len(self.classes_), X.shape[1]
-
-        def by_class(columns: Floats, labels: Indices) -> Moments:
-            threads = thread_count()
-            return moments(columns, "diag", weights, labels=labels, n_groups=k, n_threads=threads)
-
-        gaps = np.isnan(X) if marginalizes(self.missing) else np.zeros((1, d), bool)
-        incomplete = np.flatnonzero(gaps.any(axis=0))
-        X = np.where(gaps, 0, X) if len(incomplete) else X
         counts, means, scatter = np.zeros((3, k, d + 1))
-        whole = by_class(X, codes)
-        counts[:], means[:, :d], scatter[:, :d] = whole.counts[:, None], whole.means, whole.scatter
-        for j in incomplete:
-            part = by_class(X[:, [j]], np.where(gaps[:, j], -1, codes))
-            counts[:, j], means[:, [j]], scatter[:, [j]] = part.counts, part.means, part.scatter
+        counts[:] = np.bincount(codes, weights, k)[:, None]
+        if marginalizes(self.missing) and np.isnan(X).any():
+            from cs725.distributions._incomplete import column_moments
+
+            for c in np.flatnonzero(counts[:, d]):
+                found = column_moments(X[codes == c], weights[codes == c], thread_count())
+                counts[c, :d] = found.counts
+                means[c, :d], scatter[c, :d] = found.means[:, 0], found.scatter[:, 0]
+        else:
+            found = moments(X, "diag", weights, labels=codes, n_groups=k, n_threads=thread_count())
+            means[:, :d], scatter[:, :d] = found.means, found.scatter
         return Moments(counts.ravel(), means.reshape(-1, 1), scatter.reshape(-1, 1), "diag")
 
     def _update(self, totals: Moments) -> None:

@@ -1,0 +1,46 @@
+import numpy as np
+
+from cs725 import decomposition
+
+from .cluster import SHAPES
+
+
+def factor_data(n, d, k):
+    rng = np.random.default_rng(0)
+    factors = rng.normal(size=(n, k))
+    return factors @ rng.normal(size=(k, d)) + rng.normal(size=(n, d)), factors
+
+
+class Complete:
+    params = list(SHAPES)
+    param_names = ["shape"]
+
+    def setup(self, shape):
+        self.X, self.factors = factor_data(*SHAPES[shape][:2], 5)
+
+    def time_pca(self, shape):
+        decomposition.PCA().fit_transform(self.X)
+
+    def time_pca_few(self, shape):
+        decomposition.PCA(5).fit_transform(self.X)
+
+    def time_pca_randomized(self, shape):
+        decomposition.PCA(5, svd_solver="randomized", random_state=0).fit_transform(self.X)
+
+    def time_factor_analysis(self, shape):
+        decomposition.FactorAnalysis(5).fit_transform(self.X)
+
+    def time_supervised_regressor(self, shape):
+        decomposition.SupervisedPPCARegressor(5).fit(self.X, self.factors.sum(axis=1))
+
+    def time_supervised_classifier(self, shape):
+        decomposition.SupervisedPPCAClassifier(5).fit(self.X, self.factors[:, 0] > 0)
+
+
+class Incomplete:
+    def setup(self):
+        self.X = factor_data(6000, 36, 10)[0]
+        self.X[np.random.default_rng(1).random(self.X.shape) < 0.2] = np.nan
+
+    def time_probabilistic_pca(self):
+        decomposition.ProbabilisticPCA(10).fit(self.X).impute(self.X)
