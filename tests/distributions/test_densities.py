@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy import optimize, sparse, stats
+from scipy import optimize, sparse, special, stats
 
 from cs725.distributions import (
     Bernoulli,
@@ -112,6 +112,16 @@ def test_gamma_and_beta_estimates(a):
         assert max(abs(slope) for name, slope in slopes.items() if name not in held) < 1e-11
     matched = Beta(estimate="moments").fit(x)
     assert_allclose(stats.beta.stats(matched.a_[0], matched.b_[0]), (x.mean(), x.var()))
+
+
+@pytest.mark.parametrize("unit", [1e-9, 1e-16, 1e-60])
+def test_a_beta_of_tiny_proportions_is_a_gamma(unit):
+    x = Gamma(0.3, 1).sample(50, 0) * unit
+    beta, gamma = Beta().fit(x), Gamma().fit(x)
+    assert_allclose([beta.a_, beta.b_], [gamma.shape_, gamma.rate_], rtol=1e-7)
+    assert_allclose(beta.score_samples(x), gamma.score_samples(x), rtol=1e-7)
+    held = Gamma(rate=1).fit(x)
+    assert_allclose(special.digamma(held.shape_), np.log(x).mean())
 
 
 def test_dirichlet_estimates():

@@ -285,6 +285,16 @@ def _of_least(values: Floats, means: Floats) -> Floats:
 
 
 def _likeliest(model: Any, start: Floats, free: Array, means: Floats, gaps: Floats) -> Floats:
+    # A proportion near 1 has lost its digits, so it is measured by the sum of the others.
+    is_most = means > 0.9
+
+    def rest(values: Floats) -> Floats:
+        return (values * ~is_most).sum(axis=1, keepdims=True)
+
+    def log_ratios(shares: Floats) -> Floats:
+        by_rest = np.log1p((rest(shares) - rest(means)) / shares)
+        return np.where(is_most, by_rest, np.log(means / shares))
+
     def objective(alpha: Floats) -> Floats:
         total = alpha.sum(axis=1, keepdims=True)
         terms = log_peak(alpha) - alpha * (gaps + log_gap(means, alpha / total))
@@ -293,7 +303,7 @@ def _likeliest(model: Any, start: Floats, free: Array, means: Floats, gaps: Floa
     def newton(alpha: Floats) -> tuple[Floats, Floats]:
         total = alpha.sum(axis=1, keepdims=True)
         gradient = log_minus_digamma(alpha) - log_minus_digamma(total) - gaps
-        gradient = (gradient + np.log(means * total / alpha)) * free
+        gradient = (gradient + log_ratios(alpha / total)) * free
         # The Hessian is a diagonal plus a constant, so Sherman and Morrison invert it. Its
         # pivot, 1 / trigamma(total) - sum 1 / trigamma(alpha), is written without cancellation.
         inverse = free / trigamma(alpha)
@@ -303,7 +313,7 @@ def _likeliest(model: Any, start: Floats, free: Array, means: Floats, gaps: Floa
         return gradient, (gradient + shift) * inverse
 
     # Rounding in the gradient grows with the concentration.
-    tol = 1e-18 + (1e-15 * start.sum(axis=1).max()) ** 2
+    tol = 1e-18 + (1e-15 * rest(start).max()) ** 2
     start = np.where(free, np.maximum(start, 1e-3), start)
     alpha, model.convergence_ = ascend(
         objective, newton, start, model, "Use estimate='moments'.", tol

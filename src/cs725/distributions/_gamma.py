@@ -106,20 +106,27 @@ class Gamma(Family):
         if scaled_means is None:
             start = (3 - gaps + np.sqrt((gaps - 3) ** 2 + 24 * gaps)) / (12 * gaps)
         else:
-            start = scaled_means[:, None]
+            scaled = scaled_means[:, None]
+            target = np.log(scaled) - gaps  # digamma(shape), which has these two asymptotes
+            start = np.where(
+                target > -2, scaled * np.exp(-gaps) + 0.5, -1 / (np.minimum(target, -2) + 0.577)
+            )
 
         def objective(a: Floats) -> Floats:
-            misfit = 0.0 if scaled_means is None else log_gap(start, a)
+            misfit = 0.0 if scaled_means is None else log_gap(scaled, a)
             return (log_peak(a) - a * (gaps + misfit))[:, 0]
 
         def newton(a: Floats) -> tuple[Floats, Floats]:
             gradient = log_minus_digamma(a) - gaps
             if scaled_means is None:
                 return gradient, gradient / trigamma_excess(a)
-            gradient += np.log1p((start - a) / a) if start.min() > 1 else np.log(start / a)
+            gradient += np.log(scaled / a)
             return gradient, gradient / trigamma(a)
 
-        shape, self.convergence_ = ascend(objective, newton, start, self, "Use estimate='moments'.")
+        # Rounding in the gradient limits the decrement, in proportion to the shape.
+        tol = 1e-18 + (0 if scaled_means is None else 1e-30 * start.max())
+        remedy = "Use estimate='moments'."
+        shape, self.convergence_ = ascend(objective, newton, start, self, remedy, tol)
         return shape[:, 0]
 
     def _log_density(self, data: Floats) -> Floats:
