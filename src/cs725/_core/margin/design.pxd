@@ -23,7 +23,7 @@ cdef class Design:
     cdef Matrix matrix
     cdef Rows rows
     cdef const margin_ops* ops
-    cdef object given
+    cdef object given, columns, lock
     cdef readonly object X
     cdef readonly double bias
     cdef readonly bint sparse

@@ -11,6 +11,8 @@ from libc.math cimport sqrt
 from cs725._core.matrix cimport Matrix, Row, row_at
 from cs725._core.runtime cimport simd_level
 
+import threading
+
 import numpy as np
 
 
@@ -28,7 +30,7 @@ cdef class Design:
     """The rows of X, with `bias` as a last feature. A bias of 0 means no intercept."""
 
     def __init__(self, X, double bias):
-        self.given = X
+        self.given, self.lock = X, threading.Lock()
         if not isinstance(X, np.ndarray):
             X = X.tocsr()
         self.X = X
@@ -44,8 +46,12 @@ cdef class Design:
         self.block = max(8, min(<Py_ssize_t>MAX_BLOCK, fitting // 4 * 4))
 
     def transposed(self):
-        """A design whose rows are this one's columns. CSC data is not copied a second time."""
-        return Design(self.given.T if self.sparse else np.ascontiguousarray(self.X.T), 0)
+        """A design whose rows are this one's columns, made once. CSC data needs no second copy."""
+        with self.lock:
+            if self.columns is None:
+                X = self.given.T if self.sparse else np.ascontiguousarray(self.X.T)
+                self.columns = Design(X, 0)
+        return self.columns
 
     def squared_norms(self):
         """The squared length of each row, without its constant."""

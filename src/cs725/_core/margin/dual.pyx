@@ -182,11 +182,16 @@ cdef class DualDescent:
             bound += (weight * weight - self.constant_pull[c] * self.constant_pull[c]) / 2
         return bound
 
-    def minimise(self, solution, double unit, double tol, max_iter):
+    def minimise(self, solution, double unit, double tol, max_iter, Py_ssize_t patience):
         """Sweep until no row is more than ``tol * unit`` from its optimality condition, and the
-        relative duality gap is below `tol`. An iteration is as many visits as there are rows."""
+        relative duality gap is below `tol`. An iteration is as many visits as there are rows.
+
+        Gives up once the gap has taken more than `patience` iterations to fall threefold.
+        """
         cdef Py_ssize_t n = self.n_active + 1, max_visits = min(max_iter, 2**62 // n) * n, limit
         cdef double tolerance = tol * unit, enough = unit / 2, value, bound
+        cdef double milestone = INFINITY
+        cdef Py_ssize_t deadline = patience
         self.violation = 1e300
         while not self.objective.monitor.stopped():
             limit = min(max_visits, self.n_visits + PASSES_PER_ROUND * n)
@@ -208,6 +213,8 @@ cdef class DualDescent:
             if self.violation <= tolerance:
                 solution.finished = solution.gap <= max(tol, 10 * ROUNDING) * value
                 enough = self.violation / ROUND_GAIN
-            if solution.finished or self.n_visits >= max_visits:
+            if solution.gap <= milestone:
+                milestone, deadline = solution.gap / 3, n_iter + patience
+            if solution.finished or self.n_visits >= max_visits or n_iter > deadline:
                 break
             self.n_visits += n // 4  # the pass that measured

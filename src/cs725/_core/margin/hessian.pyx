@@ -5,7 +5,7 @@ fail, and must hear Ctrl-C.
 """
 
 cimport cython
-from libc.math cimport sqrt
+from libc.math cimport INFINITY, sqrt
 from libc.string cimport memset
 
 from cs725._core.margin.design cimport MAX_BLOCK
@@ -16,10 +16,23 @@ import numpy as np
 
 
 cdef enum:
+    MAX_SIZE = 5000
     PANEL = 12  # columns factorised together
     PANEL_ROWS = 64
 
 cdef double LOST_PIVOT = 2e-15  # a pivot this small beside its diagonal entry is rounding noise
+
+
+cdef Prices prices_of(Objective objective) noexcept nogil:
+    cdef bint sparse = objective.design.sparse
+    cdef double k = objective.k, m = objective.size, n = objective.design.n_rows
+    cdef double values = objective.design.n_values + 4 * n, slowness = 6 if sparse else 1
+    cdef double room = max(objective.design.n_values, 1 << (18 if sparse else 22))
+    return Prices(
+        values * (2 * k + 3) * (slowness + 1) / 2,
+        k * (k + 1) / 4 * values * (values / n + 8) * slowness,
+        m * m * (m / 4 + 20) if m <= MAX_SIZE and m * m <= room else INFINITY,
+    )
 
 
 cdef void form_task(void* hessian, Py_ssize_t task, int thread) noexcept nogil:
@@ -48,11 +61,22 @@ cdef class Hessian:
             self.n_chunks = 1
         sums = np.empty((self.n_chunks, m, columns))
         self.sums, self.matrix = sums, sums[0]
+        self.inverse_totals = np.empty(design.n_rows)
         self.scratch = np.empty((objective.n_threads, 1 if design.sparse else MAX_BLOCK * width))
 
     cdef void form(self) noexcept nogil:
-        cdef Py_ssize_t chunk, k = self.objective.k
+        cdef Py_ssize_t i, c, chunk, k = self.objective.k, n = self.design.n_rows
+        cdef const double* H = self.objective.curvatures
+        cdef double total
         cdef Py_ssize_t n_tasks = self.n_chunks * (k * k if self.coupled else k)
+        if k > 1 and self.coupled:
+            # Each pair of outputs reads only its own two curvatures, so store them by output.
+            for i in range(n):
+                total = 1e-300
+                for c in range(k):
+                    self.objective.spare[c * n + i] = H[i * k + c]
+                    total += H[i * k + c]
+                self.inverse_totals[i] = 1 / total
         run_tasks(form_task, <void*>self, n_tasks, self.objective.n_threads, self.objective.monitor)
         for chunk in range(1, self.n_chunks):
             self.design.ops.add(
@@ -70,21 +94,17 @@ cdef class Hessian:
         cdef Py_ssize_t i, j, count = 0, stride = self.sums.shape[2]
         cdef Py_ssize_t stop = n * (chunk + 1) // self.n_chunks
         cdef double* out = &self.sums[chunk, a * width, b * width if self.coupled else 0]
-        cdef const double* h
+        cdef const double* first = self.objective.spare + a * n
+        cdef const double* second = self.objective.spare + b * n
         cdef Py_ssize_t[MAX_BLOCK] chosen
         cdef double[MAX_BLOCK] weights
-        cdef double total
         for i in range(width):
             memset(out + i * stride, 0, width * sizeof(double))
         for i in range(n * chunk // self.n_chunks, stop):
-            h = self.objective.curvatures + i * k
             if a == b:
-                weights[count] = own_curvature(h, a, k)
+                weights[count] = own_curvature(self.objective.curvatures + i * k, a, k)
             else:
-                total = 0
-                for j in range(k):
-                    total += h[j]
-                weights[count] = h[a] * (h[b] / total) if total > 0 else 0
+                weights[count] = first[i] * (second[i] * self.inverse_totals[i])
             chosen[count] = i
             count += weights[count] > 1e-280  # products of smaller ones would be slow subnormals
             if count == MAX_BLOCK or (count and i == stop - 1):

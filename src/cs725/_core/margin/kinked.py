@@ -10,19 +10,25 @@ import numpy as np
 from cs725._core.margin.design import Design
 from cs725._core.margin.dual import DualDescent
 from cs725._core.margin.losses import KinkedLoss
-from cs725._core.margin.newton import Newton
+from cs725._core.margin.newton import Newton, steps_are_direct
 from cs725._core.margin.objective import Objective
 from cs725._core.margin.record import Solution, require_no_overflow
 from cs725._core.margin.side_by_side import map_tasks
-from cs725._core.margin.smooth import SMALL_PROBLEM, Floats, distant_origin, minimise_smooth
+from cs725._core.margin.smooth import (
+    SMALL_PROBLEM,
+    Floats,
+    distant_origin,
+    is_small,
+    minimise_smooth,
+    squared,
+)
 from cs725._core.runtime import Monitor
 
-# Up to this width a Newton step costs only a few passes over the data.
-NARROW = 100
 # Dual descent slows in proportion to C |x|^2; beyond this, Newton's method is the faster.
-STIFFNESS_LIMIT = 20
-# The passes after which dual descent hands its answer to Newton's method.
-NARROW_PASSES, WIDE_PASSES = 30, 150
+STIFFNESS_LIMIT = 5
+# Dual descent hands over to Newton's method if its gap takes this many passes to fall threefold:
+# where Newton steps are direct, where they are not, and where they would also meet kinks.
+NARROW_PATIENCE, WIDE_PATIENCE, KINKED_PATIENCE = 8, 20, 60
 # Near a hard margin, plain Newton finds the support vectors a few at a time. After this many steps
 # it gives way to a sequence of softer problems.
 NEWTON_STEPS = 25
@@ -74,8 +80,6 @@ class Machine:
         if origin is not None and np.count_nonzero(origin) > 1:
             self.mirror = Reflection(origin)
             self.design = Design(self.mirror.of_rows(self.design.X), self.design.bias)
-        self.columns = self.design.transposed() if self.l1 else None
-        self.narrow = self.design.width <= NARROW
 
     @cached_property
     def norms(self) -> Floats:
@@ -87,10 +91,10 @@ class Machine:
         """The typical C |x|^2: how much more sharply a row's loss curves than the penalty."""
         return loss.total_cost / loss.n_rows * float(self.norms.mean() + self.design.bias**2)
 
-    def begins_in_the_dual(self, loss: KinkedLoss) -> bool:
+    def begins_in_the_dual(self, loss: KinkedLoss, narrow: bool) -> bool:
         if not loss.differentiable or self.dual:
             return True
-        if self.dual is False or self.l1 or self.narrow:
+        if self.dual is False or narrow:
             return False
         return self.design.n_rows < self.design.width or self.stiffness(loss) <= STIFFNESS_LIMIT
 
@@ -102,28 +106,30 @@ class Machine:
         solution = Solution(np.zeros(objective.shape))
         tol, max_iter, unit = self.tol, self.max_iter, self.unit
         if self.l1:
-            minimise_smooth(objective, solution, tol, max_iter, unit, columns=self.columns)
+            minimise_smooth(objective, solution, tol, max_iter, unit)
             return solution
 
         duals = np.zeros((loss.n_rows, loss.n_outputs))
-        if self.begins_in_the_dual(loss):
+        narrow = steps_are_direct(objective)
+        if self.begins_in_the_dual(loss, narrow):
             descent = DualDescent(objective, self.norms, self.seed)
-            passes = NARROW_PASSES if self.narrow else WIDE_PASSES
-            small = self.design.n_values * loss.n_outputs <= SMALL_PROBLEM
-            descent.minimise(solution, unit, tol / (1000 if small else 2), min(passes, max_iter))
+            patience = WIDE_PATIENCE if loss.differentiable else KINKED_PATIENCE
+            aim = tol / (1000 if is_small(objective) else 2)
+            descent.minimise(solution, unit, aim, max_iter, NARROW_PATIENCE if narrow else patience)
             if solution.finished or solution.n_iter >= max_iter:
                 return solution
             duals = descent.duals
         if loss.differentiable:
             steps = min(solution.n_iter + NEWTON_STEPS, max_iter)
-            minimise_smooth(objective, solution, tol, steps, unit, slack=1e-3)
+            minimise_smooth(objective, solution, tol, steps, unit, tightening=1e-3)
             if solution.finished or solution.n_iter >= max_iter:
                 return solution
         smoothing = max(
             self.stiffness(loss) / FIRST_STAGE_STIFFNESS, 1 if loss.differentiable else unit
         )
+        aim = squared(tol) if narrow or is_small(objective) else tol / 10
         newton = Newton(objective, solution.weights)
-        newton.minimise_in_stages(solution, duals, smoothing, unit, tol * min(tol, 1), max_iter)
+        newton.minimise_in_stages(solution, duals, smoothing, unit, aim, max_iter)
         return solution
 
     def solve_all(

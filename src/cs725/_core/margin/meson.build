@@ -5,6 +5,7 @@ modules += [
   {'pyx': files('hessian.pyx')},
 {'pyx': files('preconditioners.pyx')},
   {'pyx': files('newton.pyx')},
+  {'pyx': files('l1_models.pyx')},
   {'pyx': files('proximal.pyx')},
   {'pyx': files('dual.pyx')},
   {'pyx': files('side_by_side.pyx')},

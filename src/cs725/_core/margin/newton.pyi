@@ -4,8 +4,9 @@ from numpy.typing import NDArray
 from cs725._core.margin.objective import Objective
 from cs725._core.margin.record import Solution
 
+def steps_are_direct(objective: Objective) -> bool: ...
+
 class Newton:
-    direct: bool
     def __init__(self, objective: Objective, weights: NDArray[np.float64]) -> None: ...
     def minimise(
         self, solution: Solution, relative_gap: float, max_residual: float, max_iter: int

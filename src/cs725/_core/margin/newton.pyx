@@ -9,6 +9,7 @@ from libc.math cimport INFINITY, fabs, sqrt
 from libc.string cimport memcpy, memset
 
 from cs725._core.margin.design cimport Design, margin_ops
+from cs725._core.margin.hessian cimport Prices, prices_of
 from cs725._core.margin.losses cimport KinkedLoss
 from cs725._core.margin.objective cimport HESSIAN, Objective, Sums, address
 from cs725._core.margin.preconditioners cimport Cholesky, Diagonal, Preconditioner, Subspace
@@ -19,16 +20,15 @@ from cs725._core.margin.record import ROUNDING, require_no_overflow
 
 
 cdef enum:
-    MAX_FACTOR_SIZE = 5000
     MAX_CG_STEPS = 2000
     MAX_LINE_STEPS = 60
-    SUBSPACE_WIDTH = 100  # with fewer features, the exact factor is cheap enough
+    NARROW = 100  # up to this width, each output's own block is cheap to factorise
 
 cdef double NOISE = ROUNDING
 # Far from the origin the scores cancel, and changes of the objective up to this may be noise too.
 cdef double FAINT = 1e-9
 cdef double LONGEST_STEP = 8
-cdef double DIRECT_PASSES = 12  # a factor that costs fewer passes than this is made at every step
+cdef double DIRECT_PASSES = 18  # a factor that costs fewer passes than this is made at every step
 
 
 cdef double largest(const double* x, Py_ssize_t n) noexcept nogil:
@@ -52,6 +52,12 @@ cdef void remove_shift(double* W, Py_ssize_t k, Py_ssize_t width) noexcept nogil
                 W[c * width + j] -= mean / k
 
 
+def steps_are_direct(Objective objective not None):
+    """Whether the Hessian is small enough to factorise at every step."""
+    cdef Prices prices = prices_of(objective)
+    return prices.forming + prices.factorising <= max(DIRECT_PASSES * prices.product, 3e6)
+
+
 @cython.final
 @cython.auto_pickle(False)
 cdef class Newton:
@@ -60,7 +66,7 @@ cdef class Newton:
     cdef Objective objective
     cdef const margin_ops* ops
     cdef Preconditioner preconditioner
-    cdef readonly bint direct
+    cdef bint direct, whole_factor
     cdef object weights, vectors
     cdef Py_ssize_t size, n_steps, last_cg_steps
     cdef double* W
@@ -73,8 +79,8 @@ cdef class Newton:
     cdef double value, decrement, gradient_norm
     cdef bint stalled, trusted
 
-    # Estimates, in dense multiply-adds.
-    cdef double pass_cost, gram_cost, factor_cost, spent
+    cdef Prices prices
+    cdef double spent  # on conjugate gradients, since the Hessian was last factorised
 
     def __init__(self, Objective objective not None, weights):
         if objective.l1 != 0:
@@ -89,30 +95,29 @@ cdef class Newton:
         self.residual = self.gradient + 3 * self.size
         self.direction, self.product = self.residual + self.size, self.residual + 2 * self.size
 
+        self.prices, self.direct = prices_of(objective), steps_are_direct(objective)
         cdef Design design = objective.design
-        cdef double k = objective.k, m = self.size, values = design.n_values + 4 * design.n_rows
-        cdef double slowness = 8 if design.sparse else 1
-        self.pass_cost = values * (2 * k + 3) * (slowness + 1) / 2
-        self.gram_cost = k * (k + 1) / 4 * values * (values / design.n_rows + 8) * slowness
-        self.factor_cost = m * m * (m / 4 + 20)
-        if m > MAX_FACTOR_SIZE or m * m > max(design.n_values, 2**18 if design.sparse else 2**22):
-            self.factor_cost = INFINITY
-        self.direct = self.gram_cost + self.factor_cost <= max(DIRECT_PASSES * self.pass_cost, 3e6)
-        self.preconditioner = Cholesky(objective) if self.direct else Diagonal(objective)
+        cdef bint narrow = design.width <= NARROW and (
+            not design.sparse or self.size * design.width <= design.n_values
+        )
+        if self.direct or narrow:
+            self.preconditioner = Cholesky(objective, self.direct)
+        else:
+            self.preconditioner = Diagonal(objective)
 
     cdef bint choose_preconditioner(self) except -1:
         """Move to a better preconditioner if that pays. Returns whether to refresh it."""
         if self.direct:
             return True
         if self.spent >= self.price_of_factor():
-            if type(self.preconditioner) is not Cholesky:
-                self.preconditioner = Cholesky(self.objective)
+            if not self.whole_factor:
+                self.preconditioner, self.whole_factor = Cholesky(self.objective, True), True
             self.spent = 0
             return True
         if type(self.preconditioner) is not Diagonal:
-            return type(self.preconditioner) is Subspace
+            return not self.whole_factor
         cdef Design design = self.objective.design
-        if not design.sparse and design.width > SUBSPACE_WIDTH and self.last_cg_steps >= 3:
+        if not design.sparse and design.width > NARROW and self.last_cg_steps >= 3:
             self.preconditioner = Subspace(self.preconditioner)
             return True
         return self.n_steps & (self.n_steps + 1) == 0
@@ -125,7 +130,7 @@ cdef class Newton:
         return active / (n + 1.0)
 
     cdef double price_of_factor(self) noexcept nogil:
-        return self.gram_cost * self.active_share() + self.factor_cost
+        return self.prices.forming * self.active_share() + self.prices.factorising
 
     cdef void precondition(self, double* out) noexcept nogil:
         self.preconditioner.apply(self.residual, out)
@@ -147,9 +152,8 @@ cdef class Newton:
             self.precondition(self.step)
             return
 
-        cdef double cost = self.pass_cost + 30 * m
-        if self.objective.k == 1:
-            cost = self.pass_cost * self.active_share() + 30 * m + 10 * self.objective.design.n_rows
+        cdef double share = self.active_share() if self.objective.k == 1 else 1
+        cdef double cost = share * self.prices.product + 30 * m + 10 * self.objective.design.n_rows
         cdef double allowance = INFINITY if self.direct else self.price_of_factor()
         memset(self.step, 0, m * sizeof(double))
         self.precondition(p)

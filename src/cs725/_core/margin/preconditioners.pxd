@@ -31,3 +31,6 @@ cdef class Subspace(Preconditioner):
 
 cdef class Cholesky(Preconditioner):
     cdef Hessian hessian
+    cdef Py_ssize_t size
+
+    cdef void stiffen_shifts(self, double* M) noexcept nogil

@@ -215,36 +215,44 @@ cdef class Subspace(Preconditioner):
 @cython.final
 @cython.auto_pickle(False)
 cdef class Cholesky(Preconditioner):
-    """The factor of the whole Hessian, as it was when last refreshed."""
+    """The factor of the Hessian as it was when last refreshed: of the whole if `coupled`, and
+    otherwise of each output's own block."""
 
-    def __init__(self, Objective objective):
+    def __init__(self, Objective objective, bint coupled):
         Preconditioner.__init__(self, objective)
-        self.hessian = Hessian(objective, objective.design, True)
+        self.hessian = Hessian(objective, objective.design, coupled)
+        self.size = self.hessian.sums.shape[2]
 
     cdef void refresh(self) noexcept nogil:
-        cdef Py_ssize_t a, b, j, k = self.k, width = self.width, m = k * width
+        cdef Py_ssize_t i, m = self.size, n = self.k * self.width
         cdef double* M = &self.hessian.sums[0, 0, 0]
-        cdef double* entry
-        cdef double mean, l2 = self.objective.l2
         self.hessian.form()
+        for i in range(n):
+            if self.objective.l2 == 0:
+                M[i * m + i % m] *= 1 + UNPENALISED_DAMPING
+            elif i % self.width < self.objective.n_penalised:
+                M[i * m + i % m] += self.objective.l2
+        if m > self.width:
+            self.stiffen_shifts(M)
+        self.exact = m == n
+        for i in range(n // m):
+            self.exact &= factorise(self.ops, M + i * m * m, m, self.objective.monitor)
+
+    cdef void stiffen_shifts(self, double* M) noexcept nogil:
+        """The loss is flat along a change to one feature's weight in every output. Steps never go
+        that way, so curvature there alters no solution and keeps the matrix definite."""
+        cdef Py_ssize_t a, b, j, k = self.k, width = self.width, m = self.size
+        cdef double trace
         for j in range(width):
-            mean = 0
+            trace = 0
             for a in range(k):
-                entry = M + (a * width + j) * (m + 1)
-                if l2 == 0:
-                    entry[0] *= 1 + UNPENALISED_DAMPING
-                elif j < self.objective.n_penalised:
-                    entry[0] += l2
-                mean += entry[0] / k
-            # The loss is flat along a change to one feature's weight in every output. Steps never
-            # go that way, so curvature there alters no solution and keeps the matrix definite.
-            if k > 1:
-                for a in range(k):
-                    for b in range(a + 1):
-                        M[(a * width + j) * m + b * width + j] += mean / k
-        self.exact = factorise(self.ops, M, m, self.objective.monitor)
+                trace += M[(a * width + j) * (m + 1)]
+            for a in range(k):
+                for b in range(a + 1):
+                    M[(a * width + j) * m + b * width + j] += trace / (k * k)
 
     cdef void apply(self, const double* residual, double* out) noexcept nogil:
-        cdef Py_ssize_t m = self.k * self.width
-        memcpy(out, residual, m * sizeof(double))
-        solve_factored(self.ops, &self.hessian.sums[0, 0, 0], m, out)
+        cdef Py_ssize_t i, m = self.size, n = self.k * self.width
+        memcpy(out, residual, n * sizeof(double))
+        for i in range(n // m):
+            solve_factored(self.ops, &self.hessian.sums[0, i * m, 0], m, out + i * m)

@@ -1,14 +1,11 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from cs725._core.margin.design import Design
 from cs725._core.margin.objective import Objective
 from cs725._core.margin.record import Solution
 
 class ProximalNewton:
-    def __init__(
-        self, objective: Objective, columns: Design, weights: NDArray[np.float64]
-    ) -> None: ...
+    def __init__(self, objective: Objective, weights: NDArray[np.float64]) -> None: ...
     def minimise(
         self, solution: Solution, relative_gap: float, max_residual: float, max_iter: int
     ) -> None: ...

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from cs725._core.margin.design import Design
 from cs725._core.margin.losses import Loss, SoftmaxLoss
-from cs725._core.margin.newton import Newton
+from cs725._core.margin.newton import Newton, steps_are_direct
 from cs725._core.margin.objective import Objective
 from cs725._core.margin.proximal import ProximalNewton
 from cs725._core.margin.record import Solution
@@ -21,32 +21,37 @@ SMALL_PROBLEM = 100_000
 FAR_FROM_ORIGIN = 100
 
 
+def is_small(objective: Objective) -> bool:
+    return objective.design.n_values * objective.loss.n_outputs <= SMALL_PROBLEM
+
+
+def squared(tol: float) -> float:
+    """The relative gap at which the weights, rather than the objective, are within `tol`."""
+    return tol * min(tol, 1)
+
+
 def minimise_smooth(
     objective: Objective,
     solution: Solution,
     tol: float,
     max_iter: int,
     unit: float = 1.0,
-    *,
-    columns: Design | None = None,
-    slack: float = 1.0,
+    tightening: float = 1.0,
 ) -> None:
     """Carry a solution to a relative gap of `tol`, or of its square where steps are cheap.
 
-    `slack` multiplies the gap that Newton's method with conjugate gradients may leave. The
-    residual is the gradient of the mean loss, in multiples of `unit`.
+    Where they are not, Newton's method aims for `tol` times `tightening`. The residual is the
+    gradient of the mean loss, in multiples of `unit`.
     """
     scale = unit * objective.loss.total_cost or 1.0
+    solver: Newton | ProximalNewton
     if objective.l1 > 0:
-        proximal = ProximalNewton(
-            objective, columns or objective.design.transposed(), solution.weights
-        )
-        small = objective.design.n_values * objective.loss.n_outputs <= SMALL_PROBLEM
-        proximal.minimise(solution, tol * min(tol, 1) if small else tol, tol * scale, max_iter)
+        solver = ProximalNewton(objective, solution.weights)
+        relative_gap = squared(tol) if is_small(objective) else tol
     else:
-        newton = Newton(objective, solution.weights)
-        relative_gap = tol * min(tol, 1) if newton.direct else slack * tol
-        newton.minimise(solution, relative_gap, tol * scale, max_iter)
+        solver = Newton(objective, solution.weights)
+        relative_gap = squared(tol) if steps_are_direct(objective) else tightening * tol
+    solver.minimise(solution, relative_gap, tol * scale, max_iter)
     solution.residual /= scale
 
 
