@@ -1,10 +1,12 @@
-from cs725.svm import SVC, SVR, NuSVC, NuSVR, OneClassSVM
+from cs725.svm import SVC, SVR, LinearSVC, LinearSVR, NuSVC, NuSVR, OneClassSVM
 
 # Weights equal repeated rows only for a fixed gamma, and only as closely as tol allows.
 EXACT = {"gamma": 0.2, "tol": 1e-10}
 
 INSTANCES = {
     "SVC": [SVC(**EXACT), SVC(kernel="precomputed", tol=1e-10)],
+    "LinearSVC": [LinearSVC(), LinearSVC(loss="hinge", tol=1e-10)],
+    "LinearSVR": [LinearSVR(tol=1e-10)],
     "NuSVC": [NuSVC(nu=0.3, gamma=5.0, tol=1e-10)],
     "SVR": [SVR(**EXACT)],
     "NuSVR": [NuSVR(**EXACT)],

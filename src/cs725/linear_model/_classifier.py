@@ -9,11 +9,7 @@ from cs725._base.sparse import canonical_sparse, is_sparse
 from cs725._base.supervised import Classifier
 from cs725._base.types import Array, Checked, Data
 from cs725._core.margin import Solution
-
-
-def kept_layout(X: Data) -> Any:
-    """The sparse layout that needs no copy of X."""
-    return "csc" if is_sparse(X) and X.format == "csc" else "csr"
+from cs725.linear_model._linear import kept_layout
 
 
 def convergence_of(solution: Solution, tol: float) -> Convergence:

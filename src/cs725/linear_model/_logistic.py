@@ -20,8 +20,8 @@ from cs725.linear_model._classifier import (
     LinearClassifier,
     SparsifiableClassifier,
     convergence_of,
-    kept_layout,
 )
+from cs725.linear_model._linear import kept_layout
 
 SOLVERS = ("lbfgs", "liblinear", "newton-cg", "newton-cholesky", "sag", "saga")
 

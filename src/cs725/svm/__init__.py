@@ -1,12 +1,15 @@
 """Support vector machines."""
 
 from cs725.svm._classifiers import SVC, NuSVC
+from cs725.svm._linear import LinearSVC, LinearSVR
 from cs725.svm._one_class import OneClassSVM
 from cs725.svm._regressors import SVR, NuSVR
 
 __all__ = [
     "SVC",
     "SVR",
+    "LinearSVC",
+    "LinearSVR",
     "NuSVC",
     "NuSVR",
     "OneClassSVM",

@@ -17,7 +17,7 @@ cdef class Hessian:
     cdef readonly object matrix
     cdef double[:, :, ::1] sums
     cdef double[:, ::1] scratch
-    cdef double[::1] inverse_totals
+    cdef double[::1] totals
     cdef Py_ssize_t n_chunks
 
     cdef void form(self) noexcept nogil

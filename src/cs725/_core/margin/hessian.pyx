@@ -9,7 +9,7 @@ from libc.math cimport INFINITY, sqrt
 from libc.string cimport memset
 
 from cs725._core.margin.design cimport MAX_BLOCK
-from cs725._core.margin.losses cimport own_curvature
+from cs725._core.margin.losses cimport own_curvature, row_total
 from cs725._core.runtime cimport run_tasks
 
 import numpy as np
@@ -61,22 +61,19 @@ cdef class Hessian:
             self.n_chunks = 1
         sums = np.empty((self.n_chunks, m, columns))
         self.sums, self.matrix = sums, sums[0]
-        self.inverse_totals = np.empty(design.n_rows)
+        self.totals = np.ones(design.n_rows)
         self.scratch = np.empty((objective.n_threads, 1 if design.sparse else MAX_BLOCK * width))
 
     cdef void form(self) noexcept nogil:
         cdef Py_ssize_t i, c, chunk, k = self.objective.k, n = self.design.n_rows
         cdef const double* H = self.objective.curvatures
-        cdef double total
         cdef Py_ssize_t n_tasks = self.n_chunks * (k * k if self.coupled else k)
-        if k > 1 and self.coupled:
-            # Each pair of outputs reads only its own two curvatures, so store them by output.
+        if k > 1:
+            # A pair of outputs reads only its own two curvatures, so store them by output.
             for i in range(n):
-                total = 1e-300
-                for c in range(k):
+                self.totals[i] = row_total(H + i * k, k)
+                for c in range(k if self.coupled else 0):
                     self.objective.spare[c * n + i] = H[i * k + c]
-                    total += H[i * k + c]
-                self.inverse_totals[i] = 1 / total
         run_tasks(form_task, <void*>self, n_tasks, self.objective.n_threads, self.objective.monitor)
         for chunk in range(1, self.n_chunks):
             self.design.ops.add(
@@ -94,6 +91,7 @@ cdef class Hessian:
         cdef Py_ssize_t i, j, count = 0, stride = self.sums.shape[2]
         cdef Py_ssize_t stop = n * (chunk + 1) // self.n_chunks
         cdef double* out = &self.sums[chunk, a * width, b * width if self.coupled else 0]
+        cdef const double* H = self.objective.curvatures
         cdef const double* first = self.objective.spare + a * n
         cdef const double* second = self.objective.spare + b * n
         cdef Py_ssize_t[MAX_BLOCK] chosen
@@ -102,9 +100,9 @@ cdef class Hessian:
             memset(out + i * stride, 0, width * sizeof(double))
         for i in range(n * chunk // self.n_chunks, stop):
             if a == b:
-                weights[count] = own_curvature(self.objective.curvatures + i * k, a, k)
+                weights[count] = own_curvature(H + i * k, a, k, self.totals[i])
             else:
-                weights[count] = first[i] * (second[i] * self.inverse_totals[i])
+                weights[count] = first[i] * (second[i] / self.totals[i])
             chosen[count] = i
             count += weights[count] > 1e-280  # products of smaller ones would be slow subnormals
             if count == MAX_BLOCK or (count and i == stop - 1):

@@ -11,7 +11,7 @@ from libc.string cimport memcpy
 
 from cs725._core.margin.design cimport Design, row_add, row_dot
 from cs725._core.margin.hessian cimport Hessian, factorise, solve_factored
-from cs725._core.margin.losses cimport own_curvature
+from cs725._core.margin.losses cimport own_curvature, row_total
 from cs725._core.margin.objective cimport address
 from cs725._core.matrix cimport Row, row_at
 
@@ -25,6 +25,10 @@ cdef enum:
     MAX_FACE = 1000  # the most non-zero weights to solve for directly
 
 cdef double DAMPING = 1e-14  # keeps the model bounded where features are collinear
+
+
+cdef inline bint interrupted(Objective objective, Py_ssize_t place) noexcept nogil:
+    return place % 16 == 15 and objective.monitor.stopped()
 
 
 @cython.auto_pickle(False)
@@ -83,6 +87,8 @@ cdef class L1Model:
             elif W[index] != 0:  # no row holds it: let it just reach zero
                 x.ridge = max(x.ridge, l1 / (2 * fabs(W[index])))
             x.curvature = max(curvature + x.ridge, 1e-100)
+            if interrupted(self.objective, self.n_working):
+                break
 
     cdef void find_slope(self, Coordinate* x) noexcept nogil:
         """Of all but the L1 penalty."""
@@ -105,7 +111,7 @@ cdef class L1Model:
                 if new != old:
                     self.target[x.index] = new
                     self.follow(x, new - old)
-            if place % 64 == 63 and self.objective.monitor.stopped():
+            if interrupted(self.objective, place):
                 break
         return worst
 
@@ -258,12 +264,11 @@ cdef class ColumnModel(L1Model):
         cdef const double* h
         cdef double total
         for i in range(self.n):
-            h, total = self.objective.curvatures + i * self.k, 1e-300
-            for c in range(self.k):
-                total += h[c]
+            h = self.objective.curvatures + i * self.k
+            total = row_total(h, self.k)
             for c in range(self.k):
                 self.curvatures[c, i], self.shares[c, i] = h[c], h[c] / total
-                self.own[c, i] = own_curvature(h, c, self.k)
+                self.own[c, i] = own_curvature(h, c, self.k, total)
         self.moved[:, :] = 0
         self.focus = -1
 
@@ -346,7 +351,8 @@ cdef class ColumnModel(L1Model):
 
     cdef void approach_face(self, double enough) noexcept nogil:
         self.find_change(enough)
-        self.take_change()
+        if not self.objective.monitor.stopped():
+            self.take_change()
 
     cdef double curve_direction(self) noexcept nogil:
         """The model's curvature along `direction`, whose scores it leaves in `trial`."""
@@ -359,7 +365,7 @@ cdef class ColumnModel(L1Model):
             if x.direction != 0:
                 row_add(self.ops, x.direction, self.column(x), &self.trial[x.output, 0])
                 total += x.ridge * x.direction * x.direction
-            if place % 64 == 63 and self.objective.monitor.stopped():
+            if interrupted(self.objective, place):
                 return 0
         self.bend_all(self.trial)
         return total + self.ops.dot(&self.trial[0, 0], &self.bent[0, 0], self.k * self.n)
@@ -378,6 +384,8 @@ cdef class ColumnModel(L1Model):
                 x.residual = -x.slope
             x.direction = x.residual / x.curvature
             energy += x.residual * x.direction
+            if interrupted(self.objective, place):
+                return
         for _ in range(MAX_CG_STEPS):
             length = self.curve_direction()
             if not length > 0:
@@ -390,6 +398,8 @@ cdef class ColumnModel(L1Model):
                     x.residual -= length * (x.ridge * x.direction + self.dot_bent(x))
                     energy += x.residual * x.residual / x.curvature
                     worst = max(worst, fabs(x.residual))
+                if interrupted(self.objective, place):
+                    return
             if worst <= enough or self.objective.monitor.stopped():
                 break
             for place in range(self.n_working):

@@ -46,13 +46,22 @@ cdef inline void apply_curvature(
             U[c] = H[c] * (U[c] - mean)
 
 
-cdef inline double own_curvature(const double* h, Py_ssize_t c, Py_ssize_t k) noexcept nogil:
-    """Entry (c, c) of one row's Hessian, without cancellation."""
-    cdef Py_ssize_t other
-    cdef double rest = 0
-    if k == 1 or h[c] == 0:
-        return h[c]
-    for other in range(k):
-        if other != c:
-            rest += h[other]
-    return h[c] * (rest / (rest + h[c]))
+cdef inline double row_total(const double* h, Py_ssize_t k) noexcept nogil:
+    """The sum of a row's curvatures, never 0."""
+    cdef Py_ssize_t c
+    cdef double total = 1e-300
+    for c in range(k):
+        total += h[c]
+    return total
+
+
+cdef inline double own_curvature(
+    const double* h, Py_ssize_t c, Py_ssize_t k, double total
+) noexcept nogil:
+    """Entry (c, c) of one row's Hessian."""
+    if k == 1:
+        return h[0]
+    cdef double rest = total - h[c]
+    if rest < h[c] / 16:  # the difference has cancelled
+        rest = row_total(h, c) + row_total(h + c + 1, k - c - 1)
+    return h[c] * (rest / total)

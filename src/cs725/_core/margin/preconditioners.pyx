@@ -5,7 +5,7 @@ from libc.math cimport sqrt
 from libc.string cimport memcpy
 
 from cs725._core.margin.hessian cimport factorise, solve_factored
-from cs725._core.margin.losses cimport own_curvature
+from cs725._core.margin.losses cimport own_curvature, row_total
 from cs725._core.margin.objective cimport COMBINE, SQUARES
 from cs725._core.runtime cimport run_tasks
 
@@ -49,11 +49,13 @@ cdef class Diagonal(Preconditioner):
 
     cdef void refresh(self) noexcept nogil:
         cdef Py_ssize_t i, c, j, k = self.k, d = self.width - 1
-        cdef double l2 = self.objective.l2, corner, cross, spread
+        cdef double l2 = self.objective.l2, total, corner, cross, spread
+        cdef const double* H = self.objective.curvatures
         cdef double* own = self.objective.spare
         for i in range(self.objective.design.n_rows):
+            total = row_total(H + i * k, k)
             for c in range(k):
-                own[i * k + c] = own_curvature(self.objective.curvatures + i * k, c, k)
+                own[i * k + c] = own_curvature(H + i * k, c, k, total)
         self.objective.sweep(COMBINE, own, &self.centre[0, 0])
         self.objective.sweep(SQUARES, own, &self.diagonal[0, 0])
         for c in range(k):
@@ -171,6 +173,7 @@ cdef class Subspace(Preconditioner):
         cdef Py_ssize_t i, c, k = self.k, m = self.rank + 1
         cdef double total
         cdef double* block
+        cdef const double* H = self.objective.curvatures
         self.hessian.form()
         for c in range(k):
             block = &self.hessian.sums[0, c * m, 0]
@@ -178,7 +181,7 @@ cdef class Subspace(Preconditioner):
             factorise(self.ops, block, m, self.objective.monitor)
             total = 0
             for i in range(self.objective.design.n_rows):
-                total += own_curvature(self.objective.curvatures + i * k, c, k)
+                total += own_curvature(H + i * k, c, k, self.hessian.totals[i])
             # The eigenvalues left over are skewed, so aim above their mean.
             total = self.mean_penalty + 3 * self.leftover * total
             self.outside[c] = 1 / total if total > 0 else 1

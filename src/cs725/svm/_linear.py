@@ -1,0 +1,319 @@
+"""Support vector machines with a linear kernel, which need no kernel matrix."""
+
+from collections.abc import Callable
+from typing import Any, Self
+
+import numpy as np
+
+from cs725._base.config import thread_count
+from cs725._base.convergence import sum_convergence, warn_unless_converged
+from cs725._base.progress import monitored
+from cs725._base.scalars import check_bool, check_choice, check_int, check_real, draw_seed
+from cs725._base.targets import (
+    check_labels,
+    check_targets,
+    check_weights,
+    class_weights,
+    encode_labels,
+)
+from cs725._base.types import Checked, Data, Floats
+from cs725._core.margin import Machine
+from cs725._core.margin.design import Design
+from cs725._core.margin.losses import CrammerSingerLoss, KinkedLoss, TubeLoss
+from cs725.linear_model._classifier import SparsifiableClassifier, convergence_of
+from cs725.linear_model._linear import LinearRegressor, kept_layout
+
+
+def _check_dual(dual: Any) -> bool | None:
+    if isinstance(dual, str):
+        check_choice(dual, "dual", ("auto",))
+        return None
+    return check_bool(dual, "dual")
+
+
+def _unsupported(reason: str) -> ValueError:
+    return ValueError(f"Unsupported set of arguments: {reason}")
+
+
+def _train(
+    model: "LinearSVC | LinearSVR",
+    X: Checked,
+    loss_of: Callable[[int], KinkedLoss],
+    n_problems: int,
+    *,
+    l1: bool = False,
+    dual: bool | None,
+    unit: float = 1.0,
+) -> tuple[Floats, Floats]:
+    """Solve the problems, leave their record on the model, and return weights and intercepts."""
+    tol = check_real(model.tol, "tol", above=0)
+    max_iter = check_int(model.max_iter, "max_iter")
+    bias = 0.0
+    if check_bool(model.fit_intercept, "fit_intercept"):
+        bias = check_real(model.intercept_scaling, "intercept_scaling", above=0)
+    seed = draw_seed(model.random_state)
+    with monitored(model.verbose, type(model).__name__, "objective") as monitor:
+        machine = Machine(Design(X, bias), l1, dual, unit, tol, max_iter, seed, monitor)
+        solutions = machine.solve_all(loss_of, n_problems, thread_count())
+    model.n_iter_ = max(solution.n_iter for solution in solutions)
+    model.convergence_ = sum_convergence([convergence_of(each, tol) for each in solutions])
+    warn_unless_converged(model.convergence_, model, "Increase max_iter or tol, or lower C.")
+    weights = np.concatenate([solution.weights for solution in solutions])
+    return weights[:, :-1].copy(), bias * weights[:, -1]
+
+
+class LinearSVC(SparsifiableClassifier):
+    """A linear support vector classifier.
+
+    With labels of -1 and 1 and row weights ``s``, it minimises::
+
+        C * sum(s_i * max(0, 1 - y_i * (w . x_i + b))^p) + |w|^2 / 2
+
+    where p is 1 for the hinge and 2 for the squared hinge, and ``penalty="l1"`` puts ``|w|_1`` in
+    place of the last term. As in LIBLINEAR, ``b / intercept_scaling`` is penalised as one more
+    entry of w. The solver is dual coordinate descent or Newton's method, which takes over where the
+    first is slow, so features need no scaling.
+
+    Parameters
+    ----------
+    penalty : {"l1", "l2"}, default="l2"
+        "l1" needs the squared hinge.
+    loss : {"hinge", "squared_hinge"}, default="squared_hinge"
+    dual : "auto" or bool, default="auto"
+        Whether to begin with dual coordinate descent. "auto" chooses from the data. The hinge
+        refuses False, and the L1 penalty refuses True.
+    tol : float, default=1e-4
+        The fit stops once the duality gap is at most this fraction of the objective, and the
+        optimality conditions hold to within it.
+    C : float, default=1.0
+        The weight of the loss against the penalty.
+    multi_class : {"ovr", "crammer_singer"}, default="ovr"
+        "ovr" sets each class against the rest, in parallel. "crammer_singer" fits them all at once
+        under the L2 penalty and the loss ``max(0, 1 + best other score - own score)``, in place of
+        `penalty`, `loss` and `dual`.
+    fit_intercept : bool, default=True
+        Whether to add an intercept to the scores.
+    intercept_scaling : float, default=1
+        The constant feature whose weight makes the intercept. Raise it to penalise that less.
+    class_weight : dict or "balanced", optional
+        Multiplies the weight of each row by that of its class. With three or more classes under
+        "ovr", it does so only in that class's own problem.
+    verbose : int, default=0
+        Whether to show progress.
+    random_state : int or RandomState, optional
+        Fixes the order in which dual coordinate descent visits the rows.
+    max_iter : int, default=1000
+        The most passes over the data and Newton steps, together, for one problem.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+    coef_ : ndarray of shape (1, n_features) or (n_classes, n_features)
+    intercept_ : ndarray of shape (1,) or (n_classes,), or 0.0 without `fit_intercept`
+    n_iter_ : int
+        The most iterations that any one problem took.
+    convergence_ : Convergence
+    n_features_in_ : int
+    feature_names_in_ : ndarray of shape (n_features,)
+        Only if X had column names.
+
+    Examples
+    --------
+    >>> from cs725.svm import LinearSVC
+    >>> model = LinearSVC(loss="hinge").fit([[-2], [-1], [1], [2]], ["a", "a", "b", "b"])
+    >>> model.coef_.round(2)
+    array([[1.]])
+    >>> model.predict([[0.5]]).tolist()
+    ['b']
+    """
+
+    n_iter_: int
+    convergence_: Any
+
+    def __init__(
+        self,
+        penalty: str = "l2",
+        loss: str = "squared_hinge",
+        *,
+        dual: bool | str = "auto",
+        tol: float = 1e-4,
+        C: float = 1.0,
+        multi_class: str = "ovr",
+        fit_intercept: bool = True,
+        intercept_scaling: float = 1,
+        class_weight: Any = None,
+        verbose: int = 0,
+        random_state: Any = None,
+        max_iter: int = 1000,
+    ) -> None:
+        self.penalty = penalty
+        self.loss = loss
+        self.dual = dual
+        self.tol = tol
+        self.C = C
+        self.multi_class = multi_class
+        self.fit_intercept = fit_intercept
+        self.intercept_scaling = intercept_scaling
+        self.class_weight = class_weight
+        self.verbose = verbose
+        self.random_state = random_state
+        self.max_iter = max_iter
+
+    def fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
+        """Fit the model.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+        y : array-like of shape (n_samples,)
+        sample_weight : array-like of shape (n_samples,), optional
+
+        Returns
+        -------
+        self
+        """
+        l1 = check_choice(self.penalty, "penalty", ("l1", "l2")) == "l1"
+        squared = check_choice(self.loss, "loss", ("hinge", "squared_hinge")) != "hinge"
+        joint = check_choice(self.multi_class, "multi_class", ("ovr", "crammer_singer")) != "ovr"
+        dual = _check_dual(self.dual)
+        if joint:
+            l1, dual = False, None
+        elif l1 and (dual or not squared):
+            raise _unsupported("penalty='l1' needs loss='squared_hinge' and dual='auto' or False.")
+        elif dual is False and not squared:
+            raise _unsupported("loss='hinge' needs dual='auto' or True.")
+        C = check_real(self.C, "C", above=0)
+        X = self._check_fit_matrix(X, sparse=kept_layout(X))
+        self.classes_, codes = encode_labels(check_labels(y, X.shape[0]), min_classes=2)
+        n_classes = len(self.classes_)
+        weights = check_weights(sample_weight, len(codes))
+        plain = C * weights
+        weighted = plain * class_weights(self.class_weight, self.classes_, codes, weights)[codes]
+        if not weighted.any():
+            raise ValueError("class_weight makes every weight zero. At least one must be positive.")
+        one_problem = joint or n_classes == 2
+
+        def loss_of(problem: int) -> KinkedLoss:
+            if joint:
+                return CrammerSingerLoss(codes, n_classes, weighted)
+            own = codes == (1 if one_problem else problem)
+            costs = weighted if one_problem else np.where(own, weighted, plain)
+            return TubeLoss(2.0 * own - 1, costs, squared=squared, one_sided=True)
+
+        coef, intercept = _train(
+            self, X, loss_of, 1 if one_problem else n_classes, l1=l1, dual=dual
+        )
+        if joint and n_classes == 2:
+            coef, intercept = np.diff(coef, axis=0), np.diff(intercept)
+        self.coef_, self.intercept_ = coef, intercept if self.fit_intercept else 0.0
+        return self
+
+
+class LinearSVR(LinearRegressor):
+    """Linear support vector regression.
+
+    With row weights ``s``, it minimises::
+
+        C * sum(s_i * max(0, |y_i - w . x_i - b| - epsilon)^p) + |w|^2 / 2
+
+    where p is 1, or 2 for the squared loss. As in LIBLINEAR, ``b / intercept_scaling`` is
+    penalised as one more entry of w. The solvers are those of `LinearSVC`.
+
+    Parameters
+    ----------
+    epsilon : float, default=0.0
+        Errors up to this size cost nothing.
+    tol : float, default=1e-4
+        The fit stops once the duality gap is at most this fraction of the objective, and the
+        optimality conditions hold to within this fraction of the mean size of y.
+    C : float, default=1.0
+        The weight of the loss against the penalty.
+    loss : {"epsilon_insensitive", "squared_epsilon_insensitive"}, default="epsilon_insensitive"
+    fit_intercept : bool, default=True
+        Whether to add an intercept.
+    intercept_scaling : float, default=1.0
+        The constant feature whose weight makes the intercept. Raise it to penalise that less.
+    dual : "auto" or bool, default="auto"
+        Whether to begin with dual coordinate descent. "auto" chooses from the data. Only the
+        squared loss accepts False.
+    verbose : int, default=0
+        Whether to show progress.
+    random_state : int or RandomState, optional
+        Fixes the order in which dual coordinate descent visits the rows.
+    max_iter : int, default=1000
+        The most passes over the data and Newton steps, together.
+
+    Attributes
+    ----------
+    coef_ : ndarray of shape (n_features,)
+    intercept_ : ndarray of shape (1,), or 0.0 without `fit_intercept`
+    n_iter_ : int
+    convergence_ : Convergence
+    n_features_in_ : int
+    feature_names_in_ : ndarray of shape (n_features,)
+        Only if X had column names.
+
+    Examples
+    --------
+    >>> from cs725.svm import LinearSVR
+    >>> model = LinearSVR(C=10).fit([[0], [1], [2], [3], [4]], [1, 3, 50, 7, 9])
+    >>> model.predict([[2]]).round(2)  # the outlier is ignored
+    array([5.])
+    """
+
+    n_iter_: int
+    convergence_: Any
+
+    def __init__(
+        self,
+        *,
+        epsilon: float = 0.0,
+        tol: float = 1e-4,
+        C: float = 1.0,
+        loss: str = "epsilon_insensitive",
+        fit_intercept: bool = True,
+        intercept_scaling: float = 1.0,
+        dual: bool | str = "auto",
+        verbose: int = 0,
+        random_state: Any = None,
+        max_iter: int = 1000,
+    ) -> None:
+        self.epsilon = epsilon
+        self.tol = tol
+        self.C = C
+        self.loss = loss
+        self.fit_intercept = fit_intercept
+        self.intercept_scaling = intercept_scaling
+        self.dual = dual
+        self.verbose = verbose
+        self.random_state = random_state
+        self.max_iter = max_iter
+
+    def fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
+        """Fit the model.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+        y : array-like of shape (n_samples,)
+        sample_weight : array-like of shape (n_samples,), optional
+
+        Returns
+        -------
+        self
+        """
+        losses = ("epsilon_insensitive", "squared_epsilon_insensitive")
+        squared = check_choice(self.loss, "loss", losses) == losses[1]
+        dual = _check_dual(self.dual)
+        if dual is False and not squared:
+            raise _unsupported("loss='epsilon_insensitive' needs dual='auto' or True.")
+        epsilon = check_real(self.epsilon, "epsilon", at_least=0)
+        C = check_real(self.C, "C", above=0)
+        X = self._check_fit_matrix(X, sparse="csr")
+        y = check_targets(y, X.shape[0])
+        weights = check_weights(sample_weight, len(y))
+        loss = TubeLoss(y, C * weights, squared=squared, one_sided=False, epsilon=epsilon)
+        unit = float(np.average(np.abs(y), weights=weights)) or 1.0
+        coef, intercept = _train(self, X, lambda _: loss, 1, dual=dual, unit=unit)
+        self.coef_, self.intercept_ = coef[0], intercept if self.fit_intercept else 0.0
+        return self
