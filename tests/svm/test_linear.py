@@ -136,6 +136,18 @@ def test_awkward_units_converge_by_default(model, kind):
     assert record.gap <= 1e-4 * record.objective
 
 
+def test_nanosecond_timestamps_reach_the_optimum(model):
+    """Rounding spoils the gap here, so compare with a unit in which that weight is as cheap."""
+    X, y, _ = problem_for(model)
+    clock = 1.7 + np.linspace(0, 1, len(y)) / 1000
+    expected = model.fit(np.c_[X, 1e7 * clock], y).convergence_.objective
+    with warnings.catch_warnings(
+        action="ignore" if model.get_params().get("penalty") == "l1" else "error"
+    ):
+        record = model.fit(np.c_[X, 1e18 * clock], y).convergence_
+    assert_allclose(record.objective, expected, rtol=1e-5)
+
+
 @pytest.mark.parametrize("loss", ["hinge", "squared_hinge"])
 def test_a_distant_origin_matches_cvxpy(loss):
     X, y, weights = problem()

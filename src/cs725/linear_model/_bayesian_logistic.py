@@ -26,6 +26,7 @@ from cs725.linear_model._logistic import LogOddsClassifier, log_loss
 
 _BLOCK_VALUES = 1 << 20
 _MAX_DECADES = 40
+_LARGEST_DECADE = 200
 
 
 @dataclass(frozen=True)
@@ -96,7 +97,7 @@ class _Problem:
         spreads = spreads[spreads > 1e-14 * hessian.diagonal()[:d]]
         if not len(spreads) or not np.isfinite(spreads).all():
             return np.zeros(1)
-        top = math.log10(spreads.sum()) + 5
+        top = float(np.clip(math.log10(spreads.sum()) + 5, -_LARGEST_DECADE, _LARGEST_DECADE))
         bottom = math.log10(spreads.min()) - math.log10(self.loss.total_cost) - 5
         return math.log(10) * np.arange(top, min(bottom, top - 1), -1.0)[:_MAX_DECADES]
 

@@ -77,7 +77,8 @@ cdef class Newton:
     cdef double* direction
     cdef double* product
     cdef double value, decrement, gradient_norm
-    cdef bint stalled, trusted
+    cdef bint exact, solved  # the last step came from a fresh factor; it met its tolerance
+    cdef bint stalled
 
     cdef Prices prices
     cdef double spent  # on conjugate gradients, since the Hessian was last factorised
@@ -147,8 +148,8 @@ cdef class Newton:
         remove_shift(r, self.objective.k, self.objective.design.width)
         if refresh:
             self.preconditioner.refresh()
-        self.trusted = refresh and self.preconditioner.exact
-        if self.trusted:
+        self.solved = self.exact = refresh and self.preconditioner.exact
+        if self.exact:
             self.precondition(self.step)
             return
 
@@ -173,10 +174,10 @@ cdef class Newton:
             self.spent += cost
             self.precondition(q)
             before, energy = energy, self.ops.dot(r, q, m)
-            self.trusted = energy <= enough or (
+            self.solved = energy <= enough or (
                 self.ops.dot(r, r, m) <= 0.5 * wanted_norm and largest(r, m) <= 0.7 * wanted_max
             )
-            if self.trusted or self.spent >= allowance or self.objective.monitor.stopped():
+            if self.solved or self.spent >= allowance or self.objective.monitor.stopped():
                 break
             for j in range(m):
                 p[j] = q[j] + energy / before * p[j]
@@ -253,6 +254,12 @@ cdef class Newton:
             and self.gradient_norm >= old_norm / 2
         )
 
+    cdef double lagrangian(self) noexcept nogil:
+        cdef Py_ssize_t n = self.objective.design.n_rows * self.objective.k
+        cdef double value = self.objective.loss.dual_value(self.objective.duals, 1)
+        value -= self.ops.dot(self.objective.duals, self.objective.scores, n)
+        return value + self.objective.penalty(self.W)
+
     def minimise(self, solution, double relative_gap, double max_residual, Py_ssize_t max_iter):
         """Step until both the duality gap and the largest entry of the gradient are small.
 
@@ -279,8 +286,9 @@ cdef class Newton:
                     bound = objective.lower_bound()
                 solution.raise_bound(bound)
                 solution.finished = small and self.value - solution.bound <= goal
-            if self.stalled and self.trusted:
-                solution.finished = True
+            if self.stalled and not solution.finished:
+                near = solution.gap <= FAINT * self.value if l2 else self.solved
+                solution.finished = self.exact or near
             if last or (solution.finished and solution.n_iter):
                 break
             # A small gradient may still leave a gap, through an unpenalised intercept.
@@ -302,7 +310,7 @@ cdef class Newton:
         cdef Objective objective = self.objective
         cdef KinkedLoss loss = <KinkedLoss?>objective.loss
         cdef double least = 1e-9 * (1 if loss.differentiable else unit), wanted, bound, value
-        cdef double unexplained, violation
+        cdef double estimate, violation
         cdef Py_ssize_t n_inner
         relative_gap = max(relative_gap, 10 * NOISE)
         while solution.n_iter < max_iter and not (solution.finished or objective.monitor.stopped()):
@@ -319,9 +327,11 @@ cdef class Newton:
                     break
 
             centre, duals = duals, objective.current_duals()
-            unexplained = self.gradient_norm / (2 * objective.l2)
             with nogil:
                 bound = objective.lower_bound()
+                # Huge features magnify the rounding in X' duals, and with it the gap. Where
+                # Newton has nothing left to gain, the Lagrangian shows what the bound should be.
+                estimate = self.lagrangian() if self.stalled and self.exact else 0
             loss.smooth(0)
             with nogil:
                 value = objective.measure(self.W)
@@ -334,14 +344,10 @@ cdef class Newton:
             solution.history[solution.n_iter - 1] = solution.objective
             objective.monitor.record(solution.n_iter, solution.objective)
 
-            # Huge features magnify the rounding in X' duals, and with it the gap, although the
-            # Newton step shows that nothing is left to gain from that part.
-            if self.stalled and self.trusted:
-                bound += unexplained
-            # So does a huge C magnify the rounding in the scores.
-            solution.finished = (
-                solution.objective - max(bound, solution.bound) <= relative_gap * solution.objective
-                or (violation <= NOISE and value <= solution.objective)
+            bound = max(estimate, solution.bound)
+            solution.finished = solution.objective - bound <= relative_gap * solution.objective or (
+                # A huge C does the same to the rounding in the scores.
+                violation <= NOISE and self.solved and value <= solution.objective
             )
             smoothing /= 10 if n_inner <= 2 else 4 if n_inner <= 10 else 1.5
             smoothing = max(smoothing, least)
