@@ -18,7 +18,7 @@ coef0 : float, default=0.0
     For "poly" and "sigmoid".""",
     "solver": """\
 shrinking : bool, default=True
-    Whether large problems stop updating the rows that have settled, until a final check.
+    Whether to stop updating the rows that have settled, until a final check.
 tol : float, default=1e-3
     The largest violation of the optimality conditions at which to stop, as in LIBSVM.
 cache_size : float, default=200

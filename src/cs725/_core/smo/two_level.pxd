@@ -60,6 +60,7 @@ cdef class Solver:
     cdef void solve(self, Problem* problem) noexcept nogil
     cdef void start(self) noexcept nogil
     cdef void iterate(self) noexcept nogil
+    cdef void run_round(self, Py_ssize_t size, double target) noexcept nogil
     cdef void activate_all(self) noexcept nogil
     cdef void survey(self) noexcept nogil
     cdef void note_change(self, Py_ssize_t variable, double change) noexcept nogil

@@ -27,6 +27,7 @@ cdef enum:
     LARGEST_WHOLE_PROBLEM = 2400
     LEAST_CACHED_COST = 128
     STEPS_PER_MEMBER = 50  # in one round
+    FEWEST_SHRUNK = 96
     SHRINK_SHARE = 5  # shrink when 1 in this many can go, so snapshots total this many times n
     MOST_EPOCHS = 256
     STALL_STEPS = 10_000_000
@@ -109,12 +110,11 @@ cdef class Solver:
         self.list, self.keys = arena.indices(n), arena.doubles(n)
         self.changed_points, self.changes = arena.indices(n), arena.doubles(n)
         self.columns, self.sums = arena.indices(n), arena.doubles(padded(n))
-        if n > LARGEST_WHOLE_PROBLEM:
-            self.shelved = arena.indices(n)
-            self.epochs = <Epoch*>arena.take(MOST_EPOCHS + 1, sizeof(Epoch))
-            self.epochs[0] = Epoch(0, 0)
-            self.snapshot_variables = arena.indices(SHRINK_SHARE * n)
-            self.snapshot_values = arena.doubles(SHRINK_SHARE * n)
+        self.shelved = arena.indices(n)
+        self.epochs = <Epoch*>arena.take(MOST_EPOCHS + 1, sizeof(Epoch))
+        self.epochs[0] = Epoch(0, 0)
+        self.snapshot_variables = arena.indices(SHRINK_SHARE * n)
+        self.snapshot_values = arena.doubles(SHRINK_SHARE * n)
 
     cdef void solve(self, Problem* p) noexcept nogil:
         cdef Py_ssize_t v
@@ -155,11 +155,14 @@ cdef class Solver:
         cdef Py_ssize_t size = working_set_size(self.program, p.size, self.settings.cache_bytes)
         cdef Py_ssize_t stall_steps = max(<Py_ssize_t>STALL_STEPS, 100 * p.size)
         cdef Py_ssize_t next_review = stall_steps, steps_before
-        cdef double best_gap = INFINITY, reviewed_gap = INFINITY, target
+        cdef double best_gap = INFINITY, reviewed_gap = INFINITY, best_whole_gap = INFINITY, target
         cdef bint stuck = False, stalled = False
         while not self.monitor.stopped():
             self.survey()
             self.monitor.record(p.n_steps, p.gap)
+            if self.n_epochs == 0 and p.gap < STALL_REDUCTION * best_whole_gap:
+                # A real gain. The gaps of shrunken problems before it are not comparable.
+                best_whole_gap, best_gap, reviewed_gap = p.gap, INFINITY, INFINITY
             best_gap = min(best_gap, p.gap if isfinite(p.gap) else p.violation)
             if p.n_steps >= next_review:
                 stalled = not best_gap < STALL_REDUCTION * reviewed_gap
@@ -175,23 +178,29 @@ cdef class Solver:
             elif stalled:
                 p.status = STALLED
             else:
-                if self.settings.shrinking and self.n_active > size:
-                    self.shrink()
-                if not self.holds_all_active:
-                    self.choose(size)
-                if not self.holds_all_active:
-                    target = max(target, ROUND_REDUCTION * p.violation)
                 steps_before = p.n_steps
-                self.members.optimise(
-                    target,
-                    min(self.settings.max_steps, p.n_steps + STEPS_PER_MEMBER * self.members.size),
-                )
+                self.run_round(size, target)
                 stuck = p.n_steps == steps_before
-                self.write_back()
                 continue
             if self.n_epochs == 0:
                 return
             self.unshrink()
+
+    cdef void run_round(self, Py_ssize_t size, double target) noexcept nogil:
+        cdef Problem* p = self.problem
+        cdef double steps_per_member = STEPS_PER_MEMBER
+        if self.settings.shrinking and self.n_active > FEWEST_SHRUNK:
+            self.shrink()
+        if not self.holds_all_active:
+            self.choose(size)
+        if not self.holds_all_active:
+            target = max(target, ROUND_REDUCTION * p.violation)
+        elif self.n_active > FEWEST_SHRUNK:
+            # Shrinking empties the cache, so look again once the steps have cost as much as rows.
+            steps_per_member = 0.5 + self.program.cost / 64
+        cdef Py_ssize_t n_steps = <Py_ssize_t>(steps_per_member * self.members.size)
+        self.members.optimise(target, min(self.settings.max_steps, p.n_steps + n_steps))
+        self.write_back()
 
     cdef void activate_all(self) noexcept nogil:
         cdef Py_ssize_t v, group
@@ -351,7 +360,7 @@ cdef class Solver:
                     end.first_snapshot += 1
                     n += 1
             first, self.active_ends[group] = self.active_ends[group], n
-        self.n_active = n
+        self.n_active, self.holds_all_active = n, False
         self.n_epochs += 1
         self.epochs[self.n_epochs] = end
 

@@ -33,7 +33,7 @@ cdef const smo_ops* ops = smo_ops_for(simd_level())
 cdef enum:
     # One row of wide data is bound by memory; several at once cost little more.
     LEAST_PREFETCHED_COST = 64
-    PREFETCHED_ROWS = 8
+    PREFETCHED_ROWS = BLOCK_ROWS
     STEPS_BETWEEN_POLLS = 64
     COLUMNS_PER_TASK = 2 * BLOCK_COLUMNS
 
@@ -268,11 +268,13 @@ cdef class WorkingSet:
     cdef void compute_rows(self, Py_ssize_t member) noexcept nogil:
         cdef Py_ssize_t[PREFETCHED_ROWS] members
         cdef ColumnJob job
-        cdef Py_ssize_t r
+        cdef Py_ssize_t r, wanted
         claim_slot(&self.cache, member)
         members[0], job.n_rows = member, 1
-        if self.batch_size > 1:
-            job.n_rows += self.likely_next(&members[1], self.batch_size - 1)
+        # Batches grow with the rows in use, which bounds the share that is wasted.
+        wanted = min(self.batch_size, 8 + self.cache.n_used // 32 * 4)
+        if wanted > 1:
+            job.n_rows += self.likely_next(&members[1], wanted - 1)
         for r in range(job.n_rows):
             if r:
                 claim_slot(&self.cache, members[r])
