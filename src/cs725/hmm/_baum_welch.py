@@ -4,6 +4,7 @@ import copy
 import sys
 from abc import abstractmethod
 from collections import deque
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, Self
 
@@ -17,14 +18,16 @@ from cs725._base.scalars import check_choice, check_int, check_random_state, che
 from cs725._base.targets import check_weights
 from cs725._base.types import Checked, Data, Floats, Indices
 from cs725._core.chain import passes
+from cs725._core.chain.chain import Chain
 from cs725.distributions._inputs import as_rows, take
 from cs725.hmm._inference import ALGORITHMS, HMMInference, dense, require_lattice
 from cs725.hmm._monitor import ConvergenceMonitor
-from cs725.hmm._probabilities import check_prior, dirichlet_mode, normalized
+from cs725.hmm._probabilities import check_prior, dirichlet_mode, log, normalized
 from cs725.hmm._sequences import check_lengths, check_states, offsets_of, unlist
 from cs725.hmm._training import Training, allowed_moves
 
 Statistics = list[Any]  # each item adds over blocks of rows
+Summarizer = Callable[[Checked, Floats], Statistics]  # of rows, given their weight in each state
 
 
 def add(total: Statistics, part: Statistics) -> Statistics:
@@ -73,8 +76,8 @@ class BaumWelchHMM(HMMInference):
     def _start_emissions(self, training: Training, letters: set[str], seed: Any) -> None: ...
 
     @abstractmethod
-    def _statistics(self, data: Checked, posteriors: Floats) -> Statistics:
-        """Of some rows, given their weight in each state."""
+    def _summarizer(self) -> Summarizer:
+        """The statistics under the current parameters."""
 
     @abstractmethod
     def _update_emissions(self, statistics: Statistics, letters: set[str]) -> None:
@@ -135,9 +138,10 @@ class BaumWelchHMM(HMMInference):
         training = self._training(X, lengths, states, sample_weight, letters)
         require_lattice(np.diff(training.offsets).max(), 8 * n_states)
 
+        room = passes.Room()
         fit = run_em(
             lambda restart: self._started(training, letters, restart),
-            lambda model: model._step(training, learnt),
+            lambda model: model._step(training, learnt, room),
             name=type(self).__name__,
             max_iter=n_iter,
             tol=tol,
@@ -230,35 +234,41 @@ class BaumWelchHMM(HMMInference):
 
         All the other rows together count as one more, so that none becomes impossible.
         """
-        n_states, statistics = self._n_states(), Statistics()
-        spread = np.isin(np.arange(n_states), states) / len(states)
-        for rows in training.blocks(n_states):
-            shares = (states[rows, None] == np.arange(n_states)) + spread
-            if training.row_weights is not None:
-                shares *= training.row_weights[rows, None]
-            statistics = add(statistics, self._statistics(training.data[rows], shares))
+        every = np.arange(self._n_states())
+        spread = np.isin(every, states) / len(states)
+        statistics = self._summed(training, lambda rows: (states[rows, None] == every) + spread)
         self._update_emissions(statistics, letters)
 
-    def _step(self, training: Training, letters: set[str]) -> Step[Self]:
-        chain, scores, statistics = self._chain(), self._scorer(training.data), Statistics()
+    def _summed(self, training: Training, shares: Callable[[slice], Floats]) -> Statistics:
+        """The statistics of all the rows, given the share of each in each state."""
+        summarize, statistics, weights = self._summarizer(), Statistics(), training.row_weights
+        for rows in training.blocks(self._n_states()):
+            weighted = shares(rows) * (1 if weights is None else weights[rows, None])
+            statistics = add(statistics, summarize(training.data[rows], weighted))
+        return statistics
+
+    def _step(self, training: Training, letters: set[str], room: passes.Room) -> Step[Self]:
+        start, transitions = self._checked_start(), self._checked_transitions()
+        chain, scores = Chain(log(start), log(transitions)), self._scorer(training.data)
+        summarize, statistics = self._summarizer(), Statistics()
         if training.states is not None:
             scores = _clamped(scores, training.states)
 
         def collect(rows: slice, posteriors: Floats) -> None:
             nonlocal statistics
             if letters - {"s", "t"}:
-                statistics = add(statistics, self._statistics(training.data[rows], posteriors))
+                statistics = add(statistics, summarize(training.data[rows], posteriors))
 
         counts = passes.expect(
-            chain, scores, training.offsets, training.weights, collect, thread_count()
+            chain, scores, training.offsets, training.weights, collect, thread_count(), room
         )
         model = copy.copy(self)
         if "s" in letters:
             prior = check_prior(self.startprob_prior, "startprob_prior", counts.starts.shape)
-            model.startprob_ = dirichlet_mode(counts.starts, prior, self._checked_start(), True)
+            model.startprob_ = dirichlet_mode(counts.starts, prior, start, True)
         if "t" in letters:
             prior = check_prior(self.transmat_prior, "transmat_prior", counts.moves.shape)
-            model.transmat_ = dirichlet_mode(counts.moves, prior, self._checked_transitions(), True)
+            model.transmat_ = dirichlet_mode(counts.moves, prior, transitions, True)
         if statistics:
             model._update_emissions(statistics, letters)
         return Step(float((training.weights * counts.log_totals).sum()) + self._log_prior(), model)

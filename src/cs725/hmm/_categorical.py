@@ -9,7 +9,7 @@ from cs725._base.scalars import check_random_state
 from cs725._base.types import Array, Checked, Data, Floats
 from cs725._core.chain import passes
 from cs725._core.chain.pieces import Table, add_by_row
-from cs725.hmm._baum_welch import Statistics
+from cs725.hmm._baum_welch import Statistics, Summarizer
 from cs725.hmm._docstrings import with_shared_docs
 from cs725.hmm._drop_in import DropInHMM
 from cs725.hmm._inference import Sampler
@@ -174,10 +174,13 @@ class CategoricalHMM(SymbolHMM):
     def _start_emissions(self, training: Training, letters: set[str], seed: Any) -> None:
         self._start_randomly(self._n_symbols, seed)
 
-    def _statistics(self, data: Checked, posteriors: Floats) -> Statistics:
-        sums = np.zeros((self._n_symbols + 1, posteriors.shape[1]))
-        add_by_row(sums, np.ascontiguousarray(data), posteriors)
-        return [sums[:-1].T]
+    def _summarizer(self) -> Summarizer:
+        def summarize(data: Checked, posteriors: Floats) -> Statistics:
+            sums = np.zeros((self._n_symbols + 1, posteriors.shape[1]))
+            add_by_row(sums, np.ascontiguousarray(data), posteriors)
+            return [sums[:-1].T]
+
+        return summarize
 
     def _update_emissions(self, statistics: Statistics, letters: set[str]) -> None:
         old = self._checked_emissions()

@@ -10,7 +10,7 @@ from cs725._base.types import Checked, Data, Floats
 from cs725._core.chain import passes
 from cs725.distributions._counts import Counts, finite_log
 from cs725.distributions._special import log_factorial
-from cs725.hmm._baum_welch import Statistics
+from cs725.hmm._baum_welch import Statistics, Summarizer
 from cs725.hmm._categorical import SymbolHMM
 from cs725.hmm._docstrings import with_shared_docs
 from cs725.hmm._drop_in import DropInHMM
@@ -145,8 +145,8 @@ class MultinomialHMM(SymbolHMM):
     def _start_emissions(self, training: Training, letters: set[str], seed: Any) -> None:
         self._start_randomly(self.n_features_in_, seed)
 
-    def _statistics(self, data: Checked, posteriors: Floats) -> Statistics:
-        return [posteriors.T @ data.values]
+    def _summarizer(self) -> Summarizer:
+        return lambda data, posteriors: [posteriors.T @ data.values]
 
     def _update_emissions(self, statistics: Statistics, letters: set[str]) -> None:
         old = self._checked_emissions()
@@ -285,10 +285,13 @@ class PoissonHMM(DropInHMM):
         else:
             self.lambdas_ = np.full(shape, mean)
 
-    def _statistics(self, data: Checked, posteriors: Floats) -> Statistics:
-        if data.observed is not None:
-            return [posteriors.T @ data.values, posteriors.T @ data.observed]
-        return [posteriors.T @ data.values, np.einsum("tk->k", posteriors)[:, None]]
+    def _summarizer(self) -> Summarizer:
+        def summarize(data: Checked, posteriors: Floats) -> Statistics:
+            if data.observed is not None:
+                return [posteriors.T @ data.values, posteriors.T @ data.observed]
+            return [posteriors.T @ data.values, np.einsum("tk->k", posteriors)[:, None]]
+
+        return summarize
 
     def _update_emissions(self, statistics: Statistics, letters: set[str]) -> None:
         (sums, weights), old = statistics, self._checked_rates()

@@ -9,7 +9,7 @@ from cs725._base.arrays import as_floats, check_shaped
 from cs725._base.scalars import check_real
 from cs725._base.types import Checked, Floats
 from cs725._core.chain import passes
-from cs725.hmm._baum_welch import Statistics, add
+from cs725.hmm._baum_welch import Statistics, Summarizer, add
 from cs725.hmm._docstrings import with_shared_docs
 from cs725.hmm._inference import Sampler
 from cs725.hmm._normal import (
@@ -171,10 +171,16 @@ class GaussianHMM(NormalHMM):
             first = self._first_covariance(points, training.row_weights)
             self._covars_ = first if self._kind == "tied" else np.repeat(first[None], k, axis=0)
 
-    def _statistics(self, data: Checked, posteriors: Floats) -> Statistics:
+    def _summarizer(self) -> Summarizer:
         bank = self._bank()
-        parts = ([bank.moments(data[rows], posteriors[rows])] for rows in bank.blocks(len(data)))
-        return reduce(add, parts)
+
+        def summarize(data: Checked, posteriors: Floats) -> Statistics:
+            parts = (
+                [bank.moments(data[rows], posteriors[rows])] for rows in bank.blocks(len(data))
+            )
+            return reduce(add, parts)
+
+        return summarize
 
     def _covariance_prior(self) -> Floats:
         k, d = self._n_states(), self._parameter_width()

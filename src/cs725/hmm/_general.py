@@ -1,5 +1,6 @@
 """Hidden Markov models over any distribution."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ from cs725._base.scalars import check_random_state
 from cs725._base.types import Checked, Data, Floats
 from cs725._core.chain import passes
 from cs725.distributions import DegenerateError
-from cs725.hmm._baum_welch import BaumWelchHMM, Statistics, add
+from cs725.hmm._baum_welch import BaumWelchHMM, Statistics, Summarizer
 from cs725.hmm._docstrings import with_shared_docs
 from cs725.hmm._emission import check_emissions, emission_scores, fresh_template
 from cs725.hmm._inference import Sampler
@@ -128,20 +129,20 @@ class HMM(BaumWelchHMM):
         return normalized(random.uniform(0.5, 1.5, (n_rows, self._n_states())))
 
     def _start_emissions(self, training: Training, letters: set[str], seed: Any) -> None:
-        k, random, statistics = self._n_states(), check_random_state(seed), Statistics()
+        k, random = self._n_states(), check_random_state(seed)
         points = self.emissions_[0]._embed(training.data)
         labels = training.clusters(points, k, seed, self._has_topology("cyclic"), n_init=3)[1]
-        for rows in training.blocks(k):
-            shares = (labels[rows, None] == np.arange(k)) * (1 - _SPILL)
-            shares += _SPILL * random.dirichlet(np.ones(k), len(shares))
-            if training.row_weights is not None:
-                shares *= training.row_weights[rows, None]
-            statistics = add(statistics, self._statistics(training.data[rows], shares))
+
+        def shares(rows: slice) -> Floats:
+            own = labels[rows, None] == np.arange(k)
+            return own * (1 - _SPILL) + _SPILL * random.dirichlet(np.ones(k), len(own))
+
+        statistics = self._summed(training, shares)
         # Every row has a share in every state, so a law that is degenerate here always will be.
         self.emissions_ = [part._maximize(own) for part, own in zip(self.emissions_, statistics)]
 
-    def _statistics(self, data: Checked, posteriors: Floats) -> Statistics:
-        return list(self.emissions_[0]._grouped_statistics(self.emissions_, data, posteriors))
+    def _summarizer(self) -> Summarizer:
+        return partial(self.emissions_[0]._grouped_statistics, self.emissions_)
 
     def _update_emissions(self, statistics: Statistics, letters: set[str]) -> None:
         self.emissions_, self._collapsed = list(self.emissions_), []

@@ -9,7 +9,7 @@ from cs725._base.scalars import check_int, check_random_state
 from cs725._base.types import Array, Checked, Floats, Indices
 from cs725._core.chain import passes
 from cs725._core.tiles.tiles import exp_in_place
-from cs725.hmm._baum_welch import Statistics, add
+from cs725.hmm._baum_welch import Statistics, Summarizer, add
 from cs725.hmm._docstrings import with_shared_docs
 from cs725.hmm._inference import Sampler
 from cs725.hmm._normal import (
@@ -221,14 +221,21 @@ class GMMHMM(NormalHMM):
                 means[state] = centres[state] + noise * points.std(axis=0)
         return means, residuals
 
-    def _statistics(self, data: Checked, posteriors: Floats) -> Statistics:
-        bank, weights, statistics = self._bank(), self._checked_weights(), Statistics()
-        for rows in bank.blocks(len(data)):
-            terms, _ = _mixture_terms(bank, weights, data[rows])
-            terms *= posteriors[rows] / np.maximum(terms.sum(axis=0), 1)  # that is 0, or 1 or more
-            shares = np.stack(list(terms), axis=2).reshape(-1, weights.size)
-            statistics = add(statistics, [bank.moments(data[rows], shares)])
-        return statistics
+    def _summarizer(self) -> Summarizer:
+        bank, weights = self._bank(), self._checked_weights()
+
+        def summarize(data: Checked, posteriors: Floats) -> Statistics:
+            statistics = Statistics()
+            for rows in bank.blocks(len(data)):
+                terms, _ = _mixture_terms(bank, weights, data[rows])
+                terms *= posteriors[rows] / np.maximum(
+                    terms.sum(axis=0), 1
+                )  # that is 0, or 1 or more
+                shares = np.stack(list(terms), axis=2).reshape(-1, weights.size)
+                statistics = add(statistics, [bank.moments(data[rows], shares)])
+            return statistics
+
+        return summarize
 
     def _covariance_prior(self) -> tuple[Floats, Floats]:
         """What the prior adds to the sums of squares, and to the counts that divide them."""

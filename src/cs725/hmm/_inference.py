@@ -166,7 +166,7 @@ class HMMInference(Estimator, ABC):
             posteriors = self.predict_proba(X, lengths)
             return float(posteriors.max(axis=1).sum()), posteriors.argmax(axis=1)
         chain, scores, offsets, n_threads = self._problem(X, lengths)
-        require_lattice(np.diff(offsets).max(), chain.pointer_size * chain.n_states)
+        require_lattice((offsets[1:] - offsets[:-1]).max(), chain.pointer_size * chain.n_states)
         path_scores, path = passes.viterbi(chain, scores, offsets, n_threads)
         return float(path_scores.sum()), path
 

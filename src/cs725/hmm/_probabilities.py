@@ -1,5 +1,6 @@
 """Tables whose rows are probability distributions."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -21,10 +22,10 @@ def normalized(weights: Floats) -> Floats:
 
 def check_probabilities(values: Any, name: str, shape: tuple[int | None, ...]) -> Floats:
     table = check_shaped(values, name, shape)
-    if (table < 0).any():
+    if table.min(initial=0) < 0:
         raise ValueError(f"{name} must not hold negative probabilities.")
-    sums = np.atleast_1d(table.sum(axis=-1))
-    if len(wrong := np.flatnonzero(np.abs(sums - 1) > 1.001e-5)):
+    sums = table.sum(axis=-1, keepdims=True).ravel()
+    if len(wrong := (np.abs(sums - 1) > 1.001e-5).nonzero()[0]):
         if table.ndim == 1:
             raise ValueError(f"{name} must sum to 1, but sums to {sums[0]:.6g}.")
         raise ValueError(
@@ -36,6 +37,8 @@ def check_probabilities(values: Any, name: str, shape: tuple[int | None, ...]) -
 def check_prior(value: Any, name: str, shape: tuple[int, ...], least: float = 0) -> Floats:
     """A hyperparameter, broadcast to the shape of what it governs."""
     try:
+        if isinstance(value, (int, float)) and math.isfinite(value) and value >= least:
+            return np.full(shape, float(value))
         array = np.broadcast_to(np.asarray(value, dtype=np.float64), shape)
         if np.isfinite(array).all() and (array >= least).all():
             return array

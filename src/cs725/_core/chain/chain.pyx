@@ -52,6 +52,14 @@ cdef inline double largest(const double* x, Py_ssize_t n) noexcept nogil:
     return top
 
 
+cdef inline bint are_scores(const double* x, Py_ssize_t n) noexcept nogil:
+    cdef Py_ssize_t i
+    for i in range(n):
+        if not x[i] < INFINITY:
+            return False
+    return True
+
+
 cdef inline double total(const double* x, Py_ssize_t n) noexcept nogil:
     cdef double result = 0
     cdef Py_ssize_t i
@@ -138,9 +146,10 @@ cdef class Chain:
     def set_scores(self, start, transition):
         cdef const double[::1] first = np.ascontiguousarray(start, dtype=np.float64)
         cdef const double[:, ::1] moves = np.ascontiguousarray(transition, dtype=np.float64)
-        if not first.shape[0] == moves.shape[0] == moves.shape[1] == self.n_states:
+        cdef Py_ssize_t k = self.n_states
+        if not first.shape[0] == moves.shape[0] == moves.shape[1] == k:
             raise ValueError("The transition scores must be square, with a row for each state.")
-        if not (np.max(first) < INFINITY and np.max(moves) < INFINITY):
+        if not (are_scores(&first[0], k) and are_scores(&moves[0, 0], k * k)):
             raise ValueError("The scores of a chain must be finite or -inf.")
         with nogil:
             self.load(&first[0], &moves[0, 0])

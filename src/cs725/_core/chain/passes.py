@@ -50,6 +50,18 @@ class Counts(NamedTuple):
     moves: Floats
 
 
+class Room:
+    """Memory for the lattices of `expect`, kept between calls: fresh pages are slow to touch."""
+
+    def __init__(self) -> None:
+        self.cells = np.empty(0)
+
+    def lattice(self, n_steps: int, n_states: int) -> Floats:
+        if len(self.cells) < n_steps * n_states:
+            self.cells = np.empty(n_steps * n_states)
+        return self.cells[: n_steps * n_states].reshape(n_steps, n_states)
+
+
 class _Group(NamedTuple):
     sequences: slice
     steps: slice
@@ -80,7 +92,8 @@ class _Group(NamedTuple):
 
 def _groups(chain: Chain, offsets: Indices) -> Iterator[_Group]:
     size = max(1, min(ROUND_CELLS // chain.n_states, ROUND_EDGES // (chain.n_edges + 1)))
-    n_sequences, cuts = len(offsets) - 1, [0]
+    n_sequences = len(offsets) - 1
+    cuts = [0, 1] if n_sequences == 1 else [0]
     while cuts[-1] < n_sequences:
         limits = offsets[cuts[-1]] + np.array([size, GROUP_CELLS // chain.n_states])
         filled, too_many = np.searchsorted(offsets, limits).tolist()
@@ -91,19 +104,24 @@ def _groups(chain: Chain, offsets: Indices) -> Iterator[_Group]:
         yield _Group(slice(a, b), steps, offsets[a : b + 1] - offsets[a], size)
 
 
-def _advance(state: SumPass | MaxPass, group: _Group, scores: Scores) -> None:
+def _advance(state: SumPass | MaxPass, group: _Group, scores: Scores) -> list[Indices]:
+    """Run the group's rounds, and return their pieces."""
+    rounds = []
     for pieces, steps in group.rounds():
+        rounds.append(pieces)
         block = scores(steps)
         if isinstance(block, Lookup):
             state.forward(pieces, block.table, np.ascontiguousarray(block.rows, dtype=np.intp))
         else:
             state.forward(pieces, Table(block), None)
+        del block  # so that the next one can take its memory
+    return rounds
 
 
 def require_possible(log_totals: Floats, first: int = 0) -> None:
-    if np.isneginf(log_totals).any():
+    if log_totals.min() == -np.inf:
         raise ImpossibleSequenceError(
-            f"Sequence {first + int(np.isneginf(log_totals).argmax())} is impossible under the "
+            f"Sequence {first + log_totals.argmin()} is impossible under the "
             "model: every path of states has probability zero. Give the probabilities that "
             "rule it out a value above zero, for example with a prior."
         )
@@ -174,20 +192,21 @@ def posteriors(
     totals, result = np.empty(len(offsets) - 1), np.empty((offsets[-1], chain.n_states))
     no_counts = np.empty((0, chain.n_states, chain.n_states))
     for group in _groups(chain, offsets):
-        state = _forward(chain, group, scores, n_threads, result[group.steps])
-        totals[group.sequences] = state.log_totals()
-        for pieces in reversed([pieces for pieces, _ in group.rounds()]):
-            state.backward(pieces, np.ones(len(group.offsets) - 1), no_counts)
+        state = SumPass(chain, group.offsets, n_threads, result[group.steps])
+        weights = np.ones(len(group.offsets) - 1)
+        totals[group.sequences] = _there_and_back(state, group, scores, weights, no_counts)
     return totals, result
 
 
-def _forward(
-    chain: Chain, group: _Group, scores: Scores, n_threads: int, lattice: Floats
-) -> SumPass:
-    state = SumPass(chain, group.offsets, n_threads, lattice)
-    _advance(state, group, scores)
-    require_possible(state.log_totals(), group.sequences.start)
-    return state
+def _there_and_back(
+    state: SumPass, group: _Group, scores: Scores, weights: Floats, moves: Floats
+) -> Floats:
+    """Forward-backward over a group. Returns its log totals."""
+    rounds = _advance(state, group, scores)
+    require_possible(totals := state.log_totals(), group.sequences.start)
+    for pieces in reversed(rounds):
+        state.backward(pieces, weights, moves)
+    return totals
 
 
 def expect(
@@ -197,23 +216,21 @@ def expect(
     weights: Floats,
     collect: Callable[[slice, Floats], None],
     n_threads: int = 1,
+    room: Room | None = None,
 ) -> Counts:
     """Run forward-backward, and return the expected starts and moves.
 
     `collect` receives every step once, in blocks, with its posteriors times the weight of
     its sequence. It must not keep that array.
     """
-    k, groups = chain.n_states, list(_groups(chain, offsets))
+    k, room = chain.n_states, room or Room()
     unit = weights.max() or 1.0  # large weights could overflow the scaled sums
     totals, starts = np.empty(len(offsets) - 1), np.zeros(k)
     moves = np.zeros((max(2, min(SIDE_BY_SIDE, COUNT_CELLS // k**2)), k, k))
-    room = np.empty((max(group.offsets[-1] for group in groups), k))
-    for group in groups:
-        lattice = room[: group.offsets[-1]]
-        state = _forward(chain, group, scores, n_threads, lattice)
-        totals[group.sequences] = state.log_totals()
-        for pieces in reversed([pieces for pieces, _ in group.rounds()]):
-            state.backward(pieces, weights[group.sequences] / unit, moves)
+    for group in _groups(chain, offsets):
+        lattice = room.lattice(group.offsets[-1], k)
+        state, own = SumPass(chain, group.offsets, n_threads, lattice), weights[group.sequences]
+        totals[group.sequences] = _there_and_back(state, group, scores, own / unit, moves)
         if unit != 1:
             lattice *= unit
         starts += lattice[group.offsets[:-1][np.diff(group.offsets) > 0]].sum(axis=0)

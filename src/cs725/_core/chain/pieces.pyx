@@ -67,7 +67,11 @@ cdef class Pass:
     def __init__(self, Chain chain not None, offsets, int n_threads):
         self.chain, self.offsets = chain, offsets
         self.n_sequences = self.offsets.shape[0] - 1
-        if self.n_sequences < 1 or offsets[0] != 0 or np.diff(offsets).min() < 0:
+        cdef Py_ssize_t s
+        cdef bint rising = self.n_sequences > 0 and self.offsets[0] == 0
+        for s in range(self.n_sequences):
+            rising &= self.offsets[s] <= self.offsets[s + 1]
+        if not rising:
             raise ValueError("The offsets must rise from 0.")
         self.n_rows = self.offsets[self.n_sequences]
         self.carried = np.zeros((self.n_sequences, chain.belief_size))
