@@ -158,6 +158,19 @@ def test_a_chain_takes_new_scores_and_whole_sequences(k, rng):
             assert_allclose(ours, expected, atol=1e-9)
 
 
+@pytest.mark.parametrize(("kind", "k"), [("plain", 3), ("plain", 7), ("plain", 22), ("banded", 22)])
+@pytest.mark.parametrize("huge", [-1e20, 1e20])
+def test_a_huge_score_does_not_round_away_the_later_steps(kind, k, huge, rng):
+    start, transition, scores = random_scores(rng, kind, k, 40)
+    chain, scores[[0, 9]] = Chain(start, transition), np.r_[0, np.full(k - 1, -np.inf)]
+    paths, marginals = best_paths(chain, scores, 4)[1], expectations(chain, scores)[1]
+    scores[[0, 9], 0] = huge
+    assert_allclose(best_path(chain, scores)[0], 2 * huge)
+    assert_allclose(best_paths(chain, scores, 4)[0], 2 * huge)
+    assert_array_equal(best_paths(chain, scores, 4)[1], paths)
+    assert_allclose(expectations(chain, scores)[1], marginals, atol=1e-12)
+
+
 def test_results_do_not_depend_on_the_threads(rng):
     start, transition, scores = random_scores(rng, "zeros", 11, 40_000)
     offsets = np.unique(np.r_[0, rng.integers(40_000, size=70), 40_000])

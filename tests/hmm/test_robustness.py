@@ -101,6 +101,14 @@ def test_volts_warn_and_millivolts_do_not(params, cause):
         model.fit(X)
 
 
+def test_a_collapse_does_not_end_the_fit(rng):
+    X = np.r_[rng.normal(size=60), np.full(20, 50.0)][:, None]
+    with pytest.warns(UserWarning, match="collapsed"):
+        model = GMMHMM(2, n_iter=50, random_state=0).fit(X)
+    assert model.convergence_.converged
+    assert_allclose(np.sort(model.covars_.ravel()), [1e-3, X[:60].var()])
+
+
 def test_the_cap_is_not_convergence():
     with pytest.warns(ConvergenceWarning, match="n_iter"):
         model = GaussianHMM(3, n_iter=2, random_state=0).fit(data_for(GaussianHMM()))
@@ -154,6 +162,7 @@ def test_bad_arguments_leave_the_model_unfitted(arguments, message):
         {"topology": np.ones((2, 2))},
         {"topology": [[0]]},
         {"params": 3},
+        {"verbose": "x"},
         {"min_covar": -1},
         {"transmat_prior": [1, 2]},
         {"covars_prior": np.nan},

@@ -10,7 +10,15 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 from sklearn.model_selection import GridSearchCV
 
-from cs725.distributions import Bernoulli, Beta, Categorical, Dirichlet, Independent, Multinomial
+from cs725.distributions import (
+    Bernoulli,
+    Beta,
+    Categorical,
+    Dirichlet,
+    Gaussian,
+    Independent,
+    Multinomial,
+)
 from cs725.hmm import MarkovBayesClassifier
 from tests.support import data_path, load
 
@@ -77,6 +85,14 @@ def test_frames_of_mixed_columns(frame):
     tagger = MarkovBayesClassifier(Independent()).fit(X, ["XYXY"] * 2)
     assert tagger.feature_names_in_.tolist() == ["word", "size"]
     assert tagger.predict([frame({"word": ["b"], "size": [np.nan]})])[0].tolist() == ["Y"]
+
+
+def test_gaps_are_fitted_as_the_distribution_fits_them(rng):
+    X = np.where(rng.random((60, 2)) < 0.2, np.nan, rng.normal(size=(60, 2)))
+    tagger = MarkovBayesClassifier(Gaussian()).fit([X], [[0, 1] * 30])
+    assert_allclose(tagger.emissions_[1].covariance_, Gaussian().fit(X[1::2]).covariance_)
+    with pytest.raises(ValueError, match="Label 'rare'"):
+        tagger.fit([rng.normal(size=(9, 2))], [["common"] * 8 + ["rare"]])
 
 
 def test_a_search_tunes_the_emission():

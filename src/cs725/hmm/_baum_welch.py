@@ -67,6 +67,7 @@ class BaumWelchHMM(HMMInference):
     n_init: int
     convergence_: Convergence
     _flat_is_column = False
+    _n_widened = 0  # the collapsed covariances that the last M step had to repair
 
     @abstractmethod
     def _check_training_data(self, X: Data, letters: set[str]) -> Checked:
@@ -128,6 +129,11 @@ class BaumWelchHMM(HMMInference):
         n_init = check_int(self.n_init, "n_init", at_least=1)
         check_choice(self.algorithm, "algorithm", ALGORITHMS)
         check_choice(getattr(self, "implementation", "log"), "implementation", ("log", "scaling"))
+        verbose = (
+            self.verbose
+            if isinstance(self.verbose, np.bool_)
+            else check_int(self.verbose, "verbose")
+        )
         learnt = self._letters("params")
         letters = self._letters("init_params")
         preset = [n for letter, n in self._attributes.items() if letter in letters and self._has(n)]
@@ -147,7 +153,7 @@ class BaumWelchHMM(HMMInference):
             tol=tol,
             n_init=n_init if letters else 1,
             signed=training.states is None,  # hmmlearn's rule, wherever it has one
-            on_step=_print_step if self.verbose else None,
+            on_step=_print_step if verbose else None,
             remedy="Increase n_iter or tol.",
         )
         self.__dict__.update(fit.parameters.__dict__)
@@ -162,6 +168,8 @@ class BaumWelchHMM(HMMInference):
         X = as_rows(X, self._flat_is_column)
         offsets = check_lengths(lengths, X.shape[0])
         weights = check_weights(sample_weight, len(offsets) - 1)
+        if weights.max() > 1e305 / offsets[-1]:
+            raise ValueError("The sums of sample_weight would overflow. Scale it down.")
         if states is not None:
             states = check_states(states, offsets, self._n_states())
         if not weights.all():  # such sequences must not even add a symbol
@@ -271,4 +279,5 @@ class BaumWelchHMM(HMMInference):
             model.transmat_ = dirichlet_mode(counts.moves, prior, transitions, True)
         if statistics:
             model._update_emissions(statistics, letters)
-        return Step(float((training.weights * counts.log_totals).sum()) + self._log_prior(), model)
+        objective = float((training.weights * counts.log_totals).sum()) + self._log_prior()
+        return Step(objective, model, reseeded=model._n_widened > self._n_widened)

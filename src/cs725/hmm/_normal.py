@@ -120,7 +120,6 @@ class NormalHMM(DropInHMM):
     covariance_type: str
     min_covar: float
     means_: Floats
-    _n_collapsed: int  # covariances that the last M step had to widen
 
     @property
     def _kind(self) -> str:
@@ -168,9 +167,9 @@ class NormalHMM(DropInHMM):
             widening = collapsed[..., None, None] * np.eye(means.shape[-1])
         else:
             collapsed = covariances <= rounding
-            widening = collapsed * 1.0
-        self._n_collapsed = int(collapsed.sum())
-        if self._n_collapsed and not self._min_covar():
+            widening = collapsed.astype(np.float64)
+        self._n_widened = int(collapsed.sum())
+        if self._n_widened and not self._min_covar():
             raise ValueError("A covariance became singular. Set min_covar above 0.")
         return np.asarray(covariances + self._min_covar() * widening)
 
@@ -178,7 +177,7 @@ class NormalHMM(DropInHMM):
         self, training: Training, letters: set[str], name: str, added: Floats
     ) -> None:
         """`added` is what the prior `name` adds to a typical variance of each column."""
-        if n_collapsed := self.__dict__.pop("_n_collapsed", 0):
+        if n_collapsed := self.__dict__.pop("_n_widened", 0):
             warn(
                 f"{n_collapsed} covariance(s) of {type(self).__name__} collapsed, so "
                 "min_covar was added to them. Use fewer Gaussians, or a prior on the covariances."

@@ -77,7 +77,7 @@ def check_states(states: Any, offsets: Indices, n_states: int) -> Indices:
         raise ValueError(
             f"states must have shape ({offsets[-1]},), one for each row, but has {array.shape}."
         )
-    if array.dtype.kind not in "iuf" or not np.isin(array, np.arange(-1, n_states)).all():
+    if array.dtype.kind not in "biuf" or not np.isin(array, np.arange(-1, n_states)).all():
         raise ValueError(f"states must hold integers from 0 to {n_states - 1}, or -1 if unknown.")
     return array.astype(np.intp)
 

@@ -12,6 +12,7 @@ from cs725._base.targets import check_weights
 from cs725._base.types import Array, Data, Floats, Indices
 from cs725._core.chain import passes
 from cs725._core.chain.chain import Chain
+from cs725.distributions import DegenerateError
 from cs725.hmm._emission import check_emissions, emission_scores, fresh_template
 from cs725.hmm._inference import require_lattice
 from cs725.hmm._probabilities import check_probabilities, count_moves, dirichlet_mode, log
@@ -104,8 +105,11 @@ class MarkovBayesClassifier(Estimator):
         data = template._prepare(rows)
         self.emissions_ = [template._spawn() for _ in range(n_classes)]
         members = np.split(np.argsort(codes, kind="stable"), np.bincount(codes).cumsum()[:-1])
-        for part, own in zip(self.emissions_, members):
-            part._update(part._statistics(data[own], weights[own]))
+        for label, part, own in zip(self.classes_.tolist(), self.emissions_, members):
+            try:
+                part._fit(data[own], weights[own])
+            except DegenerateError as error:
+                raise DegenerateError(f"Label {label!r}: {error}") from None
         self._record_features(rows, template.n_features_in_)
         return self
 

@@ -16,12 +16,12 @@ the posterior at the next, the posterior of the move i -> j is
 
 import numpy as np
 
-from libc.math cimport INFINITY, exp, log
+from libc.math cimport INFINITY, exp, fabs, log
 from libc.stdint cimport uint8_t, uint16_t, uintptr_t
 from libc.string cimport memchr, memcpy, memset
 
 from cs725._core.chain.chain_ops cimport (
-    FEW_STATES, FLOOR, PADDING, WORK_VECTORS, chain_ops_within
+    FAR, FEW_STATES, FLOOR, PADDING, WORK_VECTORS, chain_ops_within
 )
 from cs725._core.runtime cimport simd_level
 
@@ -432,7 +432,8 @@ cdef class Chain:
     ) noexcept nogil:
         """Advance Viterbi by n > 0 steps.
 
-        `best`, of `belief_size` doubles, carries the score of the best path to each state.
+        `best`, of `belief_size` doubles, carries the score of the best path to each state,
+        less a shift in `best[width]`. That keeps an outlier from rounding away what follows.
         Row t of `pointers` gets the state before each state at step t.
         """
         cdef Py_ssize_t k = self.n_states, row_bytes = k * self.pointer_size, j, t
@@ -441,6 +442,7 @@ cdef class Chain:
         if begins:
             for j in range(self.width):
                 best[j] = self.start[j] + first_row(steps, k)[j] if j < k else -INFINITY
+            best[self.width] = 0
             steps, back, n = skip(steps, 1, k), back + row_bytes, n - 1
         if not self.sparse:
             self.ops.maximize(&self.moves, steps.scores, steps.rows, n, best, back, work)
@@ -455,7 +457,11 @@ cdef class Chain:
         cdef const int* source = &self.source[0]
         cdef const double* edge_score = &self.edge_score[0]
         cdef Py_ssize_t k = self.n_states, j, e, before
-        cdef double top, score
+        cdef double top = largest(best, k), score
+        if FAR < fabs(top) < INFINITY:
+            best[self.width] += top
+            for j in range(k):
+                best[j] -= top
         for j in range(k):
             top, before = -INFINITY, 0
             for e in range(first_edge[j], first_edge[j + 1]):
@@ -479,7 +485,7 @@ cdef class Chain:
                 last = j
         path[n - 1] = last
         self.trace(pointers, n - 1, path)
-        return best[last]
+        return best[last] + best[self.width]
 
     cdef void trace(self, const void* pointers, Py_ssize_t last, Py_ssize_t* path) noexcept nogil:
         """Fill `path[:last]` with the best way to the state `path[last]`."""

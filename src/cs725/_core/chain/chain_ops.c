@@ -40,6 +40,12 @@ INLINE void row_store(double *row, ptrdiff_t v, ptrdiff_t k, vec x) {
     k >= LANES ? vstore(row, x) : vstore_first(row, k, x);
 }
 
+/* Whether the largest lane is far from 0, as after an outlier, but finite. */
+INLINE int is_far(vec top) {
+    int outside = !vless_bits(vsplat(-CHAIN_FAR), top) || vless_bits(vsplat(CHAIN_FAR), top);
+    return __builtin_expect(outside, 0) && vless_bits(vsplat(-INFINITY), top);
+}
+
 INLINE void subtract_peaks(ptrdiff_t k, const double *scores, ptrdiff_t n, double *out,
                            double *peaks) {
     for (ptrdiff_t t = 0; t < n; t++, scores += k, out += k) {
@@ -162,6 +168,12 @@ INLINE void few_maximize(int k, const Moves *moves, const double *scores, const 
     EACH_VECTOR(v) now[v] = vload(best + v * LANES);
     for (ptrdiff_t t = 0; t < n; t++, pointers += k) {
         const double *row = scores + (rows ? rows[t] : t) * k;
+        vec largest = now[0];
+        EACH_VECTOR(v) largest = v ? vmax(largest, now[v]) : largest;
+        if (is_far(largest)) {
+            best[PADDING] += lane_max(largest);
+            EACH_VECTOR(v) now[v] -= lane_max(largest);
+        }
         uvec bytes = {0};
         EACH_VECTOR(v) { /* a tournament, which the higher source wins on a tie */
             vec top[FEW_STATES], source[FEW_STATES];
@@ -350,6 +362,14 @@ static void many_maximize(const Moves *moves, const double *scores, const ptrdif
     double *next = work;
     int *sources = (int *)(work + moves->width), *before = (int *)(work + 2 * moves->width);
     for (ptrdiff_t t = 0; t < n; t++) {
+        vec largest = vsplat(-INFINITY);
+        for (ptrdiff_t j = 0; j < n_states; j += LANES) largest = vmax(largest, vload(best + j));
+        if (is_far(largest)) {
+            double shift = lane_max(largest);
+            best[moves->width] += shift;
+            for (ptrdiff_t j = 0; j < n_states; j += LANES)
+                vstore(best + j, vload(best + j) - shift);
+        }
         /* Every state can be entered with at least `bound`. A source whose best exit falls short
          * of that wins nowhere, except perhaps by staying. */
         vec bound = vsplat(-DBL_MAX);
@@ -387,7 +407,14 @@ static void factors(const double *scores, ptrdiff_t n, ptrdiff_t n_states, doubl
                     double *peaks) {
     FOR_FEW(n_states, subtract_peaks(k, scores, n, out, peaks),
             subtract_peaks(n_states, scores, n, out, peaks));
-    for (ptrdiff_t size = n * n_states, v = 0; v < VECTORS(size); v++)
+    ptrdiff_t size = n * n_states;
+    for (; size >= 4 * LANES; size -= 4 * LANES, out += 4 * LANES) {
+        vec x[4];
+        UNROLL for (int v = 0; v < 4; v++) x[v] = vload(out + v * LANES);
+        vexp_each(x, 4);
+        UNROLL for (int v = 0; v < 4; v++) vstore(out + v * LANES, x[v]);
+    }
+    for (ptrdiff_t v = 0; v < VECTORS(size); v++)
         row_store(out, v, size, vexp(row_load(out, v, size, 0)));
 }
 

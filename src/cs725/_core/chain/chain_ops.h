@@ -10,6 +10,7 @@
 #define PADDING 8
 #define WORK_VECTORS 9
 #define CHAIN_FLOOR 0x1p-800
+#define CHAIN_FAR 0x1p30 /* a path score beyond this would round away the differences to come */
 
 /* Vectors and the rows of matrices are `width` long: n_states rounded up to PADDING. */
 typedef struct {
@@ -55,7 +56,8 @@ typedef struct {
                      double *work);
 
     /* best[j] = max over i of (best[i] + score[i][j]) + scores[t][j]. The highest such i goes to
-     * pointers[t][j], in one byte up to 256 states and else in two. Not for sparse moves. */
+     * pointers[t][j], in one byte up to 256 states and else in two. Before a step, a
+     * largest `best` that is far from 0 moves to best[width]. Not for sparse moves. */
     void (*maximize)(const Moves *moves, const double *scores, const ptrdiff_t *rows, ptrdiff_t n,
                      double *best, void *pointers, double *work);
 } chain_ops;

@@ -4,6 +4,7 @@ cdef extern from "chain/chain_ops.h" nogil:
         PADDING
         WORK_VECTORS
     const double FLOOR "CHAIN_FLOOR"
+    const double FAR "CHAIN_FAR"
 
     ctypedef struct Moves:
         Py_ssize_t n_states, width

@@ -43,10 +43,14 @@ def expectations(Chain chain not None, const double[:, ::1] scores):
 
 
 cdef class Trellis:
-    """The score of the best path to every state at every step, and the way back."""
+    """The score of the best path to every state at every step, and the way back.
+
+    Each row of scores has its own shift. `shift` is that of the last.
+    """
 
     cdef Chain chain
     cdef Py_ssize_t n
+    cdef double shift
     cdef double[:, ::1] best
     cdef uint8_t[:, ::1] pointers
 
@@ -67,6 +71,7 @@ cdef class Trellis:
                     memcpy(&self.best[t, 0], &carried[0], k * sizeof(double))
                     t += 1
             PyErr_CheckSignals()
+        self.shift = carried[chain.width]
 
     cdef detours(self, const Py_ssize_t[::1] path, Py_ssize_t n_free):
         """The score lost by taking state i at step t < n_free, reached in the best way."""
@@ -128,7 +133,7 @@ def best_paths(Chain chain, scores, Py_ssize_t n_paths):
         t, view[t] = divmod(cells[rank], k)
         chain.trace(&trellis.pointers[0, 0], t, &view[0])
         paths.append(path)
-        found.append(-loss)
+        found.append(trellis.shift - loss)
         if len(paths) < n_paths:
             offer(path, loss + trellis.detours(path, t), 0)
         PyErr_CheckSignals()
