@@ -21,12 +21,13 @@ test-simd: $(VENV)/.built $(VENV)/.test
 	  "from cs725._core.runtime import SUPPORTED_SIMD_LEVELS as s; print(*s[:-1])"); do \
 	  CS725_SIMD=$$level $(PYTEST) -m simd; done
 
+# For import-linter, -S turns off the editable install's import hook, which hides the sources.
 lint: $(VENV)/.built $(VENV)/.lint
 	$(RUN) -m ruff check .
 	$(RUN) -m ruff format --check .
 	$(VENV)/bin/cython-lint src tests benchmarks
 	$(RUN) -m mypy
-	PYTHONPATH=src $(VENV)/bin/lint-imports
+	PYTHONPATH=src:$$(echo $(VENV)/lib/*/site-packages) $(RUN) -S $(VENV)/bin/lint-imports
 
 docs: $(VENV)/.built $(VENV)/.docs
 	$(RUN) -m sphinx --quiet --fail-on-warning --jobs auto docs docs/_build
