@@ -6,6 +6,9 @@ from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
+# The sides of the matrices for which `serial_blas` pays. Smaller ones get one thread anyway.
+MIDDLING_WIDTHS = range(129, 1025)
+
 _lock = threading.Lock()
 _holders: list[Any] = []  # one entry for each open block, all of them the first block's limit
 

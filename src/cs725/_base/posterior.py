@@ -7,7 +7,7 @@ import numpy as np
 from cs725._base.arrays import check_shaped, is_float32
 from cs725._base.config import thread_count
 from cs725._base.supervised import Classifier
-from cs725._base.types import Array, Data, Floats
+from cs725._base.types import Array, Data, Floats, Indices
 from cs725._core.counts import softmax_in_place
 
 
@@ -30,6 +30,11 @@ def check_logs(values: Data, name: str, shape: tuple[int | None, ...]) -> Floats
     if not logs.max(initial=0) < np.inf:
         raise ValueError(f"{name} must hold log probabilities, but has NaN or +infinity.")
     return logs
+
+
+def class_totals(codes: Indices, weights: Floats, n_classes: int) -> Floats:
+    """The weight of each class."""
+    return np.asarray(np.bincount(codes, weights, n_classes), np.float64)
 
 
 def log_of(probabilities: Any) -> Floats:

@@ -1,7 +1,10 @@
 """Square roots and principal axes of covariances, accurate for columns in any units."""
 
+from typing import Any
+
 import numpy as np
 
+from cs725._base.blas import MIDDLING_WIDTHS, serial_blas
 from cs725._base.types import Floats
 
 # Beyond this ratio of variances, an eigensolver's rounding swamps the small columns.
@@ -40,16 +43,14 @@ def principal_axes(covariance: Floats, n_axes: int | None = None) -> tuple[Float
     if variances.max() / _MIXED_UNITS > variances.min(where=variances > 0, initial=np.inf):
         singular_values, axes = singular_axes(gram_root(covariance))
         return singular_values[:n_axes] ** 2, axes[:n_axes]
-    if d <= _WIDEST_WITHOUT_SCIPY:
-        values, vectors = np.linalg.eigh(covariance)
-    else:
+    values: Any = ()
+    if d > _WIDEST_WITHOUT_SCIPY and n_axes and n_axes <= d // 6:
         from scipy.linalg import eigh
 
-        few = (d - n_axes, d - 1) if n_axes and n_axes <= d // 6 else None
-        driver = "evr" if few else "evd"
-        values, vectors = eigh(covariance.T, subset_by_index=few, driver=driver, check_finite=False)
-        if few and len(values) != n_axes:  # LAPACK can miss some of a cluster of equal values
-            values, vectors = eigh(covariance.T, driver="evd", check_finite=False)
+        with serial_blas(d in MIDDLING_WIDTHS):
+            values, vectors = eigh(covariance, subset_by_index=(d - n_axes, d - 1))
+    if len(values) < (n_axes or d):  # the search for a few can miss some of a cluster
+        values, vectors = np.linalg.eigh(covariance)
     return np.maximum(values[::-1][:n_axes], 0), np.ascontiguousarray(vectors.T[::-1][:n_axes])
 
 

@@ -72,7 +72,7 @@ def expect_rows(factors: Factors, X: Floats, weights: Floats) -> Expectations:
         overall = (w @ products).reshape(size, size)
         second = overall if observed is None else (observed.T * w) @ products
         return Expectations(
-            w @ posterior.log_densities,
+            float(w @ posterior.log_densities),
             overall,
             second.reshape(-1, size, size),
             centred.T @ (u * w[:, None]),

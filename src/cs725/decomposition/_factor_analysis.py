@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from cs725._base.arrays import check_shaped
+from cs725._base.blas import MIDDLING_WIDTHS, serial_blas
 from cs725._base.em import Step
 from cs725._base.missing import marginalizes
 from cs725._base.scalars import (
@@ -184,7 +185,8 @@ class FactorAnalysis(FactorDensity):
             objective = -n / 2 * (posterior.distances.sum() + posterior.log_volumes)
             return Step(objective, _State(factors, np.maximum(noise, floors), directions))
 
-        last = self._run_em(first, step, signed=True)
+        with serial_blas(first.directions is not None and root.shape[1] in MIDDLING_WIDTHS):
+            last = self._run_em(first, step, signed=True)
         factors: Factors = last.factors
         return factors if self.convergence_.converged else replace(factors, noise=last.noise)
 

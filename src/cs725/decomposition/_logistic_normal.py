@@ -6,6 +6,7 @@ wide the Gaussian is, which no Gauss-Hermite rule would be.
 """
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -58,6 +59,6 @@ def fit_head(means: Floats, root: Floats, signs: Floats, start: Floats) -> tuple
         slope = head / _PRIOR_SCALE**2 - np.einsum("ij,i->j", signed, by_margin) + by_spread * pull
         return value / len(signs), slope / len(signs)
 
-    options = {"maxiter": _MOST_STEPS, "ftol": 1e-12, "gtol": 1e-7}
+    options: Any = {"maxiter": _MOST_STEPS, "ftol": 1e-12, "gtol": 1e-7}
     result = minimize(loss, start, jac=True, method="L-BFGS-B", options=options)
     return result.x, bool(result.success or np.abs(result.jac).max() < 1e-5)

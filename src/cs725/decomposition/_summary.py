@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from cs725._base.arrays import require_finite
+from cs725._base.blas import MIDDLING_WIDTHS, serial_blas
 from cs725._base.config import thread_count
 from cs725._base.machine import require_memory
 from cs725._base.spectra import gram_root
@@ -37,23 +38,18 @@ def require_room_for_scatter(n_features: int) -> None:
 
 def _moments_near_origin(X: Floats) -> Moments | None:
     """By one BLAS product of X as it stands, or None if removing the mean would cancel too much."""
-    from scipy.linalg.blas import dgemv, dsyrk
 
     def is_near(mean: Floats, variances: Floats) -> bool:
         return bool(np.isfinite(variances).all() and (mean**2 <= _NEAR_ORIGIN * variances).all())
 
-    n, by_rows = len(X), X.flags.c_contiguous
-    sample, stored = X[:: 1 + n // 64], X.T if by_rows else X
+    n, sample = len(X), X[:: 1 + len(X) // 64]
     with np.errstate(all="ignore"):
         if not is_near(sample.mean(axis=0), sample.var(axis=0)):
             return None
-        mean = dgemv(1 / n, stored, np.ones(n), trans=not by_rows)
-        lower = dsyrk(1.0, stored, trans=not by_rows, lower=True)
-        lower = dsyrk(-n, mean[:, None], 1.0, lower, lower=True, overwrite_c=True)
-        if not is_near(mean, lower.diagonal() / n):
+        mean, scatter = np.ones(n) @ X / n, X.T @ X
+        scatter -= n * np.outer(mean, mean)
+        if not is_near(mean, scatter.diagonal() / n):
             return None
-        scatter = lower.T + lower
-    np.fill_diagonal(scatter, lower.diagonal())
     return Moments(np.array([float(n)]), mean[None], scatter[None], "full")
 
 
@@ -72,7 +68,8 @@ def summarize(X: Floats, weights: Floats | None = None, *, square: bool | None =
     """The root is `square` or else the centred rows. By default it is the smaller of the two."""
     if len(X) > X.shape[1] if square is None else square:
         found = full_moments(X, weights)
-        root = gram_root(found.scatter[0])
+        with serial_blas(X.shape[1] in MIDDLING_WIDTHS):
+            root = gram_root(found.scatter[0])
     else:
         found = moments(np.ascontiguousarray(X), "diag", weights, n_threads=thread_count())
         root = X - found.means

@@ -62,4 +62,4 @@ def lanczos_axes(A: Any, k: int, tol: float, random: "RandomState") -> tuple[Flo
     start = random.uniform(-1, 1, min(A.shape))
     _, values, axes = svds(A, k, tol=tol, v0=start)
     order = np.argsort(-values, kind="stable")
-    return values[order], axes[order]
+    return np.asarray(values[order], np.float64), axes[order]

@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from cs725._base.arrays import is_float32
-from cs725._base.blas import serial_blas
+from cs725._base.blas import MIDDLING_WIDTHS, serial_blas
 from cs725._base.config import thread_count
 from cs725._base.errors import warn
 from cs725._base.machine import require_memory
@@ -17,8 +17,6 @@ from cs725._base.targets import check_labels, check_weights, encode_labels
 from cs725._base.types import Array, Data, Floats, Indices
 from cs725._core.gaussian import Moments, moments
 from cs725.discriminant_analysis._shrinkage import estimated_by, ledoit_wolf, shrunk
-
-MIDDLING_WIDTHS = range(129, 1025)
 
 
 @dataclass(frozen=True)

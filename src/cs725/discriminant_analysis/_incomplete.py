@@ -8,6 +8,7 @@ from cs725._base.config import thread_count
 from cs725._base.convergence import Convergence
 from cs725._base.em import Step, run_em
 from cs725._base.extrapolation import extrapolated
+from cs725._base.posterior import class_totals
 from cs725._base.types import Floats, Indices
 from cs725._core.gaussian import Moments
 from cs725.distributions._incomplete import IncompleteRows, column_moments
@@ -35,7 +36,7 @@ def expected_moments(
     ``added_variance(variances)`` on each diagonal, the likelihood of a small class has no maximum.
     """
     total, threads = weights.sum(), thread_count()
-    counts = np.bincount(codes, weights, n_classes)
+    counts = class_totals(codes, weights, n_classes)
     present = np.flatnonzero(counts)
     overall = column_moments(X, weights)
     origins, squares, groups = np.zeros((n_classes, X.shape[1])), np.zeros(X.shape[1]), {}

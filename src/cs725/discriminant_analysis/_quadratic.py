@@ -6,13 +6,14 @@ from typing import Any
 import numpy as np
 
 from cs725._base.arrays import check_shaped
+from cs725._base.blas import MIDDLING_WIDTHS
 from cs725._base.config import thread_count
 from cs725._base.missing import marginalizes
 from cs725._base.scalars import check_real
 from cs725._base.spectra import principal_axes
 from cs725._base.types import Array, Data, Floats
 from cs725._core.gaussian import Gaussians, Moments, precision_factors
-from cs725.discriminant_analysis._discriminant import MIDDLING_WIDTHS, Discriminant, Sample
+from cs725.discriminant_analysis._discriminant import Discriminant, Sample
 
 
 def _each_spectrum(covariances: Floats) -> list[tuple[Floats, Floats]]:

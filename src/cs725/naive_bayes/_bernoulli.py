@@ -7,7 +7,7 @@ import numpy as np
 from cs725._base.arrays import require_finite
 from cs725._base.config import thread_count
 from cs725._base.missing import marginalizes
-from cs725._base.posterior import check_logs, log_of
+from cs725._base.posterior import check_logs, class_totals, log_of
 from cs725._base.scalars import check_real
 from cs725._base.types import Checked, Data, Floats, Indices
 from cs725._core.counts import class_sums, linear_scores
@@ -111,7 +111,7 @@ class BernoulliNB(DiscreteNB):
         def summed(rows: Checked, threshold: float | None) -> Floats:
             return class_sums(rows, codes, weights, k, threshold, thread_count())[0]
 
-        classes, ones = np.bincount(codes, weights, k), summed(X, threshold)
+        classes, ones = class_totals(codes, weights, k), summed(X, threshold)
         observed = np.repeat(classes[:, None], X.shape[1], axis=1)
         if not np.isfinite(ones).all():
             X, gaps = self._separate_gaps(X)

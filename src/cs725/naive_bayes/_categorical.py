@@ -7,7 +7,7 @@ import numpy as np
 from cs725._base.config import thread_count
 from cs725._base.machine import require_memory
 from cs725._base.missing import marginalizes
-from cs725._base.posterior import check_logs
+from cs725._base.posterior import check_logs, class_totals
 from cs725._base.scalars import invalid
 from cs725._base.types import Data, Floats, Indices
 from cs725._core.counts import category_counts, category_scores
@@ -105,7 +105,7 @@ class CategoricalNB(DiscreteNB):
         sizes = sizes.astype(np.intp)
         table = category_counts(X, codes, weights, k, sizes, thread_count())
         tables = np.split(table, sizes.cumsum()[:-1], axis=1)
-        return Counts(np.bincount(codes, weights, k), tuple(tables))
+        return Counts(class_totals(codes, weights, k), tuple(tables))
 
     def _update_features(self, totals: Counts) -> None:
         alpha = self._smoothing(per_feature=False)

@@ -8,7 +8,7 @@ import numpy as np
 from cs725._base.arrays import check_shaped, is_float32
 from cs725._base.config import thread_count
 from cs725._base.missing import marginalizes
-from cs725._base.posterior import check_priors, log_of
+from cs725._base.posterior import check_priors, class_totals, log_of
 from cs725._base.scalars import check_real
 from cs725._base.types import Array, Checked, Data, Floats, Indices
 from cs725._core.gaussian import Gaussians, Moments, moments
@@ -106,7 +106,7 @@ class GaussianNB(NaiveBayes):
         """A group for each class and column, and for a last column that is never missing."""
         k, d = len(self.classes_), X.shape[1]
         counts, means, scatter = np.zeros((3, k, d + 1))
-        counts[:] = np.bincount(codes, weights, k)[:, None]
+        counts[:] = class_totals(codes, weights, k)[:, None]
         if marginalizes(self.missing) and np.isnan(X).any():
             from cs725.distributions._incomplete import column_moments
 

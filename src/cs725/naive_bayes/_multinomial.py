@@ -7,7 +7,7 @@ import numpy as np
 from cs725._base.affine import affine_map
 from cs725._base.arrays import require_finite
 from cs725._base.config import thread_count
-from cs725._base.posterior import check_logs
+from cs725._base.posterior import check_logs, class_totals
 from cs725._base.types import Checked, Data, Floats, Indices
 from cs725._core.counts import class_sums, linear_scores
 from cs725.naive_bayes._discrete import (
@@ -83,7 +83,7 @@ class MultinomialNB(DiscreteNB):
             require_finite(stored_values(X), "X")
         if maybe_negative and stored_values(X).min() < 0:
             raise ValueError("Negative values in data: the counts in X must be non-negative.")
-        return Counts(np.bincount(codes, weights, k), (sums,))
+        return Counts(class_totals(codes, weights, k), (sums,))
 
     def _update_features(self, totals: Counts) -> None:
         (self.feature_count_,) = totals.tables
