@@ -8,7 +8,7 @@ from scipy.optimize import minimize
 from scipy.special import expit, log_expit
 from sklearn import decomposition as peers
 
-from cs725 import clone
+from cs725 import clone, config_context
 from cs725.decomposition import (
     FactorAnalysis,
     ProbabilisticPCA,
@@ -173,6 +173,19 @@ def test_data_without_noise(model, gaps, rng):
     model = clone(model).fit(spoilt if gaps else X)
     assert_allclose(model.impute(spoilt), X, atol=1e-5)
     assert np.isfinite(model.score(spoilt))
+
+
+@pytest.mark.parametrize(
+    "model",
+    [ProbabilisticPCA(8), FactorAnalysis(8), SupervisedPPCAClassifier(8, tol=1e-2)],
+    ids=repr,
+)
+def test_threads_change_nothing(model):
+    (X, z), results = factor_data(n=2000, d=40, k=8), []
+    for n_threads in (1, 3):
+        with config_context(n_threads=n_threads):
+            results.append(clone(model).fit(X, labels(z)).transform(X))
+    assert_array_equal(*results)
 
 
 def test_refusals_and_warnings():

@@ -29,6 +29,13 @@ def assert_agree(settings, X):
         assert_allclose(ours.inverse_transform(coordinates), peer.inverse_transform(coordinates))
 
 
+def test_jobs_too_big_for_memory_are_refused():
+    X = sparse.eye_array(1_000_000, format="csr")
+    for model in (PCA(), PCA(2, svd_solver="covariance_eigh")):
+        with pytest.raises(MemoryError, match="components"):
+            model.fit(X)
+
+
 def test_has_the_peers_signature():
     assert_same_signature(PCA, peers.PCA)
 

@@ -19,7 +19,7 @@ from cs725.decomposition._expectations import (
     maximize,
 )
 from cs725.decomposition._factors import Factors, outer_products
-from cs725.decomposition._summary import summarize
+from cs725.decomposition._summary import require_room_for_scatter, summarize
 
 
 class FactorModel(Transformer):
@@ -116,11 +116,14 @@ class FactorDensity(FactorModel):
     def get_covariance(self) -> Floats:
         """Return the covariance of X under the model."""
         factors = self._factors()
+        require_room_for_scatter(len(factors.mean))
         return np.asarray(factors.loadings.T @ factors.loadings + np.diag(factors.noise))
 
     def get_precision(self) -> Floats:
         """Return the inverse of `get_covariance`."""
-        return self._factors().precision()
+        factors = self._factors()
+        require_room_for_scatter(len(factors.mean))
+        return factors.precision()
 
     def score_samples(self, X: Data) -> Floats:
         """Return the log density of each row's observed features."""

@@ -8,6 +8,7 @@ import numpy as np
 
 from cs725._base.affine import affine_map
 from cs725._base.arrays import check_matrix, check_shaped, is_float32, require_finite
+from cs725._base.machine import require_memory
 from cs725._base.scalars import (
     check_bool,
     check_choice,
@@ -22,7 +23,12 @@ from cs725._base.transformer import Transformer
 from cs725._base.types import Array, Checked, Data, Floats
 from cs725._core.gaussian import Moments
 from cs725.decomposition._dimension import log_evidences
-from cs725.decomposition._summary import CentredSparse, full_moments, summarize
+from cs725.decomposition._summary import (
+    CentredSparse,
+    full_moments,
+    require_room_for_scatter,
+    summarize,
+)
 from cs725.decomposition._truncated import lanczos_axes, randomized_axes
 
 _SOLVERS = ("auto", "full", "covariance_eigh", "arpack", "randomized")
@@ -214,6 +220,7 @@ class PCA(Transformer):
 
     def _fit_truncated(self, X: Checked, k: int, solver: str) -> None:
         n, d = X.shape
+        require_memory(32.0 * k * (n + d), f"Finding {k} components", "Lower n_components.")
         if is_sparse(X):
             centred = CentredSparse(X)
             mean, total = centred.mean, centred.total_scatter
@@ -306,12 +313,14 @@ class PCA(Transformer):
     def get_covariance(self) -> Array:
         """Return the covariance of the model's Gaussian."""
         mean, axes, variances = self._model()
+        require_room_for_scatter(len(mean))
         covariance = axes.T * np.maximum(variances - self.noise_variance_, 0) @ axes
         return self._typed(covariance + self.noise_variance_ * np.eye(len(mean)))
 
     def get_precision(self) -> Array:
         """Return the inverse of `get_covariance`."""
         mean, axes, variances, noise = self._density()
+        require_room_for_scatter(len(mean))
         precision = axes.T / variances @ axes
         if len(axes) < len(mean):
             precision += (np.eye(len(mean)) - axes.T @ axes) / noise

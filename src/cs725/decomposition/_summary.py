@@ -32,7 +32,7 @@ class Summary:
 
 
 def require_room_for_scatter(n_features: int) -> None:
-    remedy = "Ask for a few components with a randomized solver."
+    remedy = "Use fewer features, or a few components and no covariance."
     require_memory(48.0 * n_features**2, "The covariance of X", remedy)
 
 

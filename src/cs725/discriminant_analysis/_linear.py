@@ -225,6 +225,7 @@ class LinearDiscriminantAnalysis(Discriminant, Transformer):
         from cs725.discriminant_analysis._incomplete import RIDGE
         from cs725.distributions._incomplete import IncompleteRows
 
+        self._require_room("tied")
         covariance = self._loadings @ self._loadings.T
         variances = covariance.diagonal()
         covariance += np.diag(np.where(variances > 0, RIDGE * variances, 1))

@@ -15,7 +15,6 @@ from cs725._core.gaussian import Gaussians, Moments, moments
 from cs725.naive_bayes._naive import NaiveBayes
 
 _LEAST_VARIANCE = 1e-300
-_BLOCK_VALUES = 1 << 16
 
 
 def _pooled(counts: Floats, means: Floats, scatter: Floats) -> tuple[Floats, Floats]:
@@ -32,16 +31,10 @@ def _pooled(counts: Floats, means: Floats, scatter: Floats) -> tuple[Floats, Flo
 
 def _marginal_log_densities(X: Floats, means: Floats, variances: Floats) -> Floats:
     """The log density of each row's observed values, under each class."""
-    result = np.empty((len(X), len(means)))
-    log_normalizers, precisions = np.log(math.tau * variances), 1 / variances
-    height = 1 + _BLOCK_VALUES // X.shape[1]
-    for start in range(0, len(X), height):
-        rows, out = X[start : start + height], result[start : start + height]
-        out[:] = ~np.isnan(rows) @ log_normalizers.T
-        with np.errstate(over="ignore"):
-            for c, mean in enumerate(means):
-                out[:, c] += np.fmax(np.square(rows - mean), 0) @ precisions[c]
-    return result * -0.5
+    from cs725._core.incomplete.bell_columns import column_log_densities
+
+    laws = zip(means, (2 * variances) ** -0.5, np.log(math.tau * variances) / -2)
+    return np.column_stack([column_log_densities(X, *law, None, thread_count()) for law in laws])
 
 
 class GaussianNB(NaiveBayes):
