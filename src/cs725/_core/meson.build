@@ -11,6 +11,7 @@ subdir('counts')
 subdir('kernel')
 subdir('smo')
 subdir('chain')
+subdir('text')
 subdir('splits')
 
 # ---- every engine is listed above this line

@@ -1,0 +1,1 @@
+modules += [{'pyx': files('interning.pyx')}]

@@ -1,0 +1,225 @@
+"""Sequences of tokens and of labels, as rows and codes."""
+
+from collections.abc import Iterable, Mapping, Sized
+from dataclasses import dataclass
+from itertools import chain, pairwise, repeat
+from numbers import Integral, Number
+from typing import Any
+
+import numpy as np
+
+from cs725._base.arrays import check_matrix
+from cs725._base.sparse import is_sparse
+from cs725._base.types import Array, Checked, Data, Floats, Indices
+from cs725._core.text.interning import Vocabulary, read_features
+
+
+@dataclass(frozen=True, eq=False)
+class NamedRows:
+    """CSR rows as they were read: in any order, with repeats, and without values if all are 1."""
+
+    indptr: Array
+    indices: Array
+    data: Floats | None
+
+
+@dataclass(frozen=True, eq=False)
+class Sequences:
+    """One row for each token. Sequence i has the rows from ``offsets[i]`` to ``offsets[i + 1]``."""
+
+    offsets: Indices
+    rows: Any
+    n_features: int
+
+    def matrix(self) -> Checked:
+        """The rows as a dense array if they came so, and else as canonical CSR."""
+        if not isinstance(self.rows, NamedRows):
+            return self.rows
+        from scipy.sparse import csr_array
+
+        rows = self.rows
+        values = np.ones(len(rows.indices)) if rows.data is None else rows.data
+        shape = (len(rows.indptr) - 1, self.n_features)
+        return _checked(csr_array((values, rows.indices, rows.indptr), shape=shape), "X")
+
+    def entries(self) -> tuple[Array, Array, Floats | None]:
+        """CSR starts, columns and values (None for ones). An array's zeros are no entries."""
+        if isinstance(self.rows, NamedRows):
+            return self.rows.indptr, self.rows.indices, self.rows.data
+        from scipy.sparse import csr_array
+
+        rows = csr_array(self.rows)
+        if not rows.data.all():
+            rows = rows.copy()
+            rows.eliminate_zeros()
+        values = None if (rows.data == 1).all() else rows.data
+        return rows.indptr.astype(np.int64), rows.indices.astype(np.int32, copy=False), values
+
+
+@dataclass(frozen=True, eq=False)
+class Layout:
+    """The features that training saw: names, or (without a vocabulary) the columns of arrays."""
+
+    n_features: int
+    vocabulary: Vocabulary | None
+
+    def names(self) -> list[str]:
+        if self.vocabulary is None:
+            return [f"x{j}" for j in range(self.n_features)]
+        return self.vocabulary.names()
+
+    def read(self, X: Data, name: str = "X") -> Sequences:
+        """New sequences. Names that training never saw are left out."""
+        X = as_list(X, name)
+        named = self.vocabulary is not None
+        if _holds_arrays(X, name, default=not named) == named:
+            forms = ["arrays of numbers", "dicts or lists of strings"]
+            raise ValueError(
+                f"The model was fitted on {forms[named]}, but {name} holds {forms[not named]}."
+            )
+        if self.vocabulary is None:
+            return _stack(X, name, self.n_features)
+        offsets, *rows = read_features(X, self.vocabulary, False, name)
+        return Sequences(offsets, NamedRows(*rows), self.n_features)  # type: ignore[arg-type]
+
+
+def learn_features(X: Data) -> tuple[Layout, Sequences]:
+    """Read training sequences: lists of dicts, lists of lists of strings, or arrays."""
+    X = as_list(X, "X")
+    if _holds_arrays(X, "X", default=False):
+        data = _stack(X, "X", None)
+        return Layout(data.n_features, None), data
+    vocabulary = Vocabulary()
+    offsets, starts, columns, values = read_features(X, vocabulary, True, "X")
+    data = Sequences(offsets, NamedRows(starts, columns, values), len(vocabulary))
+    return Layout(len(vocabulary), vocabulary), data
+
+
+def as_list(sequences: Data, name: str) -> list[Any]:
+    if type(sequences) is list:
+        return sequences
+    if (
+        isinstance(sequences, (str, bytes, Mapping))
+        or not isinstance(sequences, Iterable)
+        or is_sparse(sequences)
+        or hasattr(sequences, "columns")
+    ):
+        raise TypeError(f"{name} must be a list of sequences, not {type(sequences).__name__}.")
+    return list(sequences)
+
+
+def _is_numeric(sequence: Any) -> bool | None:
+    """Whether a sequence is an array of numbers. None if it has no feature to tell by."""
+    if is_sparse(sequence) or hasattr(sequence, "columns"):
+        return True
+    if isinstance(sequence, np.ndarray) and sequence.dtype.kind not in "OSU":
+        return True if len(sequence) or sequence.ndim == 2 else None
+    if not isinstance(sequence, Sized):  # an iterator, which looking would use up
+        return False
+    for token in sequence:  # type: ignore[attr-defined]
+        if not isinstance(token, (list, tuple, np.ndarray)):
+            return False
+        if len(token):
+            return isinstance(token[0], (Number, np.bool_))
+    return None
+
+
+def _holds_arrays(X: list[Any], name: str, default: bool) -> bool:
+    for i, sequence in enumerate(X):
+        if isinstance(sequence, (str, bytes, dict)) or not isinstance(sequence, Iterable):
+            raise TypeError(
+                f"{name} must be a list of sequences of tokens, but {name}[{i}] is a "
+                f"{type(sequence).__name__}. Put a single sequence in a list."
+            )
+        if (numeric := _is_numeric(sequence)) is not None:
+            return numeric
+    return default
+
+
+def _checked(rows: Data, name: str) -> Checked:
+    return check_matrix(rows, name, sparse="csr", min_rows=0, min_columns=0)
+
+
+def _stack(X: list[Any], name: str, width: int | None) -> Sequences:
+    parts, lengths = [], np.zeros(len(X) + 1, dtype=np.intp)
+    for i, sequence in enumerate(X):
+        if isinstance(sequence, Sized) and not is_sparse(sequence) and len(sequence) == 0:
+            continue
+        part = _checked(sequence, f"{name}[{i}]")
+        lengths[i + 1], found = part.shape
+        if width not in (None, found):
+            raise ValueError(f"{name}[{i}] has {found} features, but {width} are expected.")
+        parts.append(part)
+        width = found
+    shape = (int(lengths.sum()), width or 0)
+    if any(map(is_sparse, parts)):
+        rows = _stack_sparse(parts, shape)
+    else:
+        rows = np.concatenate(parts) if parts else np.empty(shape)
+    return Sequences(np.cumsum(lengths), rows, shape[1])
+
+
+def _stack_sparse(parts: list[Any], shape: tuple[int, int]) -> Checked:
+    from scipy.sparse import csr_array
+
+    parts = [part if is_sparse(part) else csr_array(part) for part in parts]
+    sizes = np.concatenate([[0], *(part.indptr[1:] - part.indptr[:-1] for part in parts)])
+    values = np.concatenate([part.data for part in parts])
+    columns = np.concatenate([part.indices for part in parts])
+    starts = np.cumsum(sizes, dtype=columns.dtype if len(columns) < 2**31 else np.int64)
+    return csr_array((values, columns, starts), shape=shape)
+
+
+def _flat_labels(y: Data, offsets: Indices, name: str) -> list[Any]:
+    if y is None:
+        raise ValueError("This model requires y to be passed, but the target y is None.")
+    y, lengths = as_list(y, name), np.diff(offsets).tolist()
+    if len(y) != len(lengths):
+        raise ValueError(f"There are {len(lengths)} sequences, but {name} has {len(y)}.")
+    for i, (labels, length) in enumerate(zip(y, lengths)):
+        if type(labels) is not list and not isinstance(labels, Sized):
+            raise TypeError(f"{name}[{i}] must be a sequence of labels, not {labels!r}.")
+        if len(labels) != length:
+            raise ValueError(
+                f"Sequence {i} has {length} tokens, but {name}[{i}] has {len(labels)} labels."
+            )
+    return list(chain.from_iterable(s.tolist() if type(s) is np.ndarray else s for s in y))
+
+
+def _distinct(labels: list[Any], name: str) -> list[Any]:
+    try:
+        distinct = [c.item() if isinstance(c, np.generic) else c for c in dict.fromkeys(labels)]
+    except TypeError as error:
+        raise TypeError(f"The labels in {name} must be strings or integers ({error}).") from None
+    for label in distinct:
+        whole = isinstance(label, float) and label.is_integer()
+        if not (whole or isinstance(label, (str, bytes, Integral))):
+            raise ValueError(f"Unknown label type: {name} holds {label!r}. Use strings or integers.")
+    return distinct
+
+
+def _codes(labels: list[Any], classes: list[Any]) -> Indices:
+    code = {label: i for i, label in enumerate(classes)}
+    return np.fromiter(map(code.get, labels, repeat(-1)), np.intp, len(labels))
+
+
+def learn_labels(y: Data, offsets: Indices) -> tuple[list[Any], Indices]:
+    """The distinct labels in order of appearance, and the position of each token's among them."""
+    labels = _flat_labels(y, offsets, "y")
+    if not labels:
+        raise ValueError("There is no token to learn from: every sequence is empty.")
+    classes = _distinct(labels, "y")
+    return classes, _codes(labels, classes)
+
+
+def code_labels(y: Data, offsets: Indices, classes: list[Any], name: str = "y") -> Indices:
+    """The position of each token's label in `classes`, or -1."""
+    labels = _flat_labels(y, offsets, name)
+    _distinct(labels, name)
+    return _codes(labels, classes)
+
+
+def name_labels(codes: Indices, offsets: Indices, classes: list[Any]) -> list[list[Any]]:
+    """A list of labels for each sequence."""
+    labels = np.array(classes, dtype=object)[codes].tolist()
+    return [labels[start:stop] for start, stop in pairwise(offsets.tolist())]
