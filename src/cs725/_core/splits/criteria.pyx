@@ -294,7 +294,7 @@ cdef inline Py_ssize_t sweep_gini(
     cdef double* out = sweep.gain
     cdef double total = node.total[WEIGHT], unit = node.unit, max_weight = sweep.max_weight
     cdef double gain, w = 1, weight = 0, squares = 0, products = 0, best = sweep.best
-    cdef double purity = problem.n_outputs * total - node.loss  # total times p.p
+    cdef double purity = total - node.loss  # total times p.p
     cdef Py_ssize_t label, i = 0, n = sweep.n_cuts, step = sweep.step, least = problem.min_leaf_rows
     cdef size_t most_spare = node.count - 2 * least
     memset(side, 0, problem.n_classes * sizeof(double))

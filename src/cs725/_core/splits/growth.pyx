@@ -1,4 +1,4 @@
-"""Grows a tree: threads share the columns of large nodes, and then take a subtree each.
+"""Grows a tree: threads share the columns of large nodes, and then take whole subtrees.
 
 A node's split depends on its rows and on a seed derived from its path, never on the schedule.
 """
@@ -10,7 +10,7 @@ from libc.stdlib cimport free, malloc
 from libc.string cimport memcpy, memset
 
 from cs725._core.random cimport random_below, random_bits
-from cs725._core.runtime cimport Monitor, atomic_add, run_tasks
+from cs725._core.runtime cimport Monitor, atomic_add, atomic_read, run_tasks
 from cs725._core.splits.ordering cimport (
     MAX_LEVELS, MISSING_KEY, Buffers, Entry, Item, Layout, borrow, order_columns,
 )
@@ -24,6 +24,11 @@ from cs725._core.splits.subsets cimport MAX_ENUMERATED
 import heapq
 
 import numpy as np
+
+
+cdef extern from "threads.h" nogil:
+    void nap()
+
 
 CRITERIA = {
     "gini": GINI,
@@ -39,7 +44,8 @@ cdef enum:
     THREADED_CELLS = 1 << 14  # less work than this is not worth waking a thread
     POLL_CELLS = 1 << 15  # work between looks at the clock
     BATCH_CELLS = 1 << 19  # the most work in a batch of columns
-    SUBTREES_PER_THREAD = 4
+    OFFERS_PER_THREAD = 64
+    MANY_FEATURES = 64  # enough that little of a shared node is left to one thread
 
 
 cdef struct Node:
@@ -87,10 +93,14 @@ cdef struct Growth:
     Entry* spill  # half as long as the stored entries
     double* shared_gains  # by order of drawing, when threads share a node
     Py_ssize_t batch  # the columns in one task
-    Py_ssize_t* subtrees
+    Py_ssize_t* offers  # a queue of the roots of subtrees, each plus 1; 0 until written
+    Py_ssize_t least_offer  # in rows
     int n_threads
     char[64] apart
     Py_ssize_t n_nodes
+    Py_ssize_t n_offered
+    Py_ssize_t n_taken
+    Py_ssize_t n_unfinished
     Py_ssize_t out_of_memory
 
 
@@ -184,19 +194,26 @@ cdef void locate_stored(const Layout* data, const Node* node, Summary* summary) 
     summary.stored_bounds[data.X.n_columns] = n
 
 
-cdef inline Py_ssize_t partition_entries(
-    Entry* entries, Py_ssize_t n, const uint8_t* goes_left, Entry* spare
+ctypedef fused Element:
+    uint32_t
+    Entry
+
+
+cdef inline void partition_range(
+    Element* elements, Py_ssize_t n, const uint8_t* goes_left, Element* spare
 ) noexcept nogil:
-    """A stable partition without branches. Returns the number on the left."""
+    """A stable partition of rows or of entries, without branches."""
     cdef Py_ssize_t i, n_left = 0
-    cdef Entry entry
+    cdef Element element
     for i in range(n):
-        entry = entries[i]
-        entries[n_left] = entry
-        spare[i - n_left] = entry
-        n_left += goes_left[entry.row]
-    memcpy(entries + n_left, spare, (n - n_left) * sizeof(Entry))
-    return n_left
+        element = elements[i]
+        elements[n_left] = element
+        spare[i - n_left] = element
+        if Element is Entry:
+            n_left += goes_left[element.row]
+        else:
+            n_left += goes_left[element]
+    memcpy(elements + n_left, spare, (n - n_left) * sizeof(Element))
 
 
 cdef Py_ssize_t partition_stored(
@@ -225,23 +242,10 @@ cdef Py_ssize_t partition_stored(
     return n_left
 
 
-cdef void partition_rows(
-    uint32_t* rows, Py_ssize_t n, const uint8_t* goes_left, uint32_t* spare
-) noexcept nogil:
-    cdef Py_ssize_t i, n_left = 0
-    cdef uint32_t row
-    for i in range(n):
-        row = rows[i]
-        rows[n_left] = row
-        spare[i - n_left] = row
-        n_left += goes_left[row]
-    memcpy(rows + n_left, spare, (n - n_left) * sizeof(uint32_t))
-
-
 cdef inline void partition_block(
     const Layout* data, Py_ssize_t block, const Worker* owner, Worker* worker
 ) noexcept nogil:
-    partition_entries(
+    partition_range(
         data.entries + block * data.n_active + owner.summary.start, owner.summary.count,
         owner.scratch.goes_left, worker.scratch.arranged,
     )
@@ -262,7 +266,7 @@ cdef Py_ssize_t partition(
     cdef Layout* data = &growth.problem.data
     cdef const uint8_t* goes_left = worker.scratch.goes_left
     cdef Py_ssize_t block
-    partition_rows(
+    partition_range(
         data.rows + node.start, node.count, goes_left, <uint32_t*>worker.scratch.arranged
     )
     if shared and not last:
@@ -354,7 +358,7 @@ cdef bint split_node(Growth* growth, Worker* worker, Py_ssize_t index, bint shar
         worker.unpolled += node.stored_end - node.stored_start
     shared &= growth.n_threads > 1 and node.count * growth.max_features >= THREADED_CELLS
     node.feature = choose_feature(growth, worker, shared)
-    if node.feature < 0:
+    if node.feature < 0 or must_stop(growth, worker, node.count):
         return False
     cdef Split split = Split(NAN, False, 0, worker.categories, 0)
     cdef double gain = scan_column(problem, summary, &worker.scratch, node.feature, &split)
@@ -374,29 +378,51 @@ cdef bint split_node(Growth* growth, Worker* worker, Py_ssize_t index, bint shar
     return True
 
 
+cdef inline void offer(Growth* growth, Py_ssize_t index) noexcept nogil:
+    atomic_add(&growth.n_unfinished, 1)
+    atomic_add(&growth.offers[atomic_add(&growth.n_offered, 1)], index + 1)
+
+
 cdef Py_ssize_t grow_from(
     Growth* growth, Worker* worker, Py_ssize_t top, Py_ssize_t grain
 ) noexcept nogil:
-    """Grow depth first. With a `grain`, share nodes between threads and skip those no larger.
+    """Grow depth first, offering other threads the smaller child of a split if it is large.
 
-    Returns the stack of skipped nodes.
+    With a `grain`, threads instead share each node larger than that. Returns a stack of the rest.
     """
     cdef Node* nodes = growth.nodes
-    cdef Py_ssize_t index, skipped = -1
+    cdef Py_ssize_t index, smaller, larger, skipped = -1
     nodes[top].next = -1
     while top >= 0 and not must_stop(growth, worker, nodes[top].count):
         index, top = top, nodes[top].next
         if nodes[index].count <= grain:
             nodes[index].next, skipped = skipped, index
         elif split_node(growth, worker, index, grain > 0):
-            index = nodes[index].left
-            nodes[index].next, nodes[index + 1].next, top = index + 1, top, index
+            smaller, larger = nodes[index].left, nodes[index].left + 1
+            if nodes[smaller].count > nodes[larger].count:
+                smaller, larger = larger, smaller
+            nodes[larger].next, top = top, larger
+            if growth.offers != NULL and nodes[smaller].count >= growth.least_offer:
+                offer(growth, smaller)
+            else:
+                nodes[smaller].next, top = top, smaller
     return skipped
 
 
-cdef void grow_subtree(void* context, Py_ssize_t task, int thread) noexcept nogil:
+cdef void take_offers(void* context, Py_ssize_t task, int thread) noexcept nogil:
+    """Grow offered subtrees, in order, until none is unfinished and so no more can come."""
     cdef Growth* growth = <Growth*>context
-    grow_from(growth, &growth.workers[thread], growth.subtrees[task], 0)
+    cdef Py_ssize_t ticket
+    while True:
+        ticket = atomic_add(&growth.n_taken, 1)
+        while atomic_read(&growth.offers[ticket]) == 0:
+            if atomic_read(&growth.n_unfinished) == 0:
+                return
+            if (<Monitor>growth.problem.monitor).stopped():
+                return
+            nap()
+        grow_from(growth, &growth.workers[thread], growth.offers[ticket] - 1, 0)
+        atomic_add(&growth.n_unfinished, -1)
 
 
 @cython.auto_pickle(False)
@@ -550,28 +576,40 @@ cdef class Grower:
             worker.categories = <int32_t*>buffers.take(n * sizeof(int32_t))
         return 0
 
+    cdef int grow_subtrees(self, Py_ssize_t top) except -1:
+        """Grow from each node of a stack, largest first."""
+        cdef Growth* growth = &self.growth
+        cdef Py_ssize_t n = growth.problem.data.n_active
+        roots = []
+        while top >= 0:
+            roots.append((growth.nodes[top].count, top))
+            top = growth.nodes[top].next
+        growth.least_offer = 1 + n // (OFFERS_PER_THREAD * growth.n_threads)
+        # Each later offer parts two sets of `least_offer` rows, and each thread waits on one more.
+        growth.offers = <Py_ssize_t*>self.buffers.take(
+            (len(roots) + n // growth.least_offer + growth.n_threads) * sizeof(Py_ssize_t), True
+        )
+        for _, top in sorted(roots, reverse=True):
+            offer(growth, top)
+        with nogil:
+            run_tasks(take_offers, growth, growth.n_threads, growth.n_threads, self.monitor)
+        self.monitor.check()
+        return 0
+
     cdef object grow_depth_first(self):
         """Returns the nodes in preorder."""
         cdef Growth* growth = &self.growth
         cdef Node* nodes = growth.nodes
         cdef Py_ssize_t index, top, n = 0, grain = 0
-        cdef Py_ssize_t[::1] order
         if growth.n_threads > 1:
-            grain = nodes.count // (SUBTREES_PER_THREAD * growth.n_threads)
+            grain = nodes.count // growth.n_threads
+            grain //= 4 if growth.max_features >= MANY_FEATURES else 1
         with nogil:
             top = grow_from(growth, growth.workers, 0, grain)
         self.monitor.check()
-        subtrees = []
-        while top >= 0:
-            subtrees.append((-<Py_ssize_t>nodes[top].count, top))
-            top = nodes[top].next
-        if subtrees:
-            order = np.array([pair[1] for pair in sorted(subtrees)], np.intp)
-            growth.subtrees = &order[0]
-            with nogil:
-                run_tasks(grow_subtree, growth, order.shape[0], growth.n_threads, self.monitor)
-            self.monitor.check()
-        order = np.empty(growth.n_nodes, np.intp)
+        if top >= 0:
+            self.grow_subtrees(top)
+        cdef Py_ssize_t[::1] order = np.empty(growth.n_nodes, np.intp)
         top, nodes.next = 0, -1
         while top >= 0:
             order[n], index, top = top, nodes[top].left, nodes[top].next

@@ -5,7 +5,7 @@ from libc.stdint cimport UINT32_MAX, int32_t, uint8_t, uint32_t
 
 from cs725._core.runtime cimport Monitor, atomic_add, run_tasks
 from cs725._core.splits.ordering cimport Buffers, borrow
-from cs725._core.splits.source cimport Source, read_cell, value_at
+from cs725._core.splits.source cimport Source, find, read_cell, value_at
 
 import numpy as np
 
@@ -56,19 +56,12 @@ cdef inline bint is_sound(const Walk* walk, Py_ssize_t node) noexcept nogil:
 
 
 cdef inline bint goes_left(const Walk* walk, Py_ssize_t node, double value) noexcept nogil:
-    cdef Py_ssize_t middle, low = walk.category_offsets[node], end = walk.category_offsets[node + 1]
-    cdef Py_ssize_t high = end
+    cdef Py_ssize_t start = walk.category_offsets[node], n = walk.category_offsets[node + 1] - start
     if value != value:
         return walk.missing_left[node]
-    if low == end:
+    if n == 0:
         return value <= walk.threshold[node]
-    while low < high:
-        middle = (low + high) // 2
-        if walk.category_codes[middle] < value:
-            low = middle + 1
-        else:
-            high = middle
-    return (low < end and walk.category_codes[low] == value) != (walk.missing_left[node] != 0)
+    return (find(walk.category_codes + start, n, value) >= 0) != (walk.missing_left[node] != 0)
 
 
 cdef inline Py_ssize_t answer(const Walk* walk, Py_ssize_t node) noexcept nogil:
