@@ -122,3 +122,12 @@ def test_an_impossible_row_names_the_remedy():
         model.predict([[0, 1]])
     with pytest.raises(ValueError, match="component"):
         Mixture("poisson").fit([[1]])
+
+
+def test_a_row_of_zero_weight_adds_no_category():
+    X, model = (
+        np.array([["a"], ["b"], ["a"], ["c"]]),
+        Mixture(laws.Categorical(prior=laws.Dirichlet(2))),
+    )
+    weighted = model.fit(X, sample_weight=[2, 1, 1, 0]).score(X[:2])
+    assert_allclose(weighted, np.log([4 / 6, 2 / 6]).mean())

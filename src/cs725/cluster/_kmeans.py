@@ -138,7 +138,7 @@ class KMeans(Transformer):
             return lambda: checked(self.init), 1
         if check_choice(self.init, "init", ("k-means++", "random")) == "k-means++":
             return lambda: dense_rows(X, spread_rows(X, k, weights, rng)), n_init or 1
-        chances, too_few = weights / weights.sum(), np.count_nonzero(weights) < k
+        chances, too_few = weights / weights.sum(), bool(np.count_nonzero(weights) < k)
         return lambda: dense_rows(X, rng.choice(n, k, replace=too_few, p=chances)), n_init or 10
 
     def fit(self, X: Data, y: Data = None, sample_weight: Data = None) -> Self:

@@ -27,7 +27,7 @@ from cs725.mixture._fitting import (
 )
 
 _GATE_STEPS = 2  # Newton steps in an M step, which need only improve the gate
-_EXACT_FIT = 1e-24  # a variance of the standardised target that is rounding error alone
+_EXACT_FIT = 1e-20  # a variance of the standardised target that is rounding error alone
 
 
 def _affine(X: Floats, weights: Floats) -> Floats:
@@ -67,7 +67,9 @@ class _EM:
         self.joint = (joint - self.centre) / self.scale
         self.X, self.y = np.ascontiguousarray(self.joint[:, :-1]), self.joint[:, -1:]
 
-    def regressions(self, shares: Floats) -> tuple[Floats, Floats, Floats]:
+    def regressions(
+        self, shares: Floats, old: Floats | None = None
+    ) -> tuple[Floats, Floats, Floats]:
         """For each column of `shares`: the ridge fit, its variance and its total weight."""
         found = moments(
             self.joint, "full", self.weights, responsibilities=shares, n_threads=self.n_threads
@@ -77,12 +79,18 @@ class _EM:
         slopes = np.einsum("kij,kj->ki", inverse, found.scatter[:, -1, :-1])
         intercepts = found.means[:, -1] - (slopes * found.means[:, :-1]).sum(axis=1)
         experts = np.column_stack([slopes, intercepts])
-        errors = np.einsum(
-            "i,ik,ik->k", self.weights, shares, (self.y - _affine(self.X, experts)) ** 2
-        )
-        errors += self.alpha * (slopes**2).sum(axis=1)
+        errors = self.errors(experts, shares)
+        if old is not None:
+            # On a nearly singular system the solution may be worse than the expert it replaces.
+            worse = errors > (old_errors := self.errors(old, shares))
+            experts[worse], errors[worse] = old[worse], old_errors[worse]
         variances = errors / np.where(found.counts > 0, found.counts, 1) + self.reg_variance
         return experts, variances, found.counts
+
+    def errors(self, experts: Floats, shares: Floats) -> Floats:
+        squares = (self.y - _affine(self.X, experts)) ** 2
+        penalties = self.alpha * (experts[:, :-1] ** 2).sum(axis=1)
+        return np.einsum("i,ik,ik->k", self.weights, shares, squares) + penalties
 
     def broad_experts(self, shares: Floats) -> tuple[Floats, Floats, Floats]:
         """Regressions in which every row has a share, so that a collapse has no cure."""
@@ -127,7 +135,7 @@ class _EM:
         penalty += self.alpha * (old.experts[:, :-1] ** 2 / old.variances[:, None]).sum()
         objective = ((self.weights * log_densities).sum() - penalty / 2) / self.weights.sum()
 
-        experts, variances, counts = self.regressions(shares)
+        experts, variances, counts = self.regressions(shares, old.experts)
         repairs, failed = old.repairs.after(variances <= _EXACT_FIT, counts)
         frozen = old.repairs.frozen
         experts[frozen], variances[frozen] = old.experts[frozen], old.variances[frozen]

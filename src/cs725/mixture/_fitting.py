@@ -71,13 +71,6 @@ def check_component_count(count: Any, name: str, weights: Floats) -> int:
     return k
 
 
-def without_zero_weights(rows: Checked, weights: Floats) -> tuple[Checked, Floats]:
-    if weights.all():
-        return rows, weights
-    kept = np.flatnonzero(weights)
-    return rows[kept], weights[kept]
-
-
 def kmeans_labels(X: Checked, k: int, weights: Floats, rng: np.random.RandomState) -> Indices:
     if k == 1:
         return np.zeros(len(weights), np.intp)

@@ -24,12 +24,12 @@ from cs725._base.targets import check_weights
 from cs725._base.types import Array, Data, Floats
 from cs725._core.gaussian import Gaussians, covariance_shape, precision_factors
 from cs725.distributions import NormalInverseWishart
+from cs725.distributions._inputs import weighted_rows
 from cs725.mixture._density import MixtureDensity
 from cs725.mixture._fitting import (
     Problem,
     Repairs,
     check_component_count,
-    without_zero_weights,
 )
 from cs725.mixture._gaps import Conditioned, SplitRows, each_covariance
 from cs725.mixture._gaussian_em import GaussianEM, Parameters
@@ -201,7 +201,8 @@ class GaussianMixture(MixtureDensity):
         return self
 
     def _em(self, X: Floats, sample_weight: Data) -> GaussianEM:
-        X, weights = without_zero_weights(X, check_weights(sample_weight, len(X)))
+        X, weights = weighted_rows(X, sample_weight)
+        weights = check_weights(weights, len(X))
         kind, d = self._kind(), X.shape[1]
         k = check_component_count(self.n_components, "n_components", weights)
         size = np.prod(covariance_shape(kind, k, d), dtype=float)

@@ -202,7 +202,13 @@ class GaussianEM:
             singular = singular | (scales**2 * variances > _MOST_COLLINEAR).any(axis=-1)
         else:
             scales = factors.reshape(len(means), -1)
-        return factors, singular | (scales * np.abs(means) > _FINEST_SPREAD).any(axis=1)
+        sizes = np.maximum(np.abs(means), self.fill_sizes)
+        return factors, singular | (scales * sizes > _FINEST_SPREAD).any(axis=1)
+
+    @cached_property
+    def fill_sizes(self) -> Floats | float:
+        """A filled entry rounds in proportion to its column's range, even where its mean is 0."""
+        return np.ptp(self.filled, axis=0) if self.rows.slices else 0.0
 
     @cached_property
     def overall(self) -> tuple[Floats, Floats, Floats]:

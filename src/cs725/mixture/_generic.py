@@ -24,6 +24,7 @@ from cs725.distributions import (
     Multinomial,
     Poisson,
 )
+from cs725.distributions._inputs import as_rows, weighted_rows
 from cs725.mixture._density import MixtureDensity
 from cs725.mixture._fitting import (
     Problem,
@@ -33,7 +34,6 @@ from cs725.mixture._fitting import (
     normalise,
     random_shares,
     soft_labels,
-    without_zero_weights,
 )
 from cs725.mixture._proportions import WeightPrior, check_proportions
 
@@ -67,7 +67,8 @@ class _EM:
 
     def summed(self, parts: list[Any], shares: Iterator[Floats]) -> tuple[Floats, list[Any]]:
         """Each component's total weight and statistics, from the shares of each slice."""
-        counts, totals = np.zeros(self.k), []
+        counts = np.zeros(self.k)
+        totals: list[Any] = []
         for cut, data, share in zip(self.cuts, self.slices, shares):
             share *= self.weights[cut, None]
             counts += share.sum(axis=0)
@@ -218,9 +219,10 @@ class Mixture(MixtureDensity):
         """Fit the mixture to the rows of `X`. `y` is ignored."""
         options, template = self._options(), self._template()
         method = check_choice(self.init_params, "init_params", ("kmeans", "random"))
+        X, weights = weighted_rows(as_rows(X, template._FLAT_IS_COLUMN), sample_weight)
         data = template._prepare(X)
         self._record_features(X, template.n_features_in_)
-        data, weights = without_zero_weights(data, check_weights(sample_weight, data.shape[0]))
+        weights = check_weights(weights, data.shape[0])
         k = check_component_count(self.n_components, "n_components", weights)
         rng = check_random_state(self.random_state)
         em = _EM(template, data, weights, k, WeightPrior(self.weight_prior, k), rng)

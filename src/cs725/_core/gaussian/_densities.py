@@ -50,7 +50,7 @@ def precision_factors(covariances: Floats, kind: str) -> tuple[Floats, NDArray[n
     """
     if kind in ("diag", "spherical"):
         usable = (covariances > 1e-300) & (covariances < np.inf)
-        singular = ~usable.reshape(len(usable), -1).all(axis=1)
+        singular = np.asarray(~usable.reshape(len(usable), -1).all(axis=1))
         return 1 / np.sqrt(np.where(usable, covariances, 1)), singular
     d = covariances.shape[-1]
     factorise = small_factors if d <= _WIDEST_WITHOUT_LAPACK else _lapack_factors
