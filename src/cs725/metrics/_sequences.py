@@ -1,0 +1,89 @@
+"""Accuracy of predicted label sequences."""
+
+from collections.abc import Iterable, Mapping
+from operator import eq
+from typing import Any
+
+import numpy as np
+
+from cs725._base.targets import check_weights
+from cs725._base.types import Data
+
+
+def _as_lists(y: Data, name: str) -> list[list[Any]]:
+    sequences = list(y) if isinstance(y, Iterable) else [y]
+    for sequence in sequences:
+        if isinstance(sequence, (str, bytes, Mapping)) or not isinstance(sequence, Iterable):
+            raise TypeError(
+                f"{name} must hold a list of labels for each sequence, but has {sequence!r}. "
+                f"For a single sequence, pass [{name}]."
+            )
+    return [s.tolist() if isinstance(s, np.ndarray) else list(s) for s in sequences]
+
+
+def paired_sequences(y_true: Data, y_pred: Data) -> list[tuple[list[Any], list[Any]]]:
+    """Each sequence's true and predicted labels, which are equally many."""
+    true, predicted = _as_lists(y_true, "y_true"), _as_lists(y_pred, "y_pred")
+    if len(true) != len(predicted):
+        raise ValueError(f"y_true has {len(true)} sequences, but y_pred has {len(predicted)}.")
+    if not true:
+        raise ValueError("y_true and y_pred have no sequences to score.")
+    for i, (a, b) in enumerate(zip(true, predicted)):
+        if len(a) != len(b):
+            raise ValueError(f"Sequence {i} has {len(a)} labels in y_true but {len(b)} in y_pred.")
+    return list(zip(true, predicted))
+
+
+def token_accuracy_score(y_true: Data, y_pred: Data, *, sample_weight: Data = None) -> float:
+    """Return the share of all tokens whose label is right.
+
+    Parameters
+    ----------
+    y_true, y_pred : iterable of sequences
+        The true and the predicted labels of each sequence.
+    sample_weight : array-like, optional
+        A weight for each sequence.
+
+    Returns
+    -------
+    float
+        From 0 to 1. A true label that the model never predicts is a miss like any other.
+
+    Examples
+    --------
+    >>> from cs725.metrics import token_accuracy_score
+    >>> token_accuracy_score([["a", "b", "c"], ["a"]], [["a", "b", "b"], ["a"]])
+    0.75
+    """
+    pairs = paired_sequences(y_true, y_pred)
+    weights = check_weights(sample_weight, len(pairs))
+    n_tokens = np.sum(weights * [len(true) for true, _ in pairs])
+    if not n_tokens:
+        raise ValueError("y_true and y_pred have no tokens to score.")
+    return float(np.sum(weights * [sum(map(eq, *pair)) for pair in pairs]) / n_tokens)
+
+
+def sequence_accuracy_score(y_true: Data, y_pred: Data, *, sample_weight: Data = None) -> float:
+    """Return the share of sequences in which every label is right.
+
+    Parameters
+    ----------
+    y_true, y_pred : iterable of sequences
+        The true and the predicted labels of each sequence.
+    sample_weight : array-like, optional
+        A weight for each sequence.
+
+    Returns
+    -------
+    float
+        From 0 to 1. An empty sequence counts as right.
+
+    Examples
+    --------
+    >>> from cs725.metrics import sequence_accuracy_score
+    >>> sequence_accuracy_score([["a", "b", "c"], ["a"]], [["a", "b", "b"], ["a"]])
+    0.5
+    """
+    pairs = paired_sequences(y_true, y_pred)
+    right = [true == predicted for true, predicted in pairs]
+    return float(np.average(right, weights=check_weights(sample_weight, len(pairs))))
