@@ -77,7 +77,7 @@ cdef struct Scratch:
     double* gains  # of each cut
     double* side  # a tally
     double* table  # tallies, zero between scans
-    int32_t* counts  # as long as the table
+    uint32_t* counts  # a table of integers, after two spare rows
     Entry* gathered
     Entry* arranged
     uint8_t* goes_left

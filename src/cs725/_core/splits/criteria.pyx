@@ -1,6 +1,6 @@
 """The loss of a node, and the gain of each cut: the loss that it removes.
 
-Only the lighter side of a cut is ever summed. The other is the node's total less that, which
+The lighter side of a cut is summed. The other is the node's total less that, which
 loses no precision however unequal the weights are.
 """
 
@@ -12,6 +12,7 @@ from libc.string cimport memset
 from cs725._core.runtime cimport Monitor
 from cs725._core.splits.ordering cimport Entry
 
+cdef Py_ssize_t SMALL_NODE = 64  # unweighted, it loses nothing by a single sweep from the left
 cdef double SLACK = 1e-12  # relative; above the rounding of sums and below any real difference
 cdef double[2] BARRED = [0.0, -INFINITY]  # added to a gain, in place of an unpredictable branch
 
@@ -433,9 +434,12 @@ cdef double score_cuts(
     )
     if order.gap >= 0:  # the sweeps meet at the gap, so its rows are never needed
         sweep.n_cuts, sweep.max_weight = order.gap, INFINITY
+    elif problem.weights == NULL and node.count <= SMALL_NODE:
+        sweep.max_weight = INFINITY
     cdef Py_ssize_t done = run_sweep(problem, node, scratch.side, &sweep, direction)
-    sweep = Sweep(
-        order.entries + last, scratch.gains + last - 1, -1, last - done, INFINITY, sweep.best
-    )
-    run_sweep(problem, node, scratch.side, &sweep, direction)
+    if done < last:
+        sweep = Sweep(
+            order.entries + last, scratch.gains + last - 1, -1, last - done, INFINITY, sweep.best
+        )
+        run_sweep(problem, node, scratch.side, &sweep, direction)
     return sweep.best

@@ -18,7 +18,7 @@ from cs725._core.splits.criteria cimport (
     ABSOLUTE_ERROR, ENTROPY, GINI, MISCLASSIFICATION, POISSON, SQUARED_ERROR, SUMS, WEIGHT,
     Problem, Scratch, Split, Summary, summarize, value_of,
 )
-from cs725._core.splits.search cimport scan_column
+from cs725._core.splits.search cimport CELLS_PER_ROW, COUNTS_PER_ROW, scan_column
 from cs725._core.splits.subsets cimport MAX_ENUMERATED
 
 import heapq
@@ -548,12 +548,12 @@ cdef class Grower:
         cdef Buffers buffers = self.buffers
         cdef Py_ssize_t j, n = problem.data.n_active + 1, d = problem.data.X.n_columns
         cdef Py_ssize_t tally = problem.width * sizeof(double)
-        # A table is used only if it has no more cells than four for each row.
-        cdef Py_ssize_t n_tallies = min(<Py_ssize_t>MAX_LEVELS, 4 * n // problem.width)
+        cdef Py_ssize_t n_tallies = min(<Py_ssize_t>MAX_LEVELS, CELLS_PER_ROW * n // problem.width)
+        cdef Py_ssize_t n_counts = min(MAX_LEVELS * problem.width, COUNTS_PER_ROW * n)
         scratch.gains = <double*>buffers.take(n * sizeof(double))
         scratch.side = <double*>buffers.take(tally)
         scratch.table = <double*>buffers.take(max(n_tallies, 2 * MAX_ENUMERATED + 1) * tally, True)
-        scratch.counts = <int32_t*>buffers.take(n_tallies * problem.width * sizeof(int32_t))
+        scratch.counts = <uint32_t*>buffers.take((n_counts + 2 * problem.width) * sizeof(uint32_t))
         scratch.gathered = <Entry*>buffers.take(n * sizeof(Entry))
         scratch.arranged = <Entry*>buffers.take(n * sizeof(Entry))
         scratch.goes_left = <uint8_t*>buffers.take(problem.data.X.n_rows)

@@ -1,13 +1,13 @@
 """The best split of one column in one node. Of tied thresholds the lowest wins."""
 
 from libc.math cimport INFINITY, NAN
-from libc.stdint cimport int16_t, int32_t, uint8_t, uint32_t, uint64_t
+from libc.stdint cimport int16_t, int32_t, int64_t, uint8_t, uint32_t, uint64_t
 from libc.string cimport memcpy, memset
 
 from cs725._core.random cimport random_bits, random_unit
 from cs725._core.splits.criteria cimport (
-    ABSOLUTE_ERROR, COUNT, SQUARED_ERROR, SUMS, WEIGHT, Problem, Scratch, Sequence, Split, Summary,
-    add_row, column_seed, first_best, gain_of, score_cuts, weight_of,
+    ABSOLUTE_ERROR, COUNT, GINI, SQUARED_ERROR, SUMS, WEIGHT, Problem, Scratch, Sequence, Split,
+    Summary, add_row, column_seed, first_best, gain_of, score_cuts, weight_of,
 )
 from cs725._core.splits.ordering cimport MAX_LEVELS, MISSING_KEY, ZERO_KEY, Column, Entry
 from cs725._core.splits.source cimport value_at
@@ -111,26 +111,59 @@ cdef Sequence order_by_code(
 
 
 cdef void count_classes(
-    const Problem* problem, const Summary* node, const Column* column, int32_t* counts,
-    double* table,
+    const Problem* problem, const Summary* node, const Column* column, uint32_t* counts
 ) noexcept nogil:
-    """Tally unweighted labels. Integers add faster than doubles, and take half the cache."""
+    """Count unweighted labels by code. Integers add faster than doubles, in half the cache."""
     cdef const uint8_t* codes = column.codes
     cdef const uint32_t* rows = node.rows
     cdef const int32_t* labels = problem.labels
-    cdef Py_ssize_t i, k, n_classes = problem.n_classes
-    cdef int32_t count
-    memset(counts, 0, column.n_levels * n_classes * sizeof(int32_t))
+    cdef Py_ssize_t i, n_classes = problem.n_classes
+    memset(counts, 0, column.n_levels * n_classes * sizeof(uint32_t))
     for i in range(node.count):
         counts[codes[rows[i]] * n_classes + labels[rows[i]]] += 1
-    for _ in range(column.n_levels):
-        count = 0
+
+
+cdef double scan_counts(
+    const Problem* problem, const Summary* node, Scratch* scratch, const Column* column,
+    Split* split,
+) noexcept nogil:
+    """`scan_table` for the commonest case, `is_plain_gini`, whose sums are exact integers."""
+    cdef uint8_t[MAX_LEVELS] present
+    cdef Py_ssize_t k, code, n = 0, n_classes = problem.n_classes, least = problem.min_leaf_rows
+    cdef const uint32_t* counts = scratch.counts + 2 * n_classes
+    cdef uint32_t* totals = scratch.counts
+    cdef uint32_t* lefts = scratch.counts + n_classes
+    cdef int64_t here, n_left, before = 0, squares, products, all_squares = 0
+    cdef double gain, best = -INFINITY
+    count_classes(problem, node, column, scratch.counts + 2 * n_classes)
+    for k in range(n_classes):
+        totals[k], lefts[k] = <uint32_t>node.total[SUMS + k], 0
+        all_squares += <int64_t>totals[k] * totals[k]
+    cdef double unsplit = all_squares / <double>node.count
+    for code in range(column.n_levels):
+        n_left = squares = products = 0
         for k in range(n_classes):
-            count += counts[k]
-            table[SUMS + k] = counts[k]
-        table[COUNT] = table[WEIGHT] = count
+            lefts[k] += counts[k]
+            here = lefts[k]
+            n_left += here
+            squares += here * here
+            products += here * totals[k]
         counts += n_classes
-        table += SUMS + n_classes
+        present[n] = code
+        if n_left == node.count:
+            break
+        gain = -INFINITY
+        if least <= n_left <= node.count - least:
+            gain = squares / <double>n_left - unsplit
+            gain += (all_squares - 2 * products + squares) / <double>(node.count - n_left)
+        scratch.gains[n] = gain
+        best = gain if gain > best else best
+        n += n_left != before  # an absent code repeats the last gain, and is then overwritten
+        before = n_left
+    if split != NULL and best > -INFINITY:
+        n = first_best(scratch.gains, best - node.tolerance)
+        mark_codes(node, column, present + n, False, False, scratch.goes_left, split)
+    return best if before else NAN
 
 
 cdef Py_ssize_t fill_table(
@@ -140,13 +173,19 @@ cdef Py_ssize_t fill_table(
     """Tally a node's rows by code, and list the codes that occur."""
     cdef const uint8_t* codes = column.codes
     cdef const uint32_t* rows = node.rows
-    cdef Py_ssize_t i, n_present = 0, width = problem.width
+    cdef Py_ssize_t i, k, count, n_present = 0, width = problem.width
     cdef bint plain = problem.n_outputs == 1 and problem.weights == NULL
     cdef double centre = node.centres[0]
     cdef double* table = scratch.table
     cdef double* tally
     if plain and problem.labels != NULL:
-        count_classes(problem, node, column, scratch.counts, table)
+        count_classes(problem, node, column, scratch.counts)
+        for i in range(column.n_levels):
+            tally, count = table + i * width, 0
+            for k in range(problem.n_classes):
+                tally[SUMS + k] = scratch.counts[i * problem.n_classes + k]
+                count += scratch.counts[i * problem.n_classes + k]
+            tally[COUNT] = tally[WEIGHT] = count
     elif plain and problem.criterion == SQUARED_ERROR:
         for i in range(node.count):
             tally = table + codes[rows[i]] * (SUMS + 1)
@@ -210,19 +249,18 @@ cdef double scan_table(
         if other > best + node.tolerance:
             best, missing_left = other, True
             cut = first_best(scratch.gains + 1, best - node.tolerance)
-    for i in range(n):
-        memset(scratch.table + present[i] * problem.width, 0, problem.width * sizeof(double))
+    memset(scratch.table, 0, column.n_levels * problem.width * sizeof(double))
     if split != NULL and best > -INFINITY:
-        split.threshold = midpoint(column.levels[present[cut]], column.levels[present[cut + 1]])
-        mark_codes(node, column, present[cut], missing_left, scratch.goes_left, split)
-        split.missing_left = missing_left if has_missing else 2 * split.n_left > node.count
+        mark_codes(node, column, present + cut, has_missing, missing_left, scratch.goes_left, split)
     return best
 
 
 cdef void mark_codes(
-    const Summary* node, const Column* column, int last_left, bint missing_left,
-    uint8_t* goes_left, Split* split,
+    const Summary* node, const Column* column, const uint8_t* around, bint has_missing,
+    bint missing_left, uint8_t* goes_left, Split* split,
 ) noexcept nogil:
+    """Describe the cut between the two codes at `around`."""
+    cdef uint8_t last_left = around[0]
     cdef const uint8_t* codes = column.codes
     cdef const uint32_t* rows = node.rows
     cdef int also_left = column.missing_code if missing_left else -1
@@ -233,6 +271,8 @@ cdef void mark_codes(
         goes_left[rows[i]] = left
         n_left += left
     split.n_left = n_left
+    split.threshold = midpoint(column.levels[last_left], column.levels[around[1]])
+    split.missing_left = missing_left if has_missing else 2 * n_left > node.count
 
 
 # ---- Sequences
@@ -388,12 +428,11 @@ cdef double scan_random_threshold(
 # ---- Any column
 
 
-cdef inline bint table_is_faster(
-    const Problem* problem, const Summary* node, const Column* column
-) noexcept nogil:
-    if problem.random_cuts or problem.criterion == ABSOLUTE_ERROR:
-        return False
-    return 4 * node.count >= column.n_levels * (problem.width + 4)
+cdef inline bint is_plain_gini(const Problem* problem, const Column* column) noexcept nogil:
+    return (
+        problem.criterion == GINI and problem.n_outputs == 1 and problem.weights == NULL
+        and problem.directions == NULL and problem.min_leaf_weight == 0 and column.missing_code < 0
+    )
 
 
 cdef double scan_column(
@@ -406,12 +445,19 @@ cdef double scan_column(
     cdef bint categorical = problem.categorical != NULL and problem.categorical[j]
     cdef int direction = 0 if problem.directions == NULL else problem.directions[j]
     cdef const Column* columns = problem.data.columns
+    cdef bint tabulate = not (
+        categorical or problem.random_cuts or problem.criterion == ABSOLUTE_ERROR
+    )
     cdef Sequence order
     if columns == NULL:
         order = order_stored(problem, node, scratch, j)
     elif columns[j].codes == NULL:
         order = Sequence(columns[j].entries + node.start, node.count, -1)
-    elif not categorical and table_is_faster(problem, node, &columns[j]):
+    elif tabulate and is_plain_gini(problem, &columns[j]) and (
+        columns[j].n_levels * (problem.width + 2) <= COUNTS_PER_ROW * node.count
+    ):
+        return scan_counts(problem, node, scratch, &columns[j], split)
+    elif tabulate and columns[j].n_levels * (problem.width + 4) <= CELLS_PER_ROW * node.count:
         return scan_table(problem, node, scratch, &columns[j], direction, split)
     else:
         order = order_by_code(problem, node, scratch, &columns[j], not categorical)
