@@ -1,5 +1,6 @@
 """The parameters that classification and regression trees share."""
 
+import inspect
 import math
 from numbers import Integral
 from typing import Any
@@ -54,8 +55,11 @@ SHARED_ATTRIBUTES = """tree_ : Tree
 
 def with_shared_docs(cls: Any) -> Any:
     if cls.__doc__:  # python -OO drops docstrings
-        cls.__doc__ = cls.__doc__.replace("{parameters}", SHARED_PARAMETERS)
-        cls.__doc__ = cls.__doc__.replace("{attributes}", SHARED_ATTRIBUTES)
+        parameters, attributes = (
+            text.replace("\n    ", "\n") for text in (SHARED_PARAMETERS, SHARED_ATTRIBUTES)
+        )
+        text = inspect.cleandoc(cls.__doc__)  # its indentation depends on the version of Python
+        cls.__doc__ = text.replace("{parameters}", parameters).replace("{attributes}", attributes)
     return cls
 
 
