@@ -1,4 +1,4 @@
-from cs725.svm import SVC, SVR, LinearSVC, LinearSVR, NuSVC, NuSVR, OneClassSVM
+from cs725.svm import SVC, SVDD, SVR, LinearSVC, LinearSVR, NuSVC, NuSVR, OneClassSVM, OrdinalSVM
 
 # Weights equal repeated rows only for a fixed gamma, and only as closely as tol allows.
 EXACT = {"gamma": 0.2, "tol": 1e-10}
@@ -8,16 +8,20 @@ INSTANCES = {
     "LinearSVC": [LinearSVC(), LinearSVC(loss="hinge", tol=1e-10)],
     "LinearSVR": [LinearSVR(tol=1e-10)],
     "NuSVC": [NuSVC(nu=0.3, gamma=5.0, tol=1e-10)],
-    "SVR": [SVR(**EXACT)],
+    "SVR": [SVR(**EXACT), SVR(loss="huber", **EXACT)],
     "NuSVR": [NuSVR(**EXACT)],
     "OneClassSVM": [OneClassSVM(**EXACT)],
+    "SVDD": [SVDD(**EXACT)],
+    "OrdinalSVM": [OrdinalSVM(**EXACT), OrdinalSVM(constraints="explicit", **EXACT)],
 }
 
-ON_THE_BOUNDARY = "free support vectors lie on the boundary, so tol decides their predicted side"
+ON_THE_BOUNDARY = dict.fromkeys(
+    [f"check_sample_weight_equivalence_on_{layout}_data" for layout in ("dense", "sparse")],
+    "free support vectors lie on the boundary, so tol decides their predicted side",
+)
 EXPECTED_FAILURES = {
     "NuSVC": {"check_class_weight_classifiers": "weights of 1000 and 0.0001 make nu infeasible"},
-    "OneClassSVM": {
-        "check_sample_weight_equivalence_on_dense_data": ON_THE_BOUNDARY,
-        "check_sample_weight_equivalence_on_sparse_data": ON_THE_BOUNDARY,
-    },
+    "OneClassSVM": ON_THE_BOUNDARY,
+    "SVDD": ON_THE_BOUNDARY,
+    "OrdinalSVM": {"check_classifiers_classes": "strings with no given order are refused"},
 }

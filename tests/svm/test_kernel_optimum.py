@@ -13,6 +13,7 @@ from cs725.exceptions import ConvergenceWarning
 from cs725.kernels import Gaussian
 from cs725.svm import SVC, SVR, NuSVC, NuSVR, OneClassSVM
 from tests.kernels.reference import KERNELS, WIDTH, gram
+from tests.svm.primal import assert_certified, features, minimum
 
 pytestmark = pytest.mark.simd
 
@@ -33,10 +34,9 @@ def problem(name, rng, n=40):
 
 
 def primal(name, K, y, s):
-    """The optimal objective, the decision values and |w|, with features from K's eigenvectors."""
-    values, vectors = np.linalg.eigh(K)
+    """The optimal objective, the decision values and |w|."""
     w, b, r = cp.Variable(len(K)), cp.Variable(), cp.Variable()
-    f = vectors * np.sqrt(values.clip(0)) @ w + b
+    f = features(K) @ w + b
     loss = {
         "SVC": C * s @ cp.pos(1 - cp.multiply(y, f)),
         "NuSVC": s @ (cp.pos(r - cp.multiply(y, f)) - NU * r),
@@ -44,9 +44,7 @@ def primal(name, K, y, s):
         "NuSVR": C * s @ (NU * r + cp.pos(cp.abs(y - f) - r)),
         "OneClassSVM": s @ (cp.pos(-f) + NU * b),
     }[name]
-    best = cp.Problem(cp.Minimize(cp.sum_squares(w) / 2 + loss)).solve(
-        cp.CLARABEL, tol_gap_abs=1e-10, tol_gap_rel=1e-10
-    )
+    best = minimum(cp.sum_squares(w) / 2 + loss)
     scale = r.value if name == "NuSVC" else 1
     return best, f.value / scale, np.linalg.norm(w.value) / scale
 
@@ -63,20 +61,10 @@ def test_reaches_the_optimum_and_bounds_its_distance_when_stopped(name, kernel, 
     s = rng.uniform(0.5, 2, len(y)) * (np.arange(len(y)) % 9 > 0)
     best, values, norm = primal(name, gram(formula, X, X), y, s)
     model = MODELS[name](kernel=kernel, tol=1e-8).fit(X, y, s)
-    record = model.convergence_
-    assert record.converged and record.residual <= 1e-8 and 0 <= record.gap < 1e-5
-    assert_allclose(record.objective, best, rtol=1e-7, atol=1e-5)
     assert_allclose(decision(model, X), values, rtol=1e-4, atol=1e-3)
     assert_allclose(model.margin_, 2 / norm, rtol=1e-4)
     assert s[model.support_].all()
-    assert (np.diff(record.history) > -1e-9 * (1 + abs(best))).all()
-
-    for max_iter in (0, 5):
-        with pytest.warns(ConvergenceWarning, match="max_iter"):
-            model.set_params(max_iter=max_iter).fit(X, y, s)
-        record, slack = model.convergence_, 1e-7 * (1 + abs(best))
-        assert not record.converged and model.fit_status_ == 1 and record.n_iter == max_iter
-        assert record.objective - record.gap - slack <= best <= record.objective + slack
+    assert_certified(model, best, X, y, s)
 
 
 @given(st.integers(0, 999), st.floats(0.01, 100), st.integers(1, 200))
@@ -112,12 +100,9 @@ def test_hard_margin(kernel, rng):
     kernel, formula = KERNELS[kernel]
     X = rng.normal(size=(40, WIDTH))
     y = np.sign(X[:, 0] + X[:, 1] - 0.3)
-    values, vectors = np.linalg.eigh(gram(formula, X, X))
     w, b = cp.Variable(len(X)), cp.Variable()
-    f = vectors * np.sqrt(values.clip(0)) @ w + b
-    best = cp.Problem(cp.Minimize(cp.sum_squares(w) / 2), [cp.multiply(y, f) >= 1]).solve(
-        cp.CLARABEL
-    )
+    f = features(gram(formula, X, X)) @ w + b
+    best = minimum(cp.sum_squares(w) / 2, [cp.multiply(y, f) >= 1])
     for tol in (1e-1, 1e-8):
         model = SVC(C=np.inf, kernel=kernel, tol=tol).fit(X, y)
         record = model.convergence_

@@ -77,7 +77,11 @@ def assert_same_model(name, options, X, y, Q, weights=None):
 
 @pytest.mark.parametrize("name", NAMES)
 def test_signature(name):
-    added = ["n_jobs", "warm_start"]
+    added = [
+        "n_jobs",
+        "warm_start",
+        *{"SVR": ["loss", "delta"], "OneClassSVM": ["C"]}.get(name, []),
+    ]
     assert_same_signature(getattr(cs725.svm, name), getattr(sklearn.svm, name), added)
 
 

@@ -176,20 +176,25 @@ class KernelSVM(KernelMachine):
         self.fit_status_ = int(status != CONVERGED)
         warn_unless_converged(self.convergence_, self, REMEDIES.get(status, ""))
 
-    def _fit_one_problem(self, points: Checked, batch: Batch) -> None:
-        """For the machines that have a single function. A row may own several variables."""
+    def _solve_one_problem(self, points: Checked, batch: Batch) -> Solution:
+        """For the machines that have a single function."""
         engine = self._engine(points)
         with engine.monitor:
             solution = read_solution(engine.solve(batch), engine)
-        if solution.status > ITERATION_LIMIT and np.isinf(batch.upper).any():
+        unbounded = batch.penalty is None and np.isinf(batch.upper).any()
+        if solution.status > ITERATION_LIMIT and unbounded:
             raise ValueError(
                 "C=inf asks for a function within epsilon of every target, but with this kernel "
                 "there is none, or none that can be found. Use a finite C."
             )
+        return solution
+
+    def _store_function(self, points: Checked, owners: Indices, solution: Solution) -> None:
+        """Name the results of a single function. `owners` is each variable's row."""
         n = points.shape[0]
-        coef: Array = np.bincount(batch.points, solution.coef, n)
+        coef: Array = np.bincount(owners, solution.coef, n)
         support = coef.nonzero()[0]
-        bounded = np.bincount(batch.points, solution.bounded, n) > 0
+        bounded = np.bincount(owners, solution.bounded, n) > 0
         self.n_support_, self.n_iter_ = np.array([len(support)], np.int32), solution.record.n_iter
         self._store(points, support, coef[None, support], bounded, [solution])
 

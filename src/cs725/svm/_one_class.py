@@ -1,29 +1,79 @@
-"""The one-class support vector machine."""
+"""Regions that hold most of the data: the one-class machine and the smallest soft ball."""
 
+import math
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 
-from cs725._base.scalars import check_real
+from cs725._base.scalars import check_real, invalid
 from cs725._base.targets import check_weights
-from cs725._base.types import Data, Floats, Indices
+from cs725._base.types import Checked, Data, Floats, Indices
 from cs725._core.smo.smo_batch import Batch
+from cs725.kernels._machine import Precomputed
 from cs725.svm._docs import with_shared_docs
 from cs725.svm._kernel_svm import KernelSVM, weighted_bounds
 
 
+_DEFAULT_NU = 0.5
+
+
+class _Region(KernelSVM):
+    C: float | None
+    nu: float
+    offset_: Any
+
+    def _traits(self) -> dict[str, Any]:
+        return super()._traits() | {"estimator_type": "outlier_detector"}
+
+    def _fit_region(
+        self, points: Checked, rows: Indices, weights: Floats, C: float | None, nu: float
+    ) -> None:
+        raise NotImplementedError
+
+    def fit(self, X: Data, y: Data = None, sample_weight: Data = None) -> Self:
+        """Fit to samples `X`; `y` is unused. Rows of weight zero are left out."""
+        nu = check_real(self.nu, "nu", above=0, at_most=1)
+        if self.C is not None and nu != _DEFAULT_NU:
+            raise invalid("nu", "left at its default when C is given", self.nu)
+        points = self._read_training_data(X)
+        weights = check_weights(sample_weight, points.shape[0])
+        rows = weights.nonzero()[0]
+        self._fit_region(points, rows, weights[rows], self.C, nu)
+        return self
+
+    def decision_function(self, X: Data) -> Floats:
+        """Return ``score_samples(X) - offset_``, which is positive inside the region."""
+        return self._decision(X)
+
+    def score_samples(self, X: Data) -> Floats:
+        """Return a score that is larger for more typical samples."""
+        return self.decision_function(X) + self.offset_
+
+    def predict(self, X: Data) -> Indices:
+        """Return 1 for samples inside the region, and -1 for the others."""
+        return np.where(self.decision_function(X) > 0, 1, -1)
+
+    def fit_predict(self, X: Data, y: Data = None, sample_weight: Data = None) -> Indices:
+        """Fit to `X`, then predict it."""
+        return self.fit(X, y, sample_weight).predict(X)
+
+
 @with_shared_docs
-class OneClassSVM(KernelSVM):
+class OneClassSVM(_Region):
     """A region that holds most of the data, for finding outliers and novelties.
 
     With weights s, minimises ``|w|^2 / 2 - nu r sum_i s_i + sum_i s_i max(0, r - w.phi(x_i))`` over
-    w and r. The region is where w.phi(x) exceeds r.
+    w and r. The score is w.phi(x), and the region is where it exceeds r. Given `C`, r is fixed at
+    1, and the objective is ``|w|^2 / 2 + C sum_i s_i max(0, 1 - w.phi(x_i))``.
 
     Parameters
     ----------
     nu : float, default=0.5
         In (0, 1]: at most this share of the weight lies outside the region, and at least this share
         is on support vectors.
+    C : float, optional
+        Multiplies the summed loss, in place of `nu`.
     {kernel}
     {solver}
 
@@ -55,7 +105,9 @@ class OneClassSVM(KernelSVM):
         max_iter: int = -1,
         n_jobs: int | None = None,
         warm_start: bool = False,
+        C: float | None = None,
     ) -> None:
+        self.C = C
         self.kernel = kernel
         self.degree = degree
         self.gamma = gamma
@@ -69,34 +121,122 @@ class OneClassSVM(KernelSVM):
         self.n_jobs = n_jobs
         self.warm_start = warm_start
 
-    def _traits(self) -> dict[str, Any]:
-        return super()._traits() | {"estimator_type": "outlier_detector"}
-
-    def fit(self, X: Data, y: Data = None, sample_weight: Data = None) -> Self:
-        """Fit to samples `X`; `y` is unused. Rows of weight zero are left out."""
-        nu = check_real(self.nu, "nu", above=0, at_most=1)
-        points = self._read_training_data(X)
-        weights = check_weights(sample_weight, points.shape[0])
-        rows = weights.nonzero()[0]
-        bounds, zeros = weighted_bounds(1.0, weights[rows]), np.zeros(len(rows))
-        start, sizes = self._start(rows, len(weights)), np.array([[len(rows)]])
-        total = np.array([[nu * bounds.sum()]])
-        self._fit_one_problem(points, Batch(rows, zeros, zeros, bounds, start, sizes, total))
+    def _fit_region(
+        self, points: Checked, rows: Indices, weights: Floats, C: float | None, nu: float
+    ) -> None:
+        zeros, sizes = np.zeros(len(rows)), np.array([[len(rows)]])
+        start = self._start(rows, points.shape[0])
+        if C is None:
+            bounds = weighted_bounds(1.0, weights)
+            batch = Batch(rows, zeros, zeros, bounds, start, sizes, np.array([[nu * bounds.sum()]]))
+        else:
+            bounds = weighted_bounds(check_real(C, "C", above=0), weights)
+            batch = Batch(rows, zeros - 1, zeros, bounds, start, sizes, None)
+        solution = self._solve_one_problem(points, batch)
+        if C is not None:
+            solution.intercepts = np.array([-1.0])
+        self._store_function(points, rows, solution)
         self.offset_ = -self.intercept_
-        return self
+
+
+@with_shared_docs
+class SVDD(_Region):
+    """Support vector data description: the smallest soft ball around the data in feature space.
+
+    With weights s and d(x) the distance from phi(x) to the centre, minimises
+    ``R^2 + C sum_i s_i max(0, d(x_i)^2 - R^2)``. The score is -d(x)², so `decision_function` is
+    R² - d(x)². Where k(x, x) is constant, the region is that of `OneClassSVM`. The kernel must give
+    k(x, x) for new samples, so it cannot be precomputed or a function of two data sets.
+
+    Parameters
+    ----------
+    C : float, optional
+        Multiplies the summed loss, in place of `nu`. It must be at least one over the total
+        weight. With unit weights, every C from 1 up gives the ball that holds all the rows.
+    nu : float, default=0.5
+        In (0, 1]: at most this share of the weight lies outside the ball. It stands for
+        ``C = 1 / (nu * total weight)``.
+    {kernel}
+    {solver}
+
+    Attributes
+    ----------
+    radius_ : float
+        R. The centre is the sum of phi at ``support_vectors_``, weighted by ``dual_coef_``.
+    offset_ : float
+        -R².
+    {fitted}
+
+    Examples
+    --------
+    >>> from cs725.svm import SVDD
+    >>> ball = SVDD(C=1, kernel="linear").fit([[0, 0], [6, 8], [3, 3]])
+    >>> round(ball.radius_, 3), ball.predict([[3, 8], [3, 10]])
+    (5.0, array([ 1, -1]))
+    """
+
+    def __init__(
+        self,
+        C: float | None = None,
+        nu: float = _DEFAULT_NU,
+        kernel: Any = "rbf",
+        gamma: float | str = "scale",
+        *,
+        degree: int = 3,
+        coef0: float = 0.0,
+        tol: float = 1e-3,
+        shrinking: bool = True,
+        cache_size: float = 200,
+        verbose: bool | int = False,
+        max_iter: int = -1,
+        n_jobs: int | None = None,
+        warm_start: bool = False,
+    ) -> None:
+        self.C, self.nu, self.kernel, self.gamma = C, nu, kernel, gamma
+        self.degree, self.coef0, self.tol, self.shrinking = degree, coef0, tol, shrinking
+        self.cache_size, self.verbose, self.max_iter = cache_size, verbose, max_iter
+        self.n_jobs, self.warm_start = n_jobs, warm_start
+
+    def _fit_region(
+        self, points: Checked, rows: Indices, weights: Floats, C: float | None, nu: float
+    ) -> None:
+        if isinstance(self._kernel, Precomputed):
+            raise invalid("kernel", "a name other than 'precomputed', or a Kernel", self.kernel)
+        # The variables add to `mass`, as the one-class machine's do, so tol means the same.
+        weights = weighted_bounds(1.0, weights)
+        total = float(weights.sum())
+        mass = nu * total
+        if C is not None:
+            C = check_real(C, "C", above=0, at_most=math.inf)
+            if C * total < 1 - 1e-12:
+                raise invalid("C", f"at least one over the total weight, {1 / total:.6g}", C)
+            mass = min(max(1 / C, weights.min() / 2), total)  # below a weight, no bound is reached
+        linear = -mass / 2 * self._kernel._checked_diagonal(points)[rows]
+        start, sizes = mass * self._start(rows, points.shape[0]), np.array([[len(rows)]])
+        batch = Batch(rows, linear, np.zeros(len(rows)), weights, start, sizes, np.array([[mass]]))
+        solution = self._solve_one_problem(points, batch)
+
+        centre_norm = solution.squared_norms / mass**2
+        # Each row's squared distance is the centre's squared norm less 2 gradient / mass.
+        level, record, scale = batch.levels[0, 0], solution.record, 2 / mass**2
+        objective, gap = scale * record.objective, scale * (record.gap or 0)
+        if C is not None and mass > 1 / C:  # the hard ball: it must hold every row, whatever tol
+            level = batch.gradient.min()
+            objective = float(centre_norm[0] - 2 * level / mass)
+            gap = max(objective - scale * record.history[-1], 0.0)
+        squared_radius = float(centre_norm[0] - 2 * level / mass)
+        solution.coef, solution.squared_norms = solution.coef / mass, centre_norm
+        solution.intercepts = squared_radius - centre_norm
+        solution.record = replace(
+            record,
+            objective=objective,
+            history=scale * record.history,
+            gap=None if record.gap is None else gap,
+        )
+        self._store_function(points, rows, solution)
+        self.radius_, self.offset_ = math.sqrt(max(squared_radius, 0)), -squared_radius
 
     def decision_function(self, X: Data) -> Floats:
-        """Return w.phi(x) - r, which is positive inside the region."""
-        return self._decision(X)
-
-    def score_samples(self, X: Data) -> Floats:
-        """Return w.phi(x), which is larger for more typical samples."""
-        return self._decision(X) + self.offset_
-
-    def predict(self, X: Data) -> Indices:
-        """Return 1 for samples inside the region, and -1 for the others."""
-        return np.where(self._decision(X) > 0, 1, -1)
-
-    def fit_predict(self, X: Data, y: Data = None, sample_weight: Data = None) -> Indices:
-        """Fit to `X`, then predict it."""
-        return self.fit(X, y, sample_weight).predict(X)
+        """Return R² - d(x)², which is positive inside the ball."""
+        own = self._check_queries(X)
+        return 2 * self._decision(X) - self.intercept_ - self._kernel._checked_diagonal(own)

@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from cs725._base.scalars import check_real
+from cs725._base.scalars import check_choice, check_real
 from cs725._base.supervised import Regressor
 from cs725._base.targets import check_targets, check_weights
 from cs725._base.types import Data, Floats, Indices
@@ -28,7 +28,7 @@ class _KernelRegressor(Regressor, KernelSVM):
         # The intercept absorbs a shift of y, and the gradients are more accurate without it.
         centre = y[rows].min() / 2 + y[rows].max() / 2
         problem = self._problem(rows, y[rows] - centre, weights[rows], self._start(rows, n))
-        self._fit_one_problem(points, problem)
+        self._store_function(points, problem.points, self._solve_one_problem(points, problem))
         self.intercept_ = self.intercept_ + centre
         return self
 
@@ -41,15 +41,20 @@ class _KernelRegressor(Regressor, KernelSVM):
 class SVR(_KernelRegressor):
     """Support vector regression.
 
-    With f(x) = w.phi(x) + b and weights s, minimises
-    ``|w|^2 / 2 + C sum_i s_i max(0, |y_i - f(x_i)| - epsilon)``.
+    With f(x) = w.phi(x) + b and weights s, minimises ``|w|^2 / 2 + C sum_i s_i loss(e_i)``, where
+    ``e_i = max(0, |y_i - f(x_i)| - epsilon)``.
 
     Parameters
     ----------
     C : float, default=1.0
         Multiplies the summed loss. With ``inf``, every residual must be within epsilon.
     epsilon : float, default=0.1
-        Residuals up to this size cost nothing.
+        Residuals up to this size cost nothing. With 0, nearly every row is a support vector.
+    loss : str, default="epsilon_insensitive"
+        "epsilon_insensitive" is e, and "squared_epsilon_insensitive" is e². "huber" is e² up to
+        `delta` and ``2 delta e - delta²`` beyond; with ``epsilon=0`` it is Huber's own loss.
+    delta : float, default=1.0
+        For "huber".
     {kernel}
     {solver}
 
@@ -81,7 +86,11 @@ class SVR(_KernelRegressor):
         max_iter: int = -1,
         n_jobs: int | None = None,
         warm_start: bool = False,
+        loss: str = "epsilon_insensitive",
+        delta: float = 1.0,
     ) -> None:
+        self.loss = loss
+        self.delta = delta
         self.kernel = kernel
         self.degree = degree
         self.gamma = gamma
@@ -97,10 +106,19 @@ class SVR(_KernelRegressor):
         self.warm_start = warm_start
 
     def _problem(self, rows: Indices, y: Floats, weights: Floats, start: Floats) -> Batch:
-        bounds = weighted_bounds(check_real(self.C, "C", above=0, at_most=math.inf), weights)
+        C = check_real(self.C, "C", above=0, at_most=math.inf)
         epsilon = check_real(self.epsilon, "epsilon", at_least=0)
-        sizes = np.array([[len(rows)]])
-        return Batch(rows, -y, -bounds, bounds, start, sizes, np.zeros((1, 1)), epsilon)
+        steepest = {  # each loss's largest slope, which bounds the dual variables
+            "epsilon_insensitive": 1.0,
+            "squared_epsilon_insensitive": math.inf,
+            "huber": 2 * check_real(self.delta, "delta", above=0),
+        }
+        loss = check_choice(self.loss, "loss", steepest)
+        costs = weighted_bounds(C, weights)
+        bounds = weighted_bounds(C * steepest[loss], weights)
+        penalty = None if loss == "epsilon_insensitive" or math.isinf(C) else "squared"
+        sizes, totals = np.array([[len(rows)]]), np.zeros((1, 1))
+        return Batch(rows, -y, -bounds, bounds, start, sizes, totals, epsilon, penalty, costs)
 
 
 @with_shared_docs

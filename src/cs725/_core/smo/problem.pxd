@@ -1,5 +1,4 @@
-from libc.math cimport INFINITY
-
+# One SMO problem, as the package's docstring states it.
 
 cdef enum:
     HISTORY_LENGTH = 48
@@ -11,16 +10,26 @@ cdef enum Status:
     ROUNDING_LIMIT
 
 
+cdef enum Penalty:
+    # With a = |u|. The last two need a box on one side of 0, and strictly inside their domain.
+    NO_PENALTY
+    SQUARED  # a^2 / (4 c)
+    LOGISTIC  # a log(a / c) + (c - a) log(1 - a / c)
+    EXPONENTIAL  # a log(a / c) - a
+
+
 cdef struct Problem:
     Py_ssize_t size
     Py_ssize_t n_groups
     const Py_ssize_t* group_sizes  # groups are runs of consecutive variables
-    const double* totals  # the sum that each group must have
+    const double* totals  # the sum that each group must have; NULL for one group with a free sum
     const Py_ssize_t* points  # each variable's point in the kernel program
     const double* linear
-    const double* lower  # lower <= 0 <= upper
+    const double* lower
     const double* upper
     double epsilon
+    Penalty penalty
+    const double* strengths  # c, the factor on each variable's loss
     const double* diagonal  # of the kernel, by point
 
     double* u  # the start, then the solution
@@ -34,40 +43,3 @@ cdef struct Problem:
     double violation
     double gap
     Status status
-
-
-cdef inline double up_offset(double u, double upper, double epsilon) noexcept nogil:
-    """Raising u changes the objective at the rate gradient + this."""
-    return INFINITY if u >= upper else epsilon if u >= 0 else -epsilon
-
-
-cdef inline double down_offset(double u, double lower, double epsilon) noexcept nogil:
-    """Lowering u changes the objective at minus the rate gradient + this."""
-    return -INFINITY if u <= lower else -epsilon if u <= 0 else epsilon
-
-
-cdef inline void select_smallest(
-    double* keys, Py_ssize_t* items, Py_ssize_t n, Py_ssize_t count
-) noexcept nogil:
-    """Reorder both arrays so that the `count` smallest keys come first. No key is NaN."""
-    cdef Py_ssize_t low = 0, high = n - 1, i, j
-    cdef unsigned long long state = n
-    cdef double pivot
-    while low < count <= high:
-        state = state * 6364136223846793005ULL + 1
-        pivot = keys[low + <Py_ssize_t>((state >> 33) % <unsigned long long>(high - low + 1))]
-        i, j = low, high
-        while i <= j:
-            while keys[i] < pivot:
-                i += 1
-            while keys[j] > pivot:
-                j -= 1
-            if i <= j:
-                keys[i], keys[j] = keys[j], keys[i]
-                items[i], items[j] = items[j], items[i]
-                i += 1
-                j -= 1
-        if count <= j:
-            high = j
-        else:
-            low = i

@@ -4,6 +4,8 @@ from numpy.typing import NDArray
 from cs725._core.kernel.program import Program
 from cs725._core.runtime import Monitor
 
+PENALTIES: dict[str | None, int]
+
 class Batch:
     points: NDArray[np.intp]
     linear: NDArray[np.float64]
@@ -11,7 +13,9 @@ class Batch:
     upper: NDArray[np.float64]
     u: NDArray[np.float64]
     group_sizes: NDArray[np.intp]
-    totals: NDArray[np.float64]
+    totals: NDArray[np.float64] | None
+    penalty: str | None
+    strengths: NDArray[np.float64] | None
     epsilon: float
     gradient: NDArray[np.float64]
     levels: NDArray[np.float64]
@@ -32,8 +36,10 @@ class Batch:
         upper: NDArray[np.float64],
         u: NDArray[np.float64],
         group_sizes: NDArray[np.intp],
-        totals: NDArray[np.float64],
+        totals: NDArray[np.float64] | None,
         epsilon: float = 0.0,
+        penalty: str | None = None,
+        strengths: NDArray[np.float64] | None = None,
     ) -> None: ...
     def solve(
         self,

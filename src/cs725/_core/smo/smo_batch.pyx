@@ -7,7 +7,14 @@ from cs725._core.arena cimport Arena
 from cs725._core.kernel.expansion cimport threads_for
 from cs725._core.kernel.program cimport Program
 from cs725._core.runtime cimport Monitor, run_tasks
-from cs725._core.smo.problem cimport HISTORY_LENGTH, Problem
+from cs725._core.smo.problem cimport (
+    EXPONENTIAL,
+    HISTORY_LENGTH,
+    LOGISTIC,
+    NO_PENALTY,
+    SQUARED,
+    Problem,
+)
 from cs725._core.smo.two_level cimport Settings, Solver, working_set_size
 
 import numpy as np
@@ -16,6 +23,9 @@ import numpy as np
 cdef enum:
     LEAST_THREADED_SIZE = 3000
     PANEL_ALLOWANCE = 1 << 20  # doubles that each thread may pack, beyond one copy of the data
+
+
+PENALTIES = {None: NO_PENALTY, "squared": SQUARED, "logistic": LOGISTIC, "exponential": EXPONENTIAL}
 
 
 cdef struct Job:
@@ -33,8 +43,9 @@ cdef void solve_one(void* context, Py_ssize_t task, int thread) noexcept nogil:
 cdef class Batch:
     """Problems laid end to end, each with the same number of groups.
 
-    `group_sizes` and `totals` have a row for each problem. The other arrays have an entry for each
-    variable, and ``u`` is overwritten. `solve` fills the rest:
+    `group_sizes` and `totals` have a row for each problem; without `totals`, each problem is one
+    group whose sum is free. The other arrays have an entry for each variable, and ``u`` is
+    overwritten. `solve` fills the rest:
 
     - by variable: ``gradient``; ``values``, which is Ku plus the intercept; ``bounded``;
     - by problem: each group's ``levels``; ``intercepts``, minus their mean; ``squared_norm``, which
@@ -42,13 +53,17 @@ cdef class Batch:
     - in all: ``history``, and the ``summary`` (status, steps, violation, dual objective, gap).
     """
 
-    cdef readonly object points, linear, lower, upper, u, group_sizes, totals
+    cdef readonly object points, linear, lower, upper, u, group_sizes, totals, penalty, strengths
     cdef readonly double epsilon
     cdef readonly object gradient, values, bounded
     cdef readonly object levels, intercepts, squared_norm, n_steps, status, violation
     cdef readonly object history, summary
 
-    def __init__(self, points, linear, lower, upper, u, group_sizes, totals, epsilon=0.0):
+    def __init__(
+        self, points, linear, lower, upper, u, group_sizes, totals, epsilon=0.0, penalty=None,
+        strengths=None,
+    ):
+        self.penalty, self.strengths = penalty, strengths
         self.points, self.linear, self.lower, self.upper, self.u = points, linear, lower, upper, u
         self.group_sizes, self.totals, self.epsilon = group_sizes, totals, epsilon
 
@@ -56,24 +71,27 @@ cdef class Batch:
         cdef const Py_ssize_t[::1] points = self.points
         cdef const Py_ssize_t[:, ::1] sizes = self.group_sizes
         cdef const double[:, ::1] totals = self.totals
+        cdef const double[::1] strengths = self.upper if self.penalty is None else self.strengths
         cdef const double[::1] linear = self.linear, lower = self.lower, upper = self.upper
         cdef double[::1] u = self.u
         cdef Py_ssize_t n = len(points), n_problems = len(sizes), first = 0, k, group
-        self.gradient, self.levels = np.empty(n), np.empty(self.totals.shape)
+        self.gradient, self.levels = np.empty(n), np.empty(self.group_sizes.shape)
         cdef double[::1] gradient = self.gradient
         cdef double[:, ::1] levels = self.levels
         cdef bint valid = (
-            n == len(linear) == len(lower) == len(upper) == len(u)
-            and self.totals.shape == self.group_sizes.shape
-            and self.totals.size > 0
+            n == len(linear) == len(lower) == len(upper) == len(u) == len(strengths)
+            and self.group_sizes.size > 0
+            and self.group_sizes.shape == ((n_problems, 1) if totals is None else self.totals.shape)
         )
         for k in range(n if valid else 0):
-            valid &= 0 <= points[k] < diagonal.shape[0] and lower[k] <= 0 <= upper[k]
+            valid &= 0 <= points[k] < diagonal.shape[0] and lower[k] <= upper[k]
         cdef Problem* problems = <Problem*>arena.take(n_problems, sizeof(Problem))
         cdef Problem* p
         for k in range(n_problems if valid else 0):
             p = &problems[k]
-            p.n_groups, p.group_sizes, p.totals = sizes.shape[1], &sizes[k, 0], &totals[k, 0]
+            p.n_groups, p.group_sizes = sizes.shape[1], &sizes[k, 0]
+            p.totals = NULL if totals is None else &totals[k, 0]
+            p.penalty, p.strengths = PENALTIES[self.penalty], &strengths[first]
             p.points, p.linear, p.u = &points[first], &linear[first], &u[first]
             p.lower, p.upper, p.gradient = &lower[first], &upper[first], &gradient[first]
             p.levels, p.history = &levels[k, 0], arena.doubles(HISTORY_LENGTH)
@@ -97,7 +115,7 @@ cdef class Batch:
         cdef Arena arena = Arena()
         cdef Problem* problems = self.describe(diagonal, arena)
         cdef Settings settings = Settings(tol, max_steps, shrinking, cache_bytes)
-        cdef Py_ssize_t n = len(self.totals), n_large = 0, k
+        cdef Py_ssize_t n = len(self.group_sizes), n_large = 0, k
         cdef double work = 0, size
         for k in range(n):
             work += <double>problems[k].size * problems[k].size
@@ -166,14 +184,15 @@ cdef int run(
         most_members = max(
             most_members, working_set_size(program, problems[order[k]].size, settings.cache_bytes)
         )
+    cdef bint shared_points = problems[order[0]].size > program.n_left
     if side_by_side:
         n_solvers = min(n, <Py_ssize_t>n_threads)
         if most_members * program.panel_depth > PANEL_ALLOWANCE:
             n_solvers = max(1, min(n_solvers, program.n_left // most_members))
     solvers = [
         Solver(
-            program, problems[order[0]].size, most_members, problems[0].n_groups, settings,
-            settings.cache_bytes / n_solvers, n_threads if n_solvers == 1 else 1, monitor,
+            program, problems[order[0]].size, most_members, problems[0].n_groups, shared_points,
+            settings, settings.cache_bytes / n_solvers, n_threads if n_solvers == 1 else 1, monitor,
         )
         for _ in range(n_solvers)
     ]

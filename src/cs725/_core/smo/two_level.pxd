@@ -56,6 +56,7 @@ cdef class Solver:
     cdef Py_ssize_t n_changed
     cdef Py_ssize_t* columns
     cdef double* sums
+    cdef Py_ssize_t* place_of  # by point; NULL unless variables share points
 
     cdef void solve(self, Problem* problem) noexcept nogil
     cdef void start(self) noexcept nogil
@@ -63,6 +64,9 @@ cdef class Solver:
     cdef void run_round(self, Py_ssize_t size, double target) noexcept nogil
     cdef void activate_all(self) noexcept nogil
     cdef void survey(self) noexcept nogil
+    cdef Py_ssize_t place(
+        self, Py_ssize_t variable, Py_ssize_t* points, Py_ssize_t* n
+    ) noexcept nogil
     cdef void note_change(self, Py_ssize_t variable, double change) noexcept nogil
     cdef void propagate(self, const Py_ssize_t* variables, Py_ssize_t n) noexcept nogil
     cdef void choose(self, Py_ssize_t size) noexcept nogil

@@ -10,6 +10,7 @@ class Solver:
         n: int,
         most_members: int,
         n_groups: int,
+        shared_points: bool,
         settings: dict[str, Any],
         own_cache_bytes: float,
         n_threads: int,

@@ -15,10 +15,9 @@ from cs725._core.smo.problem cimport (
     ITERATION_LIMIT,
     ROUNDING_LIMIT,
     STALLED,
-    down_offset,
-    select_smallest,
-    up_offset,
 )
+from cs725._core.smo.select cimport select_smallest
+from cs725._core.smo.terms cimport down_offset, own_cost, regret, up_offset
 from cs725._core.tiles.tiles cimport padded
 
 
@@ -45,14 +44,16 @@ cdef Py_ssize_t working_set_size(Program program, Py_ssize_t n, double cache_byt
 cdef void make_feasible(
     double* u, const double* lower, const double* upper, Py_ssize_t n, double total
 ) noexcept nogil:
-    """Clip u, then restore its sum: by shrinking one sign's values, and then by filling bounds."""
+    """Clip u, then restore its sum, unless that is NaN: by shrinking one sign's values towards 0,
+    and then by filling bounds. Where a box lacks 0, the caller must start from the right sum.
+    """
     cdef double missing = total, opposed = 0, share, value
     cdef Py_ssize_t v
     for v in range(n):
         u[v] = min(max(u[v], lower[v]), upper[v])
         missing -= u[v]
         opposed += fabs(u[v])
-    if fabs(missing) <= 1e-13 * opposed:
+    if not fabs(missing) > 1e-13 * opposed:
         return
     opposed = 0
     for v in range(n):
@@ -73,21 +74,19 @@ cdef void make_feasible(
             break
 
 
-cdef inline double regret(const Problem* p, Py_ssize_t v, double level) noexcept nogil:
-    """The variable's share of the duality gap: its term of the Lagrangian, less the least one."""
-    cdef double rate = p.gradient[v] - level, least = 0
-    if rate + p.epsilon < 0:
-        least = (rate + p.epsilon) * p.upper[v]
-    elif rate - p.epsilon > 0:
-        least = (rate - p.epsilon) * p.lower[v]
-    return max(rate * p.u[v] + p.epsilon * fabs(p.u[v]) - least, 0.0)
+cdef double dual_objective(const Problem* p) noexcept nogil:
+    cdef double total = 0
+    cdef Py_ssize_t v
+    for v in range(p.size):
+        total -= p.u[v] * (p.gradient[v] + p.linear[v]) / 2 + own_cost(p, v, p.u[v])
+    return total
 
 
 cdef inline bint is_settled(const Problem* p, Py_ssize_t v, const Extremes* ends) noexcept nogil:
     """Whether the variable is in no violating pair."""
     return (
-        p.gradient[v] + up_offset(p.u[v], p.upper[v], p.epsilon) > ends.most_down
-        and p.gradient[v] + down_offset(p.u[v], p.lower[v], p.epsilon) < ends.least_up
+        p.gradient[v] + up_offset(p, v, p.u[v]) > ends.most_down
+        and p.gradient[v] + down_offset(p, v, p.u[v]) < ends.least_up
     )
 
 
@@ -97,7 +96,8 @@ cdef class Solver:
 
     def __init__(
         self, Program program, Py_ssize_t n, Py_ssize_t most_members, Py_ssize_t n_groups,
-        Settings settings, double own_cache_bytes, int n_threads, Monitor monitor,
+        bint shared_points, Settings settings, double own_cache_bytes, int n_threads,
+        Monitor monitor,
     ):
         cdef Arena arena = Arena()
         self.arena, self.program, self.monitor, self.settings = arena, program, monitor, settings
@@ -110,6 +110,9 @@ cdef class Solver:
         self.list, self.keys = arena.indices(n), arena.doubles(n)
         self.changed_points, self.changes = arena.indices(n), arena.doubles(n)
         self.columns, self.sums = arena.indices(n), arena.doubles(padded(n))
+        if shared_points:
+            self.place_of = arena.indices(program.n_left)
+            memset(self.place_of, 0, program.n_left * sizeof(Py_ssize_t))
         self.shelved = arena.indices(n)
         self.epochs = <Epoch*>arena.take(MOST_EPOCHS + 1, sizeof(Epoch))
         self.epochs[0] = Epoch(0, 0)
@@ -123,9 +126,8 @@ cdef class Solver:
         self.iterate()
         if self.monitor.stopped():
             return
-        p.dual = 0
+        p.dual = dual_objective(p)
         for v in range(p.size):
-            p.dual -= p.u[v] * (p.gradient[v] + p.linear[v]) / 2 + p.epsilon * fabs(p.u[v])
             p.gap += self.noise * fabs(p.u[v])
         for v in range(HISTORY_LENGTH):
             if p.n_steps <= (<long long>1) << v:
@@ -136,7 +138,8 @@ cdef class Solver:
         cdef Py_ssize_t first = 0, group, v
         for group in range(p.n_groups):
             make_feasible(
-                p.u + first, p.lower + first, p.upper + first, p.group_sizes[group], p.totals[group]
+                p.u + first, p.lower + first, p.upper + first, p.group_sizes[group],
+                p.totals[group] if p.totals != NULL else NAN,
             )
             first += p.group_sizes[group]
         self.activate_all()
@@ -145,9 +148,7 @@ cdef class Solver:
             p.gradient[v], self.chosen_in[v] = p.linear[v], -1
             self.note_change(v, p.u[v])
         self.propagate(self.active, p.size)
-        p.dual = 0
-        for v in range(p.size):
-            p.dual -= p.u[v] * (p.gradient[v] + p.linear[v]) / 2 + p.epsilon * fabs(p.u[v])
+        p.dual = dual_objective(p)
 
     cdef void iterate(self) noexcept nogil:
         """Run rounds until the problem has a status, leaving every gradient current."""
@@ -222,8 +223,8 @@ cdef class Solver:
             least, most, free_sum, n_free = INFINITY, -INFINITY, 0, 0
             for k in range(first, self.active_ends[group]):
                 v = self.active[k]
-                up = p.gradient[v] + up_offset(p.u[v], p.upper[v], p.epsilon)
-                down = p.gradient[v] + down_offset(p.u[v], p.lower[v], p.epsilon)
+                up = p.gradient[v] + up_offset(p, v, p.u[v])
+                down = p.gradient[v] + down_offset(p, v, p.u[v])
                 least, most = min(least, up), max(most, down)
                 if up == down:
                     free_sum += up
@@ -232,9 +233,13 @@ cdef class Solver:
                 spread += p.u[v] * own * p.u[v]
                 largest = max(largest, own)
                 checksum += 0 * p.gradient[v]
+            if p.totals == NULL:
+                least, most = min(least, 0.0), max(most, 0.0)
             self.extremes[group].least_up, self.extremes[group].most_down = least, most
             p.violation = max(p.violation, most - least)
-            if n_free:
+            if p.totals == NULL:
+                p.levels[group] = 0
+            elif n_free:
                 p.levels[group] = free_sum / n_free
             elif isfinite(least) and isfinite(most):
                 p.levels[group] = (least + most) / 2
@@ -250,29 +255,48 @@ cdef class Solver:
         if checksum != 0:
             p.violation = NAN
 
+    cdef Py_ssize_t place(
+        self, Py_ssize_t variable, Py_ssize_t* points, Py_ssize_t* n
+    ) noexcept nogil:
+        """Where the variable's point is among n listed points, once added if it was absent."""
+        cdef Py_ssize_t point = self.problem.points[variable], k
+        if self.place_of != NULL:
+            # An entry left from another list fails this test, so none needs clearing.
+            k = self.place_of[point]
+            if k < n[0] and points[k] == point:
+                return k
+            self.place_of[point] = n[0]
+        points[n[0]] = point
+        n[0] += 1
+        return n[0] - 1
+
     cdef void note_change(self, Py_ssize_t variable, double change) noexcept nogil:
+        cdef Py_ssize_t k
         if change != 0:
-            self.changed_points[self.n_changed] = self.problem.points[variable]
-            self.changes[self.n_changed] = change
-            self.n_changed += 1
+            self.changes[self.n_changed] = 0
+            k = self.place(variable, self.changed_points, &self.n_changed)
+            self.changes[k] += change
 
     cdef void propagate(self, const Py_ssize_t* variables, Py_ssize_t n) noexcept nogil:
         """Add the effect of the noted changes to these variables' gradients, and forget them."""
-        cdef Py_ssize_t k, target = 0
+        cdef Py_ssize_t k, n_columns = 0, target = 0
         cdef Expansion expansion
         if self.n_changed and n:
             for k in range(n):
-                self.columns[k] = self.problem.points[variables[k]]
-            memset(self.sums, 0, padded(n) * sizeof(double))
+                self.place(variables[k], self.columns, &n_columns)
+            memset(self.sums, 0, padded(n_columns) * sizeof(double))
             expansion.rows, expansion.n_rows = self.changed_points, self.n_changed
             expansion.segment_ends, expansion.n_segments = &self.n_changed, 1
             expansion.weights, expansion.n_lines, expansion.targets = self.changes, 1, &target
-            expansion.columns, expansion.n_columns, expansion.out = self.columns, n, self.sums
+            expansion.columns, expansion.n_columns = self.columns, n_columns
+            expansion.out = self.sums
             add_expansion(
                 &expansion, self.program, self.members.scratch, self.members.n_threads, self.monitor
             )
             for k in range(n):
-                self.problem.gradient[variables[k]] += self.sums[k]
+                self.problem.gradient[variables[k]] += self.sums[
+                    k if self.place_of == NULL else self.place_of[self.problem.points[variables[k]]]
+                ]
         self.n_changed = 0
 
     cdef void choose(self, Py_ssize_t size) noexcept nogil:
@@ -297,8 +321,8 @@ cdef class Solver:
                 n = 0
                 for k in range(first, self.active_ends[group]):
                     v = self.active[k]
-                    up = p.gradient[v] + up_offset(p.u[v], p.upper[v], p.epsilon)
-                    down = p.gradient[v] + down_offset(p.u[v], p.lower[v], p.epsilon)
+                    up = p.gradient[v] + up_offset(p, v, p.u[v])
+                    down = p.gradient[v] + down_offset(p, v, p.u[v])
                     key = -down if side else up
                     self.keys[n], self.list[n] = key, v
                     n += (key < INFINITY) & (self.chosen_in[v] != self.round)

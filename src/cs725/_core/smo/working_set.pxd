@@ -10,6 +10,23 @@ cdef extern from "smo/smo_ops.h" nogil:
         Py_ssize_t rising
 
 
+cdef inline double violation_of(const Problem* p, const Extremes* ends) noexcept nogil:
+    if p.totals == NULL:  # the level is 0, as if a variable with no cost took up the sum
+        return max(ends.most_down, 0.0) - min(ends.least_up, 0.0)
+    return ends.most_down - ends.least_up
+
+
+cdef struct Side:
+    # One of the two variables of a step.
+    Py_ssize_t variable  # -1 if absent
+    double direction
+    double u
+    double limit
+    double gradient
+    double offset
+    double own  # k(x, x)
+
+
 cdef struct RowCache:
     double* values
     Py_ssize_t capacity  # in doubles
@@ -39,7 +56,8 @@ cdef class WorkingSet:
     cdef double* gradient
     cdef double* up
     cdef double* down
-    cdef double* diagonal
+    cdef double* diagonal  # of the kernel, plus the penalty's curvature
+    cdef double* zeros
     cdef double least_curvature
     cdef Panel panel
 
@@ -51,6 +69,10 @@ cdef class WorkingSet:
     cdef void load(self, Problem* problem, const Py_ssize_t* chosen, Py_ssize_t n) noexcept nogil
     cdef bint optimise(self, double tol, Py_ssize_t last_step) noexcept nogil
     cdef bint step(self, Py_ssize_t group) noexcept nogil
+    cdef bint advance(
+        self, Py_ssize_t i, const double* row_i, Py_ssize_t j, const double* row_j
+    ) noexcept nogil
+    cdef Side side(self, Py_ssize_t member, double direction) noexcept nogil
     cdef double move(self, Py_ssize_t member, double value) noexcept nogil
     cdef void update(
         self, double a, const double* row_a, double b, const double* row_b

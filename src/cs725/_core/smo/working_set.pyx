@@ -5,12 +5,21 @@ The cache and the prefetching change when a row is computed, never its values or
 
 cimport cython
 from libc.math cimport INFINITY, fabs
+from libc.string cimport memset
 
 from cs725._core.arena cimport Arena
 from cs725._core.kernel.expansion cimport threads_for
 from cs725._core.kernel.program cimport BLOCK_COLUMNS, BLOCK_ROWS
 from cs725._core.runtime cimport run_tasks, simd_level
-from cs725._core.smo.problem cimport HISTORY_LENGTH, down_offset, select_smallest, up_offset
+from cs725._core.smo.problem cimport HISTORY_LENGTH, NO_PENALTY, SQUARED
+from cs725._core.smo.select cimport select_smallest
+from cs725._core.smo.terms cimport (
+    down_offset,
+    own_cost,
+    penalty_curvature,
+    penalty_slope,
+    up_offset,
+)
 from cs725._core.tiles.tiles cimport TILE_WIDTH
 
 
@@ -35,6 +44,7 @@ cdef enum:
     LEAST_PREFETCHED_COST = 64
     PREFETCHED_ROWS = BLOCK_ROWS
     STEPS_BETWEEN_POLLS = 64
+    NEWTON_STEPS = 60
     COLUMNS_PER_TASK = 2 * BLOCK_COLUMNS
 
 
@@ -56,6 +66,56 @@ cdef Py_ssize_t claim_slot(RowCache* cache, Py_ssize_t member) noexcept nogil:
     cache.slot_of[member], cache.member_in[slot] = slot, member
     touch(cache, slot)
     return slot
+
+
+cdef inline double destination(const Side* side, double t) noexcept nogil:
+    # A remainder of a few ulps would leave a variable free that belongs on its bound.
+    if t * (1 + 1e-14) >= fabs(side.limit - side.u):
+        return side.limit
+    return side.u + side.direction * t
+
+
+cdef inline double added_cost(const Problem* p, const Side* side, double change) noexcept nogil:
+    if side.variable < 0:
+        return 0
+    return own_cost(p, side.variable, side.u + change) - own_cost(p, side.variable, side.u)
+
+
+cdef inline void add_penalty(
+    const Problem* p, const Side* side, double t, double* slope, double* curvature
+) noexcept nogil:
+    """What a smooth penalty adds to the derivatives along the step, at length t."""
+    cdef double u = destination(side, t)
+    if side.variable >= 0:
+        slope[0] += side.direction * (penalty_slope(p, side.variable, u) - side.offset)
+        curvature[0] += penalty_curvature(p, side.variable, u)
+
+
+cdef inline double best_length(
+    const Problem* p, const Side* rising, const Side* falling, double curvature, double least
+) noexcept nogil:
+    """The minimiser along a step on which the kernel's term has this curvature."""
+    cdef double descent = (falling.gradient + falling.offset) - (rising.gradient + rising.offset)
+    cdef double low = 0, high = min(rising.limit - rising.u, falling.u - falling.limit)
+    cdef double slope = 0, bend = curvature, t
+    if p.penalty != NO_PENALTY:
+        add_penalty(p, rising, 0, &slope, &bend)
+        add_penalty(p, falling, 0, &slope, &bend)
+    t = min(descent / max(bend, least), high)
+    if p.penalty <= SQUARED:
+        return t
+    # Newton's method on the slope, kept inside a bracket of its root.
+    for _ in range(NEWTON_STEPS):
+        slope, bend = t * curvature - descent, curvature
+        add_penalty(p, rising, t, &slope, &bend)
+        add_penalty(p, falling, t, &slope, &bend)
+        if fabs(slope) < 0.01 * descent or (slope < 0 and t == high):
+            return t
+        low, high = (t, high) if slope < 0 else (low, t)
+        t = min(t - slope / max(bend, least), high)
+        if not t > low or (slope > 0 and t > high - 0.1 * (high - low)):
+            t = (low + high) / 2
+    return low
 
 
 cdef struct ColumnJob:
@@ -114,7 +174,8 @@ cdef class WorkingSet:
         self.extremes = <Extremes*>arena.take(n_groups, sizeof(Extremes))
         self.variables, self.points = arena.indices(n), arena.indices(n)
         self.u, self.gradient, self.diagonal = arena.doubles(n), arena.doubles(n), arena.doubles(n)
-        self.up, self.down = arena.doubles(n), arena.doubles(n)
+        self.up, self.down, self.zeros = arena.doubles(n), arena.doubles(n), arena.doubles(n)
+        memset(self.zeros, 0, n * sizeof(double))
         self.keys, self.candidates = arena.doubles(n), arena.indices(n)
         self.panel.points, self.panel.data = self.points, arena.doubles(n * program.panel_depth)
         self.cache.slot_of, self.cache.member_in = arena.indices(n), arena.indices(n)
@@ -142,11 +203,11 @@ cdef class WorkingSet:
             while m % TILE_WIDTH:
                 self.variables[m], self.points[m], self.gradient[m] = -1, self.points[0], 0
                 self.up[m], self.down[m] = INFINITY, -INFINITY
+                self.diagonal[m] = problem.diagonal[self.points[0]]
                 m += 1
         self.size = self.panel.size = self.group_starts[problem.n_groups] = m
         for m in range(self.size):
-            self.diagonal[m] = problem.diagonal[self.points[m]]
-            largest = max(largest, fabs(self.diagonal[m]))
+            largest = max(largest, fabs(problem.diagonal[self.points[m]]))
             self.cache.slot_of[m] = -1
         self.least_curvature = 1e-15 * largest if largest > 1e-200 else 1e-200
         self.cache.n_slots = min(self.size, self.cache.capacity // self.size)
@@ -160,11 +221,11 @@ cdef class WorkingSet:
         """Step until no violation exceeds tol. False if rounding allows no further step."""
         cdef Py_ssize_t group, worst
         cdef double violation, excess
-        self.update(0, self.diagonal, 0, self.diagonal)
+        self.update(0, self.zeros, 0, self.zeros)
         while self.problem.n_steps < last_step:
             worst, violation = -1, tol
             for group in range(self.problem.n_groups):
-                excess = self.extremes[group].most_down - self.extremes[group].least_up
+                excess = violation_of(self.problem, &self.extremes[group])
                 if excess > violation:
                     worst, violation = group, excess
             if worst < 0:
@@ -176,54 +237,78 @@ cdef class WorkingSet:
         return True
 
     cdef bint step(self, Py_ssize_t group) noexcept nogil:
-        """Raise the group's most promising variable and lower its best partner, as far as pays."""
-        cdef Problem* problem = self.problem
-        cdef Py_ssize_t start = self.group_starts[group], i = self.extremes[group].rising, j
-        cdef double least_up = self.extremes[group].least_up
-        if i < 0:
-            return False
-        i += start
-        cdef const double* row_i = self.row(i)
-        j = ops.partner(
-            self.gradient + start, self.down + start, self.diagonal + start, row_i + start,
-            self.group_starts[group + 1] - start, least_up, self.diagonal[i], self.least_curvature,
-        )
-        if j < 0:
-            return False
-        j += start
-        cdef const double* row_j = self.row(j)
+        """Raise the group's most promising variable and lower its best partner, as far as pays.
 
-        # The objective has a kink at 0, so a step stops there as it does at a bound.
-        cdef double u_i = self.u[i], u_j = self.u[j]
-        cdef double ceiling = 0 if u_i < 0 else problem.upper[self.variables[i]]
-        cdef double floor = 0 if u_j > 0 else problem.lower[self.variables[j]]
-        cdef double slope = self.gradient[j] + self.down[j] - least_up
-        cdef double curvature = self.diagonal[i] + self.diagonal[j] - 2 * row_i[j]
-        cdef double t = slope / max(curvature, self.least_curvature)
-        t = min(t, ceiling - u_i, u_j - floor)
-        # A remainder of a few ulps would leave a variable free that belongs on its bound.
-        cdef double reach = t * (1 + 1e-14)
-        cdef double rise = self.move(i, ceiling if reach >= ceiling - u_i else u_i + t)
-        cdef double fall = self.move(j, floor if reach >= u_j - floor else u_j - t)
+        Where the sum is free and the violation is mostly on one side, one variable moves alone.
+        """
+        cdef Py_ssize_t start = self.group_starts[group], i = -1, j = -1
+        cdef Extremes ends = self.extremes[group]
+        cdef bint fixed_sum = self.problem.totals != NULL
+        cdef const double* row_i = self.zeros
+        cdef const double* row_j = self.zeros
+        cdef double slope_i = 0, diagonal_i = 0
+        if fixed_sum or -3 * ends.least_up > ends.most_down:
+            if ends.rising < 0:
+                return False
+            i = start + ends.rising
+            row_i, slope_i, diagonal_i = self.row(i), ends.least_up, self.diagonal[i]
+        if fixed_sum or 3 * ends.most_down > -ends.least_up:
+            j = ops.partner(
+                self.gradient + start, self.down + start, self.diagonal + start, row_i + start,
+                self.group_starts[group + 1] - start, slope_i, diagonal_i, self.least_curvature,
+            )
+            if j < 0:
+                return False
+            j += start
+            row_j = self.row(j)
+        return self.advance(i, row_i, j, row_j)
+
+    cdef bint advance(
+        self, Py_ssize_t i, const double* row_i, Py_ssize_t j, const double* row_j
+    ) noexcept nogil:
+        """Raise member i and lower member j by the best amount. Either may be absent, as -1."""
+        cdef Problem* p = self.problem
+        cdef Side rising = self.side(i, 1), falling = self.side(j, -1)
+        cdef double curvature = rising.own + falling.own - (2 * row_i[j] if j >= 0 else 0)
+        cdef double slope = falling.gradient - rising.gradient
+        cdef double t = best_length(p, &rising, &falling, curvature, self.least_curvature)
+        cdef double rise = self.move(i, destination(&rising, t)) if i >= 0 else 0
+        cdef double fall = self.move(j, destination(&falling, t)) if j >= 0 else 0
         if rise == 0 and fall == 0:
             return False
         self.update(rise, row_i, fall, row_j)
 
-        problem.dual += t * (slope - 0.5 * t * curvature)
-        problem.n_steps += 1
-        if problem.n_steps & (problem.n_steps - 1) == 0:
+        p.dual += t * (slope - 0.5 * t * curvature)
+        if p.penalty != NO_PENALTY or p.epsilon != 0:
+            p.dual -= added_cost(p, &rising, rise) + added_cost(p, &falling, fall)
+        p.n_steps += 1
+        if p.n_steps & (p.n_steps - 1) == 0:
             for j in range(HISTORY_LENGTH):
-                if problem.n_steps >> j == 1:
-                    problem.history[j] = problem.dual
+                if p.n_steps >> j == 1:
+                    p.history[j] = p.dual
         return True
+
+    cdef Side side(self, Py_ssize_t member, double direction) noexcept nogil:
+        if member < 0:
+            return Side(-1, direction, 0, direction * INFINITY, 0, 0, 0)
+        cdef const Problem* p = self.problem
+        cdef Py_ssize_t v = self.variables[member]
+        cdef double u = self.u[member], limit = p.upper[v] if direction > 0 else p.lower[v]
+        if p.epsilon != 0 and u * direction < 0 < limit * direction:
+            limit = 0  # the objective has a kink there
+        return Side(
+            v, direction, u, limit, self.gradient[member],
+            self.up[member] if direction > 0 else self.down[member], p.diagonal[self.points[member]],
+        )
 
     cdef double move(self, Py_ssize_t member, double value) noexcept nogil:
         """Set a variable, and return its change."""
+        cdef const Problem* p = self.problem
         cdef Py_ssize_t v = self.variables[member]
         cdef double change = value - self.u[member]
         self.u[member] = value
-        self.up[member] = up_offset(value, self.problem.upper[v], self.problem.epsilon)
-        self.down[member] = down_offset(value, self.problem.lower[v], self.problem.epsilon)
+        self.up[member], self.down[member] = up_offset(p, v, value), down_offset(p, v, value)
+        self.diagonal[member] = p.diagonal[self.points[member]] + penalty_curvature(p, v, value)
         return change
 
     cdef void update(

@@ -1,0 +1,42 @@
+"""Labels whose classes have an order."""
+
+import sys
+
+import numpy as np
+
+from cs725._base.scalars import invalid
+from cs725._base.targets import check_labels, encode_labels
+from cs725._base.types import Array, Data, Indices
+
+
+def _declared_order(y: Data) -> Array | None:
+    """The categories of an ordered pandas Categorical or of a polars Enum."""
+    dtypes = list(y.dtypes) if hasattr(y, "columns") else [getattr(y, "dtype", None)]
+    polars = sys.modules.get("polars")
+    if len(dtypes) == 1 and (
+        getattr(dtypes[0], "ordered", False) or (polars and isinstance(dtypes[0], polars.Enum))
+    ):
+        return np.asarray(list(dtypes[0].categories))
+    return None
+
+
+def encode_ranks(y: Data, n_rows: int, classes: Data = None) -> tuple[Array, Indices]:
+    """Every class from lowest to highest, including any that y lacks, and each label's rank.
+
+    The order is that of `classes`, else that which y's dtype declares, else the numeric one.
+    """
+    present, codes = encode_labels(check_labels(y, n_rows))
+    order = _declared_order(y) if classes is None else np.array(classes)
+    if order is None:
+        if present.dtype.kind not in "biuf":
+            raise ValueError(
+                "The labels are strings, whose alphabetical order is seldom the right one. Pass "
+                "classes=[lowest, ..., highest], or y as an ordered pandas Categorical."
+            )
+        return present, codes
+    rank_of = {label: rank for rank, label in enumerate(order.tolist())} if order.ndim == 1 else {}
+    if order.ndim != 1 or len(rank_of) != len(order):
+        raise invalid("classes", "a list of distinct labels, from lowest to highest", classes)
+    if unknown := [label for label in present.tolist() if label not in rank_of]:
+        raise ValueError(f"y has labels that are not in classes: {unknown[:10]}. Add them.")
+    return order, np.array([rank_of[label] for label in present.tolist()], np.intp)[codes]
