@@ -11,7 +11,7 @@ from cs725._base.progress import monitored
 from cs725._base.scalars import check_bool, check_int, check_real
 from cs725._base.types import Data, Floats
 from cs725.linear_model._centred import EPSILON, centred_blocks
-from cs725.linear_model._factors import Spectrum, statistics
+from cs725.linear_model._factors import Spectrum
 from cs725.linear_model._linear import CentredRegressor
 
 
@@ -126,7 +126,7 @@ class BayesianRidge(CentredRegressor):
         data, y = self._centre(X, y, sample_weight)
         d, weight = data.n_features, data.total_weight
         require_memory(24 * d**2, "The posterior covariance", "Use fewer features, or RidgeCV.")
-        spectrum = Spectrum(statistics(data, 1e-7), d)
+        spectrum = Spectrum.of(data, 0)
         variance = np.average((y - np.average(y, weights=data.weights)) ** 2, weights=data.weights)
         noise = 1 / (variance + EPSILON) if self.alpha_init is None else self.alpha_init
         prior = 1.0 if self.lambda_init is None else self.lambda_init

@@ -1,5 +1,6 @@
 """Factorisations of a centred problem, from the quickest to the most accurate."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,7 +8,7 @@ import numpy as np
 from cs725._base.machine import require_memory
 from cs725._base.types import Floats
 from cs725._core.squares.triangular import factorize_in_place, solve_in_place
-from cs725.linear_model._centred import Centred, centred_blocks
+from cs725.linear_model._centred import EPSILON, Centred, centred_blocks
 
 _WIDEST_UNITS = 1e6
 
@@ -100,22 +101,20 @@ def svd(matrix: Floats) -> tuple[Floats, Floats, Floats]:
     The usual method errs by a share of the largest singular value, so where the units differ
     widely it gives way to Jacobi's, which is slower.
     """
-    from scipy.linalg import LinAlgError, lapack
-
     sizes = abs(matrix).max(axis=0)
     if sizes.max() <= _WIDEST_UNITS * sizes.min(initial=np.inf, where=sizes > 0):
-        left, values, right, failed = lapack.dgesdd(
-            matrix, full_matrices=False, lwork=int(lapack.dgesdd_lwork(*matrix.shape, 1, 0)[0])
-        )
-        if not failed:
-            return left, values, right
+        with suppress(np.linalg.LinAlgError):
+            return np.linalg.svd(matrix, full_matrices=False)
+
+    from scipy.linalg import lapack
+
     tall = len(matrix) >= matrix.shape[1]
     # Pivot on both rows and columns, keep small singular values, and do not perturb.
     values, left, right, work, _, failed = lapack.dgejsv(
         matrix if tall else matrix.T, joba=2, jobr=0, jobt=0, jobp=0
     )
     if failed:
-        raise LinAlgError("The SVD of X did not converge. Rescale its columns.")
+        raise np.linalg.LinAlgError("The SVD of X did not converge. Rescale its columns.")
     values = values * (work[0] / work[1])
     return (left, values, right.T) if tall else (right, values, left.T)
 
@@ -132,14 +131,36 @@ def ridge_svd(matrix: Floats) -> tuple[Floats, Floats, Floats]:
     return svd(matrix)
 
 
+@dataclass(frozen=True)
 class Spectrum:
-    """The SVD A = U diag(values) directions, with U'Y, which solves ridge for any penalty."""
+    """The SVD A = U diag(values) directions, which solves ridge for any penalty."""
 
-    def __init__(self, summary: Statistics, n_features: int) -> None:
+    values: Floats
+    directions: Floats
+    targets: Floats  # U'y, a row for each target
+    unexplained: Floats  # each target's sum of squares outside U
+
+    @classmethod
+    def from_statistics(cls, summary: Statistics, n_features: int) -> "Spectrum":
         R, Z = summary.root[:, :n_features], summary.root[:, n_features:]
-        left, self.values, self.directions = ridge_svd(R)
-        self.targets = Z.T @ left  # a row for each target
-        self.unexplained = ((Z - left @ self.targets.T) ** 2).sum(axis=0)
+        left, values, directions = ridge_svd(R)
+        targets = Z.T @ left
+        return cls(values, directions, targets, ((Z - left @ targets.T) ** 2).sum(axis=0))
+
+    @classmethod
+    def of(cls, data: Centred, least_alpha: float) -> "Spectrum":
+        """Accurate for penalties from `least_alpha` up. Only at 0 is `unexplained` accurate."""
+        d = data.n_features
+        if d < data.n_rows:
+            gram = data.gram()
+            squares, vectors = np.linalg.eigh(gram[:d, :d])
+            if 0 < squares[-1] < 1e8 * (squares[0] + least_alpha):
+                values = np.sqrt(np.maximum(squares, EPSILON * squares[-1]))
+                targets = gram[d:, :d] @ vectors / values
+                unexplained = data.y_sq_norms - (targets**2).sum(axis=1)
+                if least_alpha > 0 or (unexplained > 1e-4 * data.y_sq_norms).all():
+                    return cls(values, vectors.T, targets, unexplained)
+        return cls.from_statistics(statistics(data, 1e-7), d)
 
     def ridge(self, alphas: Floats | float) -> Floats:
         """A row of coefficients for each target, given a positive penalty for all or for each."""

@@ -8,7 +8,8 @@ from cs725._base.arrays import check_shaped
 from cs725._base.convergence import warn_unless_converged
 from cs725._base.scalars import check_bool, check_int, check_real
 from cs725._base.types import Data
-from cs725.linear_model._huber_solver import Estimate, HuberProblem
+from cs725.linear_model._huber_problem import Estimate
+from cs725.linear_model._huber_solver import solve_huber
 from cs725.linear_model._linear import CentredRegressor
 
 
@@ -85,7 +86,7 @@ class HuberRegressor(CentredRegressor):
             offset = check_real(self.intercept_, "intercept_") - data.intercepts(coef)[0]
             scale = check_real(self.scale_, "scale_", above=0)
             start = Estimate(coef, offset * data.fit_intercept, scale)
-        fit, self.convergence_ = HuberProblem(data, epsilon, alpha).solve(start, tol, max_iter)
+        fit, self.convergence_ = solve_huber(data, epsilon, alpha, start, tol, max_iter)
         self.coef_, self.scale_, self.n_iter_ = fit.coef, fit.scale, self.convergence_.n_iter
         self.intercept_ = float(data.intercepts(fit.coef)[0] + fit.offset)
         self.outliers_ = np.abs(y - data.X @ fit.coef - self.intercept_) > epsilon * fit.scale

@@ -1,15 +1,10 @@
-"""Huber regression with its scale, by a primal-dual interior-point method.
+"""Newton's method for Huber regression, and an interior-point method for where that fails.
 
-With residuals r, weights s and S their sum, half the objective is
-
-    max over |u| <= epsilon of   sum s (u r + sigma (1 - u^2) / 2) + alpha |w|^2 / 2,
-
-so the dual asks that sum s u = 0 and sum s u^2 <= S, with sigma the multiplier of the latter. The
-primal is not smooth where sigma = 0, and that is where the optimum lies whenever about half of the
-rows can be fitted exactly. Keeping u as a variable makes that case like any other.
+The objective is not smooth at sigma = 0, and that is where the optimum lies whenever about half of
+the rows can be fitted exactly. With the dual point u as a variable, that case is like any other.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -17,218 +12,196 @@ import numpy as np
 from cs725._base.convergence import Convergence
 from cs725._base.types import Floats
 from cs725.linear_model._centred import EPSILON, Centred, centre
-from cs725.linear_model._factors import Cholesky
+from cs725.linear_model._huber_problem import Estimate, HuberProblem, total
 
 _PATIENCE = 4
-_JITTER = 1e-13
+_NEWTON_STEPS = 12
+
+Iterate = tuple[Estimate, Floats, Floats]  # a fit, its residuals and a dual point
+
+
+def solve_huber(
+    data: Centred, epsilon: float, alpha: float, start: Estimate | None, tol: float, max_iter: int
+) -> tuple[Estimate, Convergence]:
+    if data.gram_fits or not isinstance(data.X, np.ndarray):
+        return _solve(HuberProblem(data, epsilon, alpha), start, tol, max_iter)
+    # The solution lies in the span of the rows, so a basis of that span makes wide X square.
+    basis, upper = np.linalg.qr((data.X - data.x_mean).T)
+    rows = np.ascontiguousarray(upper.T)
+    square = centre(rows, data.Y, data.weights, data.fit_intercept, data.n_threads)
+    start = start and replace(start, coef=start.coef @ basis)
+    fit, record = _solve(HuberProblem(square, epsilon, alpha), start, tol, max_iter)
+    return Estimate(
+        basis @ fit.coef, fit.offset + square.intercepts(fit.coef)[0], fit.scale
+    ), record
+
+
+def _solve(
+    problem: HuberProblem, start: Estimate | None, tol: float, max_iter: int
+) -> tuple[Estimate, Convergence]:
+    """Aim for a relative excess of ``tol**2``, and settle for `tol` if rounding stops that."""
+    cold = Estimate(np.zeros(problem.data.n_features), 0.0, problem.spread or 10 * EPSILON)
+    best = start if start and problem.spread else cold
+    r = problem.residuals(best)
+    verdict = last = problem.judge(best, r, problem.duals(r, best.scale))
+
+    def iterates() -> Iterator[Iterate]:
+        yield from _newton(problem, best, r, from_least_squares=best is cold)
+        yield from _InteriorPoint(problem, best)
+
+    steps, history, n_idle = iterates(), [verdict.objective], 0
+    # The objective of an exact fit is mostly rounding, so there y sets the unit.
+    least_unit = 1e-7 * problem.data.total_weight * problem.spread
+    while True:
+        residual = verdict.excess / max(verdict.objective, least_unit)
+        converged = bool(residual <= max(tol, 1e-12))
+        done = verdict.excess <= tol**2 * verdict.core or (converged and n_idle >= _PATIENCE)
+        if done or len(history) > max_iter or (step := next(steps, None)) is None:
+            break
+        new = problem.judge(*step)
+        fell = new.objective < verdict.objective - tol * verdict.core / 1000
+        n_idle = 0 if fell or new.excess < last.excess / 2 else n_idle + 1
+        if new.objective <= verdict.objective:
+            best, verdict = step[0], new.sharpened(verdict)
+        else:
+            verdict = verdict.sharpened(new)
+        last = new
+        history.append(verdict.objective)
+    return best, Convergence(
+        converged, len(history) - 1, verdict.objective, np.array(history), residual, verdict.gap
+    )
+
+
+def _moved(fit: Estimate, step: Estimate, length: float) -> Estimate:
+    return Estimate(
+        fit.coef + length * step.coef,
+        fit.offset + length * step.offset,
+        fit.scale + length * step.scale,
+    )
+
+
+def _newton(
+    problem: HuberProblem, fit: Estimate, r: Floats, from_least_squares: bool
+) -> Iterator[Iterate]:
+    """Steps on the primal, in which only inliers have curvature, for as long as they do well."""
+    s, weight, d = problem.weights, problem.data.total_weight, problem.data.n_features
+    if not problem.factorable or problem.epsilon == 1 or len(r) < 4 * d:
+        return
+    if from_least_squares:
+        solve = problem.linearise(fit, np.zeros(len(r)), s, weight)
+        if solve is None:
+            return
+        fit = _moved(fit, solve(r, 0), 1)
+        r = problem.residuals(fit)
+        fit = replace(fit, scale=0.75 * total(s, abs(r)) / weight or 1e-16 * fit.scale)
+    u, objective, n_cut = problem.duals(r, fit.scale), problem.objective(fit, r), 0
+    if from_least_squares:
+        yield fit, r, u
+    for _ in range(_NEWTON_STEPS):
+        curvatures = s * (abs(r) <= problem.epsilon * fit.scale)
+        if np.count_nonzero(curvatures) < d + 3 or n_cut > 3:
+            return
+        solve = problem.linearise(fit, u, curvatures, 0)
+        if solve is None:
+            return
+        step = solve(fit.scale * u, fit.scale * (total(s, u * u) - weight) / 2)
+        longest = min(1, -0.75 * fit.scale / step.scale) if step.scale < 0 else 1
+        for length in (longest, longest / 3, longest / 10):
+            trial = _moved(fit, step, length)
+            r = problem.residuals(trial)
+            if (reached := problem.objective(trial, r)) <= objective * (1 + 4 * EPSILON):
+                break
+        else:
+            return
+        fit, objective, u = trial, reached, problem.duals(r, trial.scale)
+        n_cut += length < 1
+        yield fit, r, u
 
 
 @dataclass(frozen=True)
-class Estimate:
-    """`offset` is the fitted value at the mean of X, less the mean of y."""
-
-    coef: Floats
-    offset: float
-    scale: float
-
-
-@dataclass
 class _Point:
     """An iterate or a step. The constraints are u <= epsilon, -u <= epsilon and then the ball."""
 
-    coef: Floats
-    offset: float
+    fit: Estimate
     u: Floats
     slacks: Floats
     multipliers: Floats
 
+    def moved(self, step: "_Point", length: float) -> "_Point":
+        return _Point(
+            _moved(self.fit, step.fit, length),
+            self.u + length * step.u,
+            self.slacks + length * step.slacks,
+            self.multipliers + length * step.multipliers,
+        )
 
-@dataclass(frozen=True)
-class _Verdict:
-    objective: float
-    gap: float | None
-    excess: float  # an estimate of the gap that needs no penalty, and leaves rounding out
-    core: float  # the objective without the outliers, which swell it but hardly move the fit
-
-    def sharpened(self, worse: "_Verdict") -> "_Verdict":
-        """This verdict, with the lower bounds of one on a worse fit where those are higher."""
-        lead, gap = worse.objective - self.objective, self.gap
-        if gap is not None and worse.gap is not None:
-            gap = min(gap, worse.gap - lead)
-        return replace(self, gap=gap, excess=min(self.excess, max(worse.excess - lead, 0)))
+    def longest(self, step: "_Point") -> float:
+        """How far along `step` every slack and multiplier stays positive."""
+        fall = -min((step.slacks / self.slacks).min(), (step.multipliers / self.multipliers).min())
+        return 1 / fall if fall > 0 else np.inf
 
 
-def _total(weights: Floats, values: Floats) -> float:
-    return float(np.einsum("i,i", weights, values))
+class _InteriorPoint:
+    """Mehrotra's predictor-corrector steps, until rounding leaves none."""
 
+    def __init__(self, problem: HuberProblem, start: Estimate) -> None:
+        self.problem, s, weight = problem, problem.weights, problem.data.total_weight
+        self.shares = np.concatenate([s, s, [weight]]) / (3 * weight)
+        self.r = problem.residuals(start)
+        sigma = max(start.scale, 0.1 * total(s, abs(self.r)) / weight)
+        u = np.clip(problem.duals(self.r, start.scale), -1, 1) / 2
+        beyond, floor = self.r - sigma * u, sigma / (2 * problem.epsilon)
+        self.point = _Point(
+            replace(start, scale=sigma),
+            u,
+            np.concatenate([problem.epsilon - u, problem.epsilon + u, [0.5]]),
+            np.concatenate([floor + beyond.clip(0), floor - beyond.clip(None, 0), [sigma]]),
+        )
 
-class HuberProblem:
-    def __init__(self, data: Centred, epsilon: float, alpha: float) -> None:
-        self.data, self.epsilon, self.alpha = data, epsilon, alpha
-        self.y, self.weights = data.Y[:, 0], data.weights
-        self.constraint_weights = np.concatenate([data.weights, data.weights, [data.total_weight]])
-
-    def _residuals(self, coef: Floats, offset: float) -> Floats:
-        return self.data.residuals(self.y - offset, coef)[0]
-
-    def _judge(self, fit: Estimate, r: Floats, u: Floats) -> _Verdict:
-        data, s, sigma = self.data, self.weights, fit.scale
-        clipped = np.clip(r, -self.epsilon * sigma, self.epsilon * sigma)
-        penalty = self.alpha * float(fit.coef @ fit.coef)
-        core = data.total_weight * sigma + penalty
-        objective = core + _total(s, clipped / sigma * (2 * r - clipped))
-        u = u - data.fit_intercept * _total(s, u) / data.total_weight
-        radius = np.sqrt(_total(s, u * u) / data.total_weight)
-        u /= max(1, radius, abs(u[s > 0]).max() / self.epsilon)
-        slack = max(objective - penalty - 2 * _total(s, u * r), 0)
-        descent = data.residuals(u)[1] - self.alpha * fit.coef
-        reach = abs(fit.coef) @ np.sqrt(data.sq_norms) + np.sqrt(data.y_sq_norms[0])
-        rounding = 32 * EPSILON * float(objective + np.sqrt(data.total_weight) * reach)
-        varying = data.sq_norms > 0
-        slope = np.sqrt((descent[varying] ** 2 / data.sq_norms[varying]).sum())
-        possible_gain, gap = 2 * slope * reach, None
-        if self.alpha > 0:
-            bound = float(descent @ descent) / self.alpha
-            possible_gain, gap = min(possible_gain, bound), min(slack + bound, objective) + rounding
-        excess = max(min(slack + possible_gain, objective) - rounding, 0) * data.y_sq_norms.any()
-        return _Verdict(objective, gap, float(excess), max(core, objective / 1000))
-
-    def solve(
-        self, start: Estimate | None, tol: float, max_iter: int
-    ) -> tuple[Estimate, Convergence]:
-        """Aim for a relative excess of ``tol**2``, and settle for `tol` if rounding stops that."""
-        data = self.data
-        spread = _total(self.weights, abs(self.y)) / data.total_weight
-        if start is None or not spread:
-            start = Estimate(np.zeros(data.n_features), 0.0, spread or 10 * EPSILON)
-        r = self._residuals(start.coef, start.offset)
-        u = np.clip(r, -self.epsilon * start.scale, self.epsilon * start.scale) / start.scale
-        best, verdict = start, self._judge(start, r, u)
-        point, history, n_idle = self._interior(start, r, u), [verdict.objective], 0
-        last = verdict
+    def __iter__(self) -> Iterator[Iterate]:
         while True:
-            # The objective of an exact fit is mostly rounding, so there y sets the unit.
-            residual = verdict.excess / max(verdict.objective, 1e-7 * data.total_weight * spread)
-            converged = residual <= max(tol, 1e-12)
-            done = verdict.excess <= tol**2 * verdict.core or (converged and n_idle >= _PATIENCE)
-            if done or len(history) > max_iter or not self._advance(point, r):
-                break
-            fit = Estimate(point.coef, point.offset, float(point.multipliers[-1]))
-            r = self._residuals(fit.coef, fit.offset)
-            new = self._judge(fit, r, point.u)
-            fell = new.objective < verdict.objective - tol * verdict.core / 1000
-            n_idle = 0 if fell or new.excess < last.excess / 2 else n_idle + 1
-            if new.objective <= verdict.objective:
-                best, verdict = fit, new.sharpened(verdict)
-            else:
-                verdict = verdict.sharpened(new)
-            last = new
-            history.append(verdict.objective)
-        return best, Convergence(
-            converged, len(history) - 1, verdict.objective, np.array(history), residual, verdict.gap
-        )
+            point = self.point
+            products = point.slacks * point.multipliers
+            mean = total(self.shares, products)
+            if not mean > EPSILON**2 * self.problem.spread or not (newton := self._linearise()):
+                return
+            trial = newton(-products)
+            length = min(1, point.longest(trial))
+            reached = point.moved(trial, length)
+            target = mean * (total(self.shares, reached.slacks * reached.multipliers) / mean) ** 3
+            step = newton(target - products - length * trial.slacks * trial.multipliers)
+            length = min(1, 0.995 * point.longest(step))
+            if not (length > 0 and np.isfinite(step.u).all()):
+                return
+            self.point = point.moved(step, length)
+            self.r = self.problem.residuals(self.point.fit)
+            yield self.point.fit, self.r, self.point.u
 
-    def _interior(self, start: Estimate, r: Floats, u: Floats) -> _Point:
-        sigma = max(start.scale, 0.1 * _total(self.weights, abs(r)) / self.data.total_weight)
-        u = np.clip(u, -1, 1) / 2
-        beyond = r - sigma * u
-        slacks = np.concatenate([self.epsilon - u, self.epsilon + u, [0.5]])
-        floor = sigma / (2 * self.epsilon)
-        multipliers = np.concatenate(
-            [floor + beyond.clip(0), floor - beyond.clip(None, 0), [sigma]]
-        )
-        return _Point(start.coef, start.offset, u, slacks, multipliers)
-
-    def _advance(self, point: _Point, r: Floats) -> bool:
-        """Take one of Mehrotra's predictor-corrector steps, unless rounding leaves none."""
-        products = point.slacks * point.multipliers
-        mean = _total(self.constraint_weights, products) / (3 * self.data.total_weight)
-        if not mean > 1e-8 * EPSILON**2 * np.sqrt(self.data.y_sq_norms[0] / self.data.total_weight):
-            return False
-        newton = self._linearise(point, r)
-        if newton is None:
-            return False
-        trial = newton(-products)
-        length = min(1, _longest_step(point, trial))
-        reached = (point.slacks + length * trial.slacks) * (
-            point.multipliers + length * trial.multipliers
-        )
-        ratio = _total(self.constraint_weights, reached) / _total(self.constraint_weights, products)
-        step = newton(mean * ratio**3 - products - length * trial.slacks * trial.multipliers)
-        length = min(1, 0.995 * _longest_step(point, step))
-        if not (length > 0 and np.isfinite(step.u).all()):
-            return False
-        for name, change in vars(step).items():
-            setattr(point, name, getattr(point, name) + length * change)
-        return True
-
-    def _linearise(self, point: _Point, r: Floats) -> Callable[[Floats], _Point] | None:
+    def _linearise(self) -> Callable[[Floats], _Point] | None:
         """Newton's step, as a function of the change wanted in slacks * multipliers.
 
-        Eliminating u leaves weighted least squares on the columns of X and u, for w and sigma.
+        Eliminating u leaves a weighted least-squares problem for the fit.
         """
-        data, s, u, n = self.data, self.weights, point.u, len(r)
-        sigma, ratios = point.multipliers[-1], point.multipliers / point.slacks
-        stiffness = sigma + ratios[:n] + ratios[n:-1]
-        # Multiplying through by sigma keeps the weights at most s.
-        weights = s * (sigma / stiffness)
-        local = centre(data.X, u, weights, data.fit_intercept, data.n_threads)
-        shift = np.append(
-            np.full(data.n_features, self.alpha * sigma), data.total_weight * point.slacks[-1]
-        )
-        solve = _normal_solver(local, shift)
+        problem, point, n = self.problem, self.point, len(self.r)
+        s, weight, u, sigma = problem.weights, problem.data.total_weight, point.u, point.fit.scale
+        ratios, room = point.multipliers / point.slacks, point.slacks[-1]
+        softness = sigma / (sigma + ratios[:n] + ratios[n:-1])
+        solve = problem.linearise(point.fit, u, s * softness, weight * room)
         if solve is None:
             return None
-        row_error = r - sigma * u - point.multipliers[:n] + point.multipliers[n:-1]
-        ball_error = _total(s, 1 - u * u) / 2 - data.total_weight * point.slacks[-1]
-        centred_u, u_mean = local.Y[:, 0], local.y_mean[0]
+        row_error = self.r - sigma * u - point.multipliers[:n] + point.multipliers[n:-1]
+        ball_error = total(s, 1 - u * u) / 2 - weight * room
 
         def newton(wanted: Floats) -> _Point:
             pushes = wanted / point.slacks
             h = row_error - pushes[:n] + pushes[n:-1]
-            targets = h + stiffness * u
-            for_coef = local.residuals(targets)[1] - shift[:-1] * point.coef
-            for_scale = _total(weights, centred_u * h) + data.total_weight * wanted[-1]
-            for_scale -= sigma * (ball_error + u_mean * _total(s, u))
-            solution = solve(np.append(for_coef, for_scale))
-            coef, scale = solution[:-1], solution[-1]
-            level = data.fit_intercept * _total(weights, targets) / local.total_weight
-            du = local.residuals(h - level - scale * centred_u, coef)[0] / stiffness
-            offset = level - (local.x_mean - data.x_mean) @ coef - u_mean * scale
-            slacks = np.concatenate([-du, du, [(wanted[-1] - point.slacks[-1] * scale) / sigma]])
+            for_scale = total(s, softness * u * h) + weight * wanted[-1] - sigma * ball_error
+            fit = solve(softness * h + sigma * u, for_scale)
+            du = problem.data.residuals(h - fit.offset - fit.scale * u, fit.coef)[0]
+            du *= softness / sigma
+            slacks = np.concatenate([-du, du, [(wanted[-1] - room * fit.scale) / sigma]])
             multipliers = pushes - ratios * slacks
-            multipliers[-1] = scale
-            return _Point(coef, offset, du, slacks, multipliers)
+            multipliers[-1] = fit.scale
+            return _Point(fit, du, slacks, multipliers)
 
         return newton
-
-
-def _longest_step(point: _Point, step: _Point) -> float:
-    fall = -min((step.slacks / point.slacks).min(), (step.multipliers / point.multipliers).min())
-    return 1 / fall if fall > 0 else np.inf
-
-
-def _normal_solver(local: Centred, shift: Floats) -> Callable[[Floats], Floats] | None:
-    """Solves with the Gram matrix of X and the one target, plus diag(shift)."""
-    diagonal = np.append(local.sq_norms, local.y_sq_norms)
-    if local.gram_fits or local.n_features <= 256:
-        gram = local.gram()
-        for jitter in (_JITTER, 1e3 * _JITTER, 1e6 * _JITTER):
-            cholesky = Cholesky(gram, shift + jitter * diagonal, local.n_threads)
-            if cholesky.rcond > 0:
-                return cholesky.solve
-        return None
-
-    from scipy.sparse.linalg import LinearOperator, cg
-
-    u = local.Y[:, 0]
-    diagonal = diagonal + shift
-    scale = np.divide(1, np.sqrt(diagonal), out=np.zeros(len(shift)), where=diagonal > 0)
-
-    def product(z: Floats) -> Floats:
-        z = scale * z
-        fitted, for_coef = local.residuals(z[-1] * u, -z[:-1])
-        return scale * (np.append(for_coef, _total(local.weights, u * fitted)) + shift * z)
-
-    operator = LinearOperator((len(shift),) * 2, product, dtype=np.float64)
-    return lambda right: scale * cg(operator, scale * right, rtol=1e-8, maxiter=500)[0]

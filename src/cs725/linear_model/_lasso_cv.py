@@ -22,8 +22,6 @@ from cs725.linear_model._paths import (
 )
 from cs725.linear_model._squared_loss import prefers_gram, squared_losses
 
-_ALPHAS_PER_PRODUCT = 32
-
 
 class LassoCV(CentredRegressor):
     """`Lasso` with the penalty that has the least mean squared error across folds.
@@ -137,17 +135,18 @@ class LassoCV(CentredRegressor):
         monitor: Monitor,
     ) -> tuple[Floats, list[Convergence]]:
         """Follow the path on the training rows. Return each penalty's test error and record."""
-        part, test = fold_problem(data, y, *fold), fold[1]
-        weights = data.weights[test] / data.weights[test].sum()
-        # Sparse test rows are not copied out, since the columns may be a copy already.
-        X, rows = (data.X[test], slice(None)) if isinstance(data.X, np.ndarray) else (data.X, test)
-        coef, errors, records, batch = np.zeros(data.n_features), [], [], []
+        part, coef = fold_problem(data, y, *fold), np.zeros(data.n_features)
+        held_out = fold_problem(data, y, fold[1], fold[0])
         loss = squared_losses(part, gram)[0]
+        # A Gram matrix serves the test rows for the same reason that it serves the others.
+        test_loss = squared_losses(held_out, True)[0] if gram else None
+        apart, y_apart = held_out.x_mean - part.x_mean, held_out.y_mean[0] - part.y_mean[0]
+        errors, records = [], []
         for record in settings.follow(loss, part.total_weight, self.alphas_, coef, monitor):
+            if test_loss is None:
+                rss = held_out.errors(coef[None])[0][0]
+            else:
+                rss = max(test_loss.correlations(coef, coef != 0)[1], 0)
+            errors.append(rss / held_out.total_weight + (y_apart - (apart * coef).sum()) ** 2)
             records.append(record)
-            batch.append(coef.copy())
-            if len(batch) == _ALPHAS_PER_PRODUCT or len(records) == len(self.alphas_):
-                coefs, batch = np.array(batch), []
-                residuals = y[test, None] - ((X @ coefs.T)[rows] + part.intercepts(coefs))
-                errors.append(weights @ residuals**2)
-        return np.concatenate(errors), records
+        return np.array(errors), records

@@ -46,8 +46,6 @@ def _squares_underflow(data: Centred) -> bool:
 
 def solve_by_cholesky(data: Centred, eps: float) -> Solution | None:
     """Solve the smaller system of normal equations and refine, or return None if that is unsafe."""
-    from scipy.linalg import eigvalsh, svdvals
-
     if _squares_underflow(data):
         return None
     d, varying = data.n_features, data.sq_norms > 0
@@ -62,7 +60,7 @@ def solve_by_cholesky(data: Centred, eps: float) -> Solution | None:
         coef = cholesky.solve(gram[d:, :d])
         for _ in range(1 if cholesky.rcond > _ONE_STEP_RCOND else 3):
             coef += cholesky.solve(data.errors(coef)[1])
-        return Solution(coef, int(varying.sum()), svdvals(cholesky.root, check_finite=False))
+        return Solution(coef, int(varying.sum()), np.linalg.svdvals(cholesky.root))
     kernel, level = shifted_kernel(data)
     cholesky, roots = Cholesky(kernel, 0, data.n_threads), np.sqrt(data.weights)
     if cholesky.rcond <= max(least, _ONE_STEP_RCOND) or not cholesky.norms.all() or not roots.all():
@@ -70,7 +68,7 @@ def solve_by_cholesky(data: Centred, eps: float) -> Solution | None:
     coef = from_dual(data, cholesky.solve(data.Y.T * roots))
     residuals = np.array([data.residuals(y, w)[0] for y, w in zip(data.Y.T, coef)])
     coef += from_dual(data, cholesky.solve(residuals * roots))
-    squares = eigvalsh(kernel, check_finite=False)
+    squares = np.linalg.eigvalsh(kernel)
     if data.fit_intercept:
         squares[abs(squares - level).argmin()] = 0
     return Solution(coef, data.n_rows - data.fit_intercept, np.sqrt(np.sort(squares)[::-1]))

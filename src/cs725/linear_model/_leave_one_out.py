@@ -4,14 +4,14 @@ import numpy as np
 
 from cs725._base.types import Floats
 from cs725.linear_model._centred import EPSILON, Centred, centred_blocks
-from cs725.linear_model._factors import Spectrum, from_dual, ridge_svd, statistics
+from cs725.linear_model._factors import Spectrum, from_dual, ridge_svd
 
 
 class TallRidgePath:
     """A row's residual, over one minus its leverage, is its residual when left out."""
 
-    def __init__(self, data: Centred) -> None:
-        self.data, self.spectrum = data, Spectrum(statistics(data, 1e-8), data.n_features)
+    def __init__(self, data: Centred, least_alpha: float) -> None:
+        self.data, self.spectrum = data, Spectrum.of(data, least_alpha)
 
     def coef(self, alphas: Floats) -> Floats:
         """A row of coefficients for each target and its penalty."""
@@ -41,11 +41,9 @@ class WideRidgePath:
     """
 
     def __init__(self, data: Centred, least_alpha: float) -> None:
-        from scipy.linalg import eigh
-
         self.data, self.roots = data, np.sqrt(data.weights)
         kernel = self._drop_constant(self._drop_constant(data.kernel()).T)
-        values, vectors = eigh(kernel, driver="evd", check_finite=False)
+        values, vectors = np.linalg.eigh(kernel)
         self._right: Floats | None = None
         if isinstance(data.X, np.ndarray) and values[-1] > 1e8 * (values[0] + least_alpha):
             A = self._drop_constant((data.X - data.x_mean) * self.roots[:, None])
@@ -90,5 +88,5 @@ class WideRidgePath:
 
 def ridge_path(data: Centred, least_alpha: float) -> TallRidgePath | WideRidgePath:
     if data.n_features + data.fit_intercept < data.n_rows:
-        return TallRidgePath(data)
+        return TallRidgePath(data, least_alpha)
     return WideRidgePath(data, least_alpha)

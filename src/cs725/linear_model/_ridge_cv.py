@@ -12,7 +12,7 @@ from cs725._base.scoring import Scorer
 from cs725._base.supervised import Regressor
 from cs725._base.types import Data, Floats
 from cs725.linear_model._centred import Centred, fold_problem
-from cs725.linear_model._factors import Spectrum, statistics
+from cs725.linear_model._factors import Spectrum
 from cs725.linear_model._least_squares import rows_are_affordable
 from cs725.linear_model._leave_one_out import ridge_path
 from cs725.linear_model._linear import CentredRegressor
@@ -172,7 +172,7 @@ class RidgeCV(CentredRegressor):
         for train, test in folds:
             part, spectrum = fold_problem(data, y, train, test), None
             if len(alphas) >= _SOLVES_PER_SVD and part.gram_fits and rows_are_affordable(part):
-                spectrum = Spectrum(statistics(part, 1e-8), data.n_features)
+                spectrum = Spectrum.of(part, alphas.min())
             held_out = data.X[test], y[test], None if weights is None else weights[test]
             for k, alpha in enumerate(alphas):
                 model = Ridge(float(alpha), fit_intercept=self.fit_intercept)

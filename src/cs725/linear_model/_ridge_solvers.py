@@ -101,7 +101,7 @@ def solve_by_svd(data: Centred, alphas: Floats) -> tuple[Floats, Convergence]:
     summary, d = statistics(data, least_rcond=1), data.n_features
     coef, free = np.empty((len(alphas), d)), alphas == 0
     if not free.all():
-        coef = Spectrum(summary, d).ridge(np.where(free, 1, alphas))
+        coef = Spectrum.from_statistics(summary, d).ridge(np.where(free, 1, alphas))
     if free.any():
         Z = summary.root[:, d:][:, free]
         coef[free] = solve_triangle(summary, Z, d, data.n_rows, EPSILON, None).coef

@@ -263,20 +263,17 @@ cdef class Descent:
                 n_sweeps += 1
                 self.remember(n_sweeps)
             self.refresh()
-            if n_sweeps == CYCLE and self.extrapolate():
-                self.try_proposal()
-            if has_gram and (calm or n_sweeps == CYCLE):
-                # A Newton step is taken once the sweeps have cost as much as it will.
+            now, credit = self.standing(), credit + (n_sweeps + CYCLE) * n
+            if not self.finished(&now, 0.5) and (calm or n_sweeps == CYCLE):
                 n_support = 0
                 for k in range(n):
                     n_support += self.coef[k] != 0
-                credit += (n_sweeps + CYCLE) * n
-                if 12 * credit >= n_support * n_support:
+                # A Newton step is taken once the sweeps have cost as much as it will.
+                if has_gram and 12 * credit >= n_support * n_support:
                     credit, exact, tried = 0, self.newton(), True
-            now = measure(
-                &self.penalty, &self.coef[0], &self.correlations[0], &self.sq_norms[0], NULL, n,
-                self.rss, self.target_sq_norm,
-            )
+                if not exact and n_sweeps == CYCLE and self.extrapolate():
+                    self.try_proposal()
+                now = self.standing()
             if self.finished(&now, 0.5):
                 if has_gram and self.polish and not exact:
                     self.newton()
@@ -289,6 +286,12 @@ cdef class Descent:
             if self.stalled or not now.gap >= rough_gap or self.columns.visits >= most_visits:
                 return False
         return n == 0
+
+    cdef Standing standing(self) noexcept nogil:
+        return measure(
+            &self.penalty, &self.coef[0], &self.correlations[0], &self.sq_norms[0], NULL,
+            self.columns.size, self.rss, self.target_sq_norm,
+        )
 
     cdef void remember(self, Py_ssize_t slot) noexcept nogil:
         cdef Py_ssize_t k
