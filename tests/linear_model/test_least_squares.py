@@ -48,8 +48,6 @@ def test_equals_the_pseudo_inverse(layout, n, d, n_targets, fit_intercept):
 @pytest.mark.parametrize("layout", LAYOUTS)
 @pytest.mark.parametrize("unit", [1e-200, 1e-12, 1e12, 1e100])
 def test_units_do_not_matter(unit, layout):
-    if unit < 1e-150 and layout is not np.asarray:
-        unit = 1e-140
     X, y, _ = regression(60, 4)
     units = np.array([unit, 1, 1e6, 1])
     scaled = LinearRegression().fit(layout(X * units), y)

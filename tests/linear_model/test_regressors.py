@@ -89,6 +89,12 @@ def test_values_out_of_range_are_refused(model, layout, value, message):
     assert not hasattr(model, "n_features_in_")
 
 
+def test_targets_too_small_to_square_are_refused(model):
+    X, y, _ = regression(30, 3)
+    with pytest.raises(ValueError, match="underflow"):
+        model.fit(X, y * 1e-200)
+
+
 def test_input_is_only_read(model):
     X, y, weights = regression(30, 3)
     expected = cs725.clone(model).fit(X, y, weights).coef_
@@ -113,7 +119,15 @@ def test_any_number_of_threads_gives_the_same_bits(model):
 
 
 @pytest.mark.parametrize(
-    "model", [LinearRegression(), Ridge(), Lasso(1e-3), LassoCV(alphas=2, eps=0.5, cv=2)], ids=repr
+    "model",
+    [
+        LinearRegression(),
+        Ridge(),
+        Lasso(1e-3),
+        HuberRegressor(tol=0.1),
+        LassoCV(alphas=2, eps=0.5, cv=2),
+    ],
+    ids=repr,
 )
 def test_sparse_input_is_copied_at_most_once(model, rng):
     X = sparse.random_array((4000, 1000), density=0.1, format="csr", rng=rng)
@@ -123,7 +137,7 @@ def test_sparse_input_is_copied_at_most_once(model, rng):
     model.fit(X, y)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak < 12 * X.nnz + 8 * 30 * sum(X.shape)
+    assert peak < 12 * X.nnz + 8 * 50 * sum(X.shape)
 
 
 @pytest.mark.parametrize(

@@ -117,7 +117,12 @@ class BayesianLinearRegression(LinearRegressor):
         scale = self.noise_scale_ = self.noise_scale + float(root[d, d]) ** 2 / 2
         self.sigma_ = scale / shape * (self._whitener @ self._whitener.T)
         self.log_evidence_ = float(
-            (d * math.log(self.alpha) + math.log(left / weight) - weight * math.log(2 * math.pi))
+            (
+                d * math.log(self.alpha)
+                + math.log(left)
+                - math.log(weight)
+                - weight * math.log(2 * math.pi)
+            )
             / 2
             - np.log(abs(root.diagonal()[:d])).sum()
             + (math.lgamma(shape) - shape * math.log(scale))

@@ -5,7 +5,6 @@ targets centred likewise. A is never stored: dense rows are centred as they are 
 ones through the sum of the residuals.
 """
 
-import math
 from collections.abc import Iterator
 from functools import cached_property
 
@@ -71,9 +70,12 @@ class Centred:
             self.y_mean, self.y_sq_norms = self._dense_moments(Y)
             self.Y = Y - self.y_mean
             self._measure_columns()
-        if not max(self.sq_norms.max(), 0) + self.y_sq_norms.max() < _LARGEST_SQUARE:
+        if not self.sq_norms.max() + self.y_sq_norms.max() < _LARGEST_SQUARE:
             require_finite(X if isinstance(X, np.ndarray) else X.data, "X")
             raise ValueError("The squares of X or y overflow. Rescale them, or the weights.")
+        faint = self.y_sq_norms < 1 / _LARGEST_SQUARE
+        if faint.any() and self.Y[:, faint][weights > 0].any():
+            raise ValueError("The squares of y underflow. Rescale it, or the weights.")
 
     def _dense_moments(self, values: Floats) -> tuple[Floats, Floats]:
         if not self.fit_intercept:
@@ -109,7 +111,7 @@ class Centred:
 
     @property
     def gram_fits(self) -> bool:
-        """Whether A'A takes no more room than X."""
+        """Whether A'A is small, or needs no more room than a copy of X."""
         raise NotImplementedError
 
     def _require_square(self, size: int) -> None:
@@ -202,6 +204,8 @@ class SparseCentred(Centred):
     no zeros, so its stored values can be centred.
     """
 
+    largest_gram = 384
+
     def _measure_columns(self) -> None:
         X = self.shifted = self.X
         require_finite(X.data, "X")
@@ -209,7 +213,6 @@ class SparseCentred(Centred):
         self.x_mean, self.sq_norms, full = passes.sparse_moments(
             Matrix(X.T if by_column else X), by_column, self.weights, self.fit_intercept
         )
-        self.largest_gram = max(math.isqrt(X.nnz // 4), 384)
         self._varies = self.sq_norms > 0
         far = full & self._varies & (self.x_mean**2 * self.total_weight > 1e4 * self.sq_norms)
         shift = np.where(far, self.x_mean, 0)
@@ -247,7 +250,9 @@ class SparseCentred(Centred):
 
     @property
     def gram_fits(self) -> bool:
-        return self.n_features**2 <= max(self.X.nnz, min(self.n_rows, 128) ** 2)
+        # Factoring takes about four such matrices, and CSC is first copied to CSR.
+        room = self.X.nnz // 4 if self.X.format == "csr" else 0
+        return self.n_features**2 <= max(room, min(self.n_rows, 256) ** 2)
 
     @cached_property
     def _lines(self) -> Matrix:

@@ -50,7 +50,8 @@ def total(weights: Floats, values: Floats) -> float:
 
 class HuberProblem:
     def __init__(self, data: Centred, epsilon: float, alpha: float) -> None:
-        self.data, self.epsilon, self.alpha = data, epsilon, alpha
+        # No residual is ever 1e30 scales out, and a larger epsilon would overflow.
+        self.data, self.epsilon, self.alpha = data, min(epsilon, 1e30), alpha
         self.y, self.weights = data.Y[:, 0], data.weights
         self.spread = total(self.weights, abs(self.y)) / data.total_weight
         self.factorable = data.gram_fits or data.n_features <= 256
@@ -65,7 +66,7 @@ class HuberProblem:
     def objective(self, fit: Estimate, r: Floats) -> float:
         u, penalty = self.duals(r, fit.scale), self.alpha * float(fit.coef @ fit.coef)
         losses = total(self.weights, u * (2 * r - fit.scale * u))
-        return self.data.total_weight * fit.scale + losses + penalty
+        return float(self.data.total_weight * fit.scale + losses + penalty)
 
     def judge(self, fit: Estimate, r: Floats, u: Floats) -> Verdict:
         """Compare a fit, whose residuals are r, with the dual point nearest to u."""
@@ -129,6 +130,9 @@ def _iterated(local: Centred, shift: Floats) -> Callable[[Floats], Floats]:
 
     u = local.Y[:, 0]
     diagonal = np.append(local.sq_norms, local.y_sq_norms) + shift
+    if local.n_features > local.n_rows:
+        # Unequal scales would lead out of the rows' span, where only a faint penalty leads back.
+        diagonal[:-1] = diagonal[:-1].mean()
     scale = np.divide(1, np.sqrt(diagonal), out=np.zeros(len(shift)), where=diagonal > 0)
 
     def product(z: Floats) -> Floats:
@@ -137,4 +141,4 @@ def _iterated(local: Centred, shift: Floats) -> Callable[[Floats], Floats]:
         return scale * (np.append(for_coef, total(local.weights, u * fitted)) + shift * z)
 
     operator = LinearOperator((len(shift),) * 2, product, dtype=np.float64)
-    return lambda right: scale * cg(operator, scale * right, rtol=1e-8, maxiter=500)[0]
+    return lambda right: scale * cg(operator, scale * right, rtol=1e-8, maxiter=200)[0]

@@ -35,7 +35,8 @@ def _column_noise(norms: Floats, mean: Floats, weight: float, n_rows: int, eps: 
     return max(1, np.sqrt(len(norms)) / 2) * (stored + 4 * np.sqrt(n_rows) * EPSILON * norms)
 
 
-def _squares_underflow(data: Centred) -> bool:
+def squares_underflow(data: Centred) -> bool:
+    """Whether a column is so small that the Gram matrix would lose it."""
     faint = np.flatnonzero(data.sq_norms < 1e-250)
     if not len(faint):
         return False
@@ -46,7 +47,7 @@ def _squares_underflow(data: Centred) -> bool:
 
 def solve_by_cholesky(data: Centred, eps: float) -> Solution | None:
     """Solve the smaller system of normal equations and refine, or return None if that is unsafe."""
-    if _squares_underflow(data):
+    if squares_underflow(data):
         return None
     d, varying = data.n_features, data.sq_norms > 0
     norms = np.sqrt(data.sq_norms)

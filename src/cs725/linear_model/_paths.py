@@ -9,7 +9,7 @@ import numpy as np
 
 from cs725._base.arrays import check_matrix, check_shaped, is_float32
 from cs725._base.config import thread_count
-from cs725._base.convergence import Convergence, sum_convergence
+from cs725._base.convergence import Convergence
 from cs725._base.errors import ConvergenceWarning, warn
 from cs725._base.progress import monitored
 from cs725._base.scalars import (
@@ -58,6 +58,11 @@ class Settings:
             draw_seed(seed) if shuffled else None,
         )
 
+    def penalties(self, weight: float, alpha: float) -> tuple[float, float]:
+        """The L1 and L2 penalties on the summed loss, kept finite."""
+        strength = min(weight * alpha, 1e305)
+        return strength * self.l1_ratio, strength * (1 - self.l1_ratio)
+
     def follow(
         self, loss: Loss, weight: float, alphas: Floats, coef: Floats, monitor: Monitor
     ) -> Iterator[Convergence]:
@@ -72,8 +77,8 @@ class Settings:
             seed=self.seed,
         )
         for alpha in alphas.tolist():
-            l1, l2 = weight * alpha * self.l1_ratio, weight * alpha * (1 - self.l1_ratio)
-            yield _record(*descent.solve(coef, l1, l2), weight, certified=alpha > 0)
+            found = descent.solve(coef, *self.penalties(weight, alpha))
+            yield _record(*found, weight, certified=alpha > 0)
 
 
 def _record(
@@ -125,7 +130,7 @@ def alpha_grid(alphas: Any, eps: Any, data: Centred, settings: Settings) -> Floa
 def warn_if_unfinished(records: list[Convergence], title: str) -> None:
     unfinished = [record for record in records if not record.converged]
     if unfinished:
-        worst = sum_convergence(unfinished).residual
+        worst = max(record.residual for record in unfinished)
         message = f"{title} did not converge in {len(unfinished)} of {len(records)} fits"
         warn(f"{message}, with a gap of up to {worst:.3g}. {REMEDY}", ConvergenceWarning)
 
@@ -221,7 +226,7 @@ def _follow_together(
     settings: Settings, losses: list[Loss], weight: float, alphas: Floats, coef: Floats
 ) -> Iterator[Convergence]:
     for alpha in alphas.tolist():
-        l1, l2 = weight * alpha * settings.l1_ratio, weight * alpha * (1 - settings.l1_ratio)
+        l1, l2 = settings.penalties(weight, alpha)
         found = solve_multi_task(
             losses, coef, l1, l2, settings.tol, settings.max_iter, settings.seed
         )

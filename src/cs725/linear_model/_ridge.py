@@ -67,8 +67,8 @@ class Ridge(CentredRegressor):
     ----------
     coef_ : ndarray of shape (n_features,) or (n_targets, n_features)
     intercept_ : float or ndarray of shape (n_targets,)
-    n_iter_ : ndarray of shape (n_targets,)
-        The iterations for each target; 1 for a direct solver.
+    n_iter_ : ndarray of shape (n_targets,) or None
+        The iterations for each target; None for a direct solver.
     solver_ : str
         The `solver` that "auto" chose, or that "cholesky" gave way to.
     convergence_ : cs725.Convergence
@@ -143,6 +143,7 @@ class Ridge(CentredRegressor):
             coef, record, steps = solve_iteratively(data, alphas, self.positive, tol, self.max_iter)
             warn_unless_converged(record, self, "Increase max_iter, tol or alpha.")
         else:
-            (coef, record), steps = found, [1] * len(alphas)
-        self.solver_, self.convergence_, self.n_iter_ = solver, record, np.array(steps, np.int32)
+            coef, record = found
+        self.solver_, self.convergence_ = solver, record
+        self.n_iter_ = None if found else np.array(steps, np.int32)
         return coef

@@ -11,7 +11,7 @@ from cs725._core.squares.descent import Descent
 from cs725.linear_model._centred import EPSILON, Centred, DenseCentred
 from cs725.linear_model._conjugate_gradients import conjugate_gradients
 from cs725.linear_model._factors import Cholesky, Spectrum, from_dual, shifted_kernel, statistics
-from cs725.linear_model._least_squares import solve_triangle
+from cs725.linear_model._least_squares import solve_triangle, squares_underflow
 from cs725.linear_model._squared_loss import prefers_gram, squared_losses
 
 # Normal equations lose about -log10(rcond) digits. Between these two, refinement wins them back.
@@ -26,7 +26,7 @@ def _record(
     data: Centred, coef: Floats, alphas: Floats, rss: Floats, correlations: Floats
 ) -> Convergence:
     """The Hessian is at least 2 alpha, so the gradient bounds the distance to the optimum."""
-    objective = float(np.maximum(rss, 0).sum() + alphas @ (coef**2).sum(axis=1))
+    objective = float(np.maximum(rss, 0).sum() + ((np.sqrt(alphas)[:, None] * coef) ** 2).sum())
     slopes = np.hypot.reduce(correlations - alphas[:, None] * coef, axis=1, initial=0)
     gap = None
     if alphas.all():
@@ -66,6 +66,8 @@ def _refine_from_rough(data: DenseCentred, alphas: Floats) -> tuple[Floats, Conv
 def solve_by_normal_equations(data: Centred, alphas: Floats) -> tuple[Floats, Convergence] | None:
     """Factor the smaller of A'A and AA', or return None if that would be inaccurate."""
     d, tall = data.n_features, data.n_features <= data.n_rows
+    if not alphas.all() and squares_underflow(data):
+        return None
     large = _ROUGH_FEATURES * data.n_targets <= d <= data.n_rows / 4
     if large and isinstance(data, DenseCentred) and alphas.min() == alphas.max() > 0:
         found = _refine_from_rough(data, alphas)

@@ -1,0 +1,86 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+
+from cs725._core.matrix import Matrix
+from cs725._core.squares import passes, triangular
+from cs725._core.squares.columns import GramColumns, SparseColumns
+
+pytestmark = pytest.mark.simd
+
+
+def weighted_rows(n, d):
+    rng = np.random.default_rng(n + d)
+    weights = rng.random(n) * (np.arange(n) % 5 != 1)
+    return rng.normal(size=(n, d)) * (rng.random((n, d)) < 0.8), weights, rng
+
+
+@given(st.integers(1, 700), st.integers(1, 130), st.integers(0, 3), st.booleans(), st.booleans())
+def test_dense_gram(n, d, n_targets, shuffled, single):
+    X, weights, rng = weighted_rows(n, d)
+    mean, Y = rng.normal(size=d), rng.normal(size=(n, n_targets))
+    columns = rng.permutation(d)[: 1 + 3 * d // 4] if shuffled else np.arange(d)
+    units = rng.random(len(columns) + n_targets) if single else None
+    Z = np.c_[(X - mean)[:, columns], Y] * (units if single else 1)
+    expected = Z.T * weights @ Z
+    for known in (None, expected[: len(columns) // 2, : len(columns) // 2]):
+        found = passes.dense_gram(X, mean, weights, columns, Y, known, 2, units)
+        assert_allclose(found, expected, rtol=0, atol=n * (1e-5 if single else 1e-13))
+
+
+@given(st.integers(1, 3000), st.integers(1, 70))
+def test_dense_residuals(n, d):
+    X, weights, rng = weighted_rows(n, d)
+    mean, coef, y = rng.normal(size=d), rng.normal(size=d), rng.normal(size=n)
+    residuals, correlations = passes.dense_residuals(X, mean, weights, y, coef, 2)
+    assert_allclose(residuals, (y - (X - mean) @ coef) * (weights > 0), atol=1e-12)
+    assert_allclose(correlations, weights * residuals @ (X - mean), atol=1e-9)
+
+
+@given(st.integers(1, 30), st.integers(1, 9), st.booleans())
+def test_sparse_moments_and_gram(n, d, by_column):
+    X, weights, _ = weighted_rows(n, d)
+    lines = Matrix(sparse.csr_array(X.T if by_column else X))
+    mean, squares, full = passes.sparse_moments(lines, by_column, weights, True)
+    assert_allclose(mean, np.average(X, axis=0, weights=weights), atol=1e-14)
+    centred = (X - mean).T * weights @ (X - mean)
+    assert_allclose(squares, centred.diagonal(), atol=1e-13)
+    assert_array_equal(full, X[weights > 0].all(axis=0))
+    if by_column:
+        columns = SparseColumns(np.arange(d), lines, mean, weights, np.zeros(n))
+        assert_allclose(columns.gram(), centred, atol=1e-13)
+    else:
+        assert_allclose(passes.sparse_gram(lines, weights), X.T * weights @ X, atol=1e-13)
+
+
+@pytest.mark.parametrize("n", [1, 23, 24, 25, 130, 400])
+def test_cholesky(n, rng):
+    A = rng.normal(size=(2 * n, n))
+    matrix, rows = A.T @ A, rng.normal(size=(2, n))
+    factors = [matrix.copy(), matrix.copy()]
+    assert all(map(triangular.factorize_in_place, factors, (1, 3)))
+    assert_array_equal(*factors)
+    assert_allclose(factors[0], np.linalg.cholesky(matrix).T, atol=1e-11)
+    solved = rows.copy()
+    triangular.solve_in_place(factors[0], solved)
+    assert_allclose(solved @ matrix, rows, atol=1e-11)
+    matrix[n // 2, n // 2] = 0
+    assert not triangular.factorize_in_place(matrix, 2)
+
+
+def test_shapes_that_would_corrupt_memory_are_refused():
+    X, ones, three = np.ones((3, 2)), np.ones(2), np.ones(3)
+    calls = [
+        lambda: passes.dense_moments(X, three, three, 1),
+        lambda: passes.dense_residuals(X, ones, three, ones, ones, 1),
+        lambda: passes.dense_gram(X, ones, three, np.array([2]), X, None, 1),
+        lambda: GramColumns(np.arange(2), X, ones),
+        lambda: SparseColumns(np.array([2]), Matrix(sparse.csr_array(X.T)), ones, None, three),
+        lambda: triangular.factorize_in_place(X, 1),
+    ]
+    for call in calls:
+        with pytest.raises(ValueError):
+            call()
