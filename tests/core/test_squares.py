@@ -1,12 +1,12 @@
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 from cs725._core.matrix import Matrix
-from cs725._core.squares import passes, triangular
+from cs725._core.squares import gram, passes, triangular
 from cs725._core.squares.columns import GramColumns, SparseColumns
 
 pytestmark = pytest.mark.simd
@@ -18,6 +18,8 @@ def weighted_rows(n, d):
     return rng.normal(size=(n, d)) * (rng.random((n, d)) < 0.8), weights, rng
 
 
+@example(2000, 30, 1, False, False)
+@example(500, 1210, 1, False, False)
 @given(st.integers(1, 700), st.integers(1, 130), st.integers(0, 3), st.booleans(), st.booleans())
 def test_dense_gram(n, d, n_targets, shuffled, single):
     X, weights, rng = weighted_rows(n, d)
@@ -27,7 +29,7 @@ def test_dense_gram(n, d, n_targets, shuffled, single):
     Z = np.c_[(X - mean)[:, columns], Y] * (units if single else 1)
     expected = Z.T * weights @ Z
     for known in (None, expected[: len(columns) // 2, : len(columns) // 2]):
-        found = passes.dense_gram(X, mean, weights, columns, Y, known, 2, units)
+        found = gram.dense_gram(X, mean, weights, columns, Y, known, 2, units)
         assert_allclose(found, expected, rtol=0, atol=n * (1e-5 if single else 1e-13))
 
 
@@ -53,7 +55,7 @@ def test_sparse_moments_and_gram(n, d, by_column):
         columns = SparseColumns(np.arange(d), lines, mean, weights, np.zeros(n))
         assert_allclose(columns.gram(), centred, atol=1e-13)
     else:
-        assert_allclose(passes.sparse_gram(lines, weights), X.T * weights @ X, atol=1e-13)
+        assert_allclose(gram.sparse_gram(lines, weights), X.T * weights @ X, atol=1e-13)
 
 
 @pytest.mark.parametrize("n", [1, 23, 24, 25, 130, 400])
@@ -76,7 +78,7 @@ def test_shapes_that_would_corrupt_memory_are_refused():
     calls = [
         lambda: passes.dense_moments(X, three, three, 1),
         lambda: passes.dense_residuals(X, ones, three, ones, ones, 1),
-        lambda: passes.dense_gram(X, ones, three, np.array([2]), X, None, 1),
+        lambda: gram.dense_gram(X, ones, three, np.array([2]), X, None, 1),
         lambda: GramColumns(np.arange(2), X, ones),
         lambda: SparseColumns(np.array([2]), Matrix(sparse.csr_array(X.T)), ones, None, three),
         lambda: triangular.factorize_in_place(X, 1),

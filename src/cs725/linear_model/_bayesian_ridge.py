@@ -142,7 +142,7 @@ class BayesianRidge(CentredRegressor):
         self.alpha_, self.lambda_ = dtype.type(posterior.noise), dtype.type(posterior.prior)
         self.X_offset_, self.X_scale_ = data.x_mean.astype(dtype), np.ones(d, dtype)
         self.log_evidence_, self.n_iter_ = posterior.log_evidence, self.convergence_.n_iter
-        self.scores_ = self.convergence_.history.copy() if self.compute_score else []
+        self.scores_: Any = self.convergence_.history.copy() if self.compute_score else []
         warn_unless_converged(self.convergence_, self, "Increase max_iter or tol.")
         return self
 

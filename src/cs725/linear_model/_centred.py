@@ -16,6 +16,7 @@ from cs725._base.types import Checked, Floats, Indices
 from cs725._core.matrix import Matrix
 from cs725._core.squares import passes
 from cs725._core.squares.columns import Columns, DenseColumns, SparseColumns
+from cs725._core.squares.gram import dense_gram, sparse_gram
 
 EPSILON = float(np.finfo(np.float64).eps)
 _BLOCK_VALUES = 1 << 19
@@ -158,7 +159,7 @@ class DenseCentred(Centred):
         self, features: Indices, Y: Floats, known: Floats | None, units: Floats | None = None
     ) -> Floats:
         self._require_square(len(features) + Y.shape[1])
-        return passes.dense_gram(
+        return dense_gram(
             self.X, self.x_mean, self.weights, features, Y, known, self.n_threads, units
         )
 
@@ -234,7 +235,7 @@ class SparseCentred(Centred):
         d, mean = self.n_features, self.shifted_mean
         self._require_square(d + self.n_targets)
         gram = np.empty((d + self.n_targets,) * 2)
-        gram[:d, :d] = passes.sparse_gram(Matrix(self.shifted.tocsr()), self.weights)
+        gram[:d, :d] = sparse_gram(Matrix(self.shifted.tocsr()), self.weights)
         gram[:d, :d] -= np.outer(mean, mean) * self.total_weight
         gram[:d, :d] *= np.outer(self._varies, self._varies)
         gram[d:, :d] = [self.residuals(y)[1] for y in self.Y.T]

@@ -28,7 +28,7 @@ class Cholesky:
         self._upper = np.multiply(matrix, self._scale, order="C")
         self._upper *= self._scale[:, None]
         np.fill_diagonal(self._upper, 1)
-        size, self.rcond = lapack.dlange("1", self._upper.T), 0.0
+        size, self.rcond = float(abs(self._upper).sum(axis=1).max()), 0.0
         if factorize_in_place(self._upper, n_threads):
             self.rcond = float(lapack.dpocon(self._upper.T, size, uplo="L")[0])
 

@@ -109,7 +109,8 @@ class HuberProblem:
             net = data.fit_intercept * total(self.weights, forces)
             for_coef = data.residuals(forces)[1] - shift[:-1] * fit.coef
             found = solve(np.append(for_coef, for_scale) - net * apart)
-            return Estimate(found[:-1], net / local.total_weight - apart @ found, float(found[-1]))
+            offset = net / local.total_weight - float(apart @ found)
+            return Estimate(found[:-1], offset, float(found[-1]))
 
         return step
 

@@ -92,7 +92,7 @@ def _record(
 
 def choose_gram(precompute: Any, data: Centred, n_solves: int) -> Floats | bool:
     """The `gram` argument of `squared_losses`."""
-    if not (isinstance(precompute, (list, tuple)) or getattr(precompute, "ndim", 0)):
+    if np.ndim(precompute) == 0:
         if not isinstance(precompute, (bool, np.bool_)) and precompute != "auto":
             raise invalid("precompute", "True, False, 'auto' or a Gram matrix", precompute)
         forced = precompute != "auto" and precompute and isinstance(data.X, np.ndarray)

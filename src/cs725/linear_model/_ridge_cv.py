@@ -75,6 +75,7 @@ class RidgeCV(CentredRegressor):
 
     alpha_: Any
     best_score_: Any
+    cv_results_: Any
 
     def __init__(
         self,

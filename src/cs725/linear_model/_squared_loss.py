@@ -22,7 +22,7 @@ class GramLoss:
         columns = GramColumns(self._all, self.gram, self.products)
         columns.move_all(coef)
         self._current = columns.correlations()
-        return self._current, self.target_sq_norm - coef @ (self.products + self._current)
+        return self._current, self.target_sq_norm - float(coef @ (self.products + self._current))
 
     def columns(self, features: Indices) -> Columns:
         if 3 * len(features) > 2 * len(self._all):

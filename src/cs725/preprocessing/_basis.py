@@ -34,11 +34,13 @@ def _distances(A: Floats, B: Floats) -> Floats:
 
 
 def _spread_centers(X: Floats, count: int, seed: Any) -> Floats:
-    """An even grid for one feature, or else rows drawn in proportion to their squared distance
-    from those already drawn. There are fewer than `count` if the distinct rows run out."""
+    """An even grid for one feature, or else rows drawn far apart; fewer if distinct rows run out.
+
+    A row's chance is in proportion to its squared distance from those already drawn.
+    """
     if X.shape[1] == 1:
-        ends = np.array([X.min(), X.max()])
-        return np.unique(np.linspace(*ends, count) if count > 1 else ends.mean())[:, None]
+        shares = np.linspace(0, 1, count) if count > 1 else np.array([0.5])
+        return np.unique(X.min() + shares * np.ptp(X))[:, None]
     rng = check_random_state(seed)
     chosen, nearest = [rng.randint(len(X))], np.full(len(X), np.inf)
     while len(chosen) < count:
@@ -137,6 +139,7 @@ class BasisExpansion(Transformer):
         check_seed(self.random_state)
         X = self._check_fit_matrix(X)
         d = X.shape[1]
+        centers: Any
         if isinstance(self.centers, Integral):
             centers = check_int(self.centers, "centers", at_least=1, at_most=_MOST_TERMS)
         else:
@@ -145,7 +148,9 @@ class BasisExpansion(Transformer):
         self._forget("centers_", "width_")
         if kind == "gaussian":
             placed = isinstance(centers, int)
-            self.centers_ = _spread_centers(X, centers, self.random_state) if placed else centers
+            self.centers_: Floats = (
+                _spread_centers(X, centers, self.random_state) if placed else centers
+            )
             self.width_ = width or _typical_spacing(self.centers_, X)
             if not 0 < self.width_ < np.inf:
                 raise ValueError("The distances between rows overflow or vanish. Rescale X.")

@@ -114,7 +114,7 @@ cdef Standing measure(
 cdef class Descent:
     """The solver for one penalty after another on the same loss.
 
-    It stops once the gap is at most `tol` times the objective, and no coefficient would move by more
+    It stops once the gap is at most `tol` times the objective and no coefficient would move more
     than `tol` times the largest, each in units of its column's norm. If `max_iter` or rounding
     ends it sooner, a gap of `tol` |y|^2 still counts as converged. With `polish` it ends on a
     Newton step wherever it has a Gram matrix. `seed` is None for cyclic order.

@@ -23,6 +23,19 @@ cdef struct Stages:
     Py_ssize_t finished
 
 
+cdef inline bint wait_until(
+    const Py_ssize_t* counter, Py_ssize_t value, Monitor monitor
+) noexcept nogil:
+    """Return True once other threads have raised `counter` to `value`, or False if stopped."""
+    cdef double spin_until = openmp.omp_get_wtime() + 2e-4
+    while atomic_read(counter) < value:
+        if openmp.omp_get_wtime() > spin_until:
+            if monitor.stopped():
+                return False
+            nap()
+    return True
+
+
 cdef inline void run_in_turn(void* context, Py_ssize_t index, int thread) noexcept nogil:
     cdef Stages* stages = <Stages*>context
     cdef Py_ssize_t middle, stage = 0, last = stages.n_stages - 1
@@ -33,14 +46,9 @@ cdef inline void run_in_turn(void* context, Py_ssize_t index, int thread) noexce
         else:
             stage = middle + 1
     cdef Py_ssize_t start = stages.ends[stage - 1] if stage else 0
-    cdef double spin_until = openmp.omp_get_wtime() + 2e-4
-    while atomic_read(&stages.finished) < start:
-        if openmp.omp_get_wtime() > spin_until:
-            if (<Monitor>stages.monitor).stopped():
-                return
-            nap()
-    stages.task(stages.context, stage, index - start)
-    atomic_add(&stages.finished, 1)
+    if wait_until(&stages.finished, start, <Monitor>stages.monitor):
+        stages.task(stages.context, stage, index - start)
+        atomic_add(&stages.finished, 1)
 
 
 cdef inline void run_stages(

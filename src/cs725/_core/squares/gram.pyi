@@ -1,0 +1,20 @@
+from typing import TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cs725._core.matrix import Matrix
+
+_Floats: TypeAlias = NDArray[np.float64]
+
+def dense_gram(
+    X: _Floats,
+    mean: _Floats,
+    weights: _Floats,
+    columns: NDArray[np.intp],
+    Y: _Floats,
+    known: _Floats | None,
+    n_threads: int,
+    units: _Floats | None = None,
+) -> _Floats: ...
+def sparse_gram(X: Matrix, weights: _Floats) -> _Floats: ...
