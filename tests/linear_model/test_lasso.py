@@ -1,4 +1,5 @@
 import warnings
+from contextlib import nullcontext
 
 import cvxpy
 import numpy as np
@@ -141,6 +142,26 @@ def test_paths_are_the_peers(layout, shape, n_targets, options):
             ours(layout(X), y, **options), peer(X, y, **options), strict=True
         ):
             assert_allclose(found, expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("l1_ratio", [1, 0.5])
+def test_the_gap_for_targets_that_share_features(l1_ratio):
+    X, Y, _ = regression(20, 30, n_targets=3)
+    W = cvxpy.Variable((3, 30))
+    penalty = l1_ratio * cvxpy.mixed_norm(W.T, 2, 1) + (1 - l1_ratio) * cvxpy.sum_squares(W) / 2
+    total = cvxpy.sum_squares(Y - X @ W.T) / 40 + 0.1 * penalty
+    optimum = cvxpy.Problem(cvxpy.Minimize(total)).solve("CLARABEL")
+    for max_iter in (1, 5, 1000):
+        options = {"max_iter": max_iter, "selection": "random", "random_state": 0}
+        with pytest.warns(ConvergenceWarning) if max_iter < 1000 else nullcontext():
+            _, coefs, gaps = enet_path(X, Y, l1_ratio=l1_ratio, alphas=[0.1], **options)
+        W.value = coefs[..., 0]
+        assert total.value - optimum <= gaps[0] + 1e-8
+    assert gaps[0] <= 1e-4 * total.value
+
+
+def test_a_penalty_near_overflow_gives_zeros():
+    assert not ElasticNet(1e308).fit(*regression(20, 3)).coef_.any()
 
 
 def test_path_options(capsys):

@@ -1,5 +1,6 @@
 from fractions import Fraction
 
+import cvxpy
 import numpy as np
 import pytest
 from hypothesis import given
@@ -103,7 +104,10 @@ def test_the_gap_holds_when_stopped_early(options):
     with pytest.warns(ConvergenceWarning):
         early = Ridge(max_iter=1, **options).fit(X, y)
     objective = ((y - early.predict(X)) ** 2).sum() + early.coef_ @ early.coef_
-    best = Ridge(tol=1e-8, **options).fit(X, y).convergence_.objective
+    w, b = cvxpy.Variable(12, nonneg=early.positive), cvxpy.Variable()
+    total = cvxpy.sum_squares(y - X @ w - b) + cvxpy.sum_squares(w)
+    best = cvxpy.Problem(cvxpy.Minimize(total)).solve("CLARABEL")
+    assert Ridge(**options).fit(X, y).convergence_.objective == pytest.approx(best)
     assert early.convergence_.objective == pytest.approx(objective)
     assert 1e-3 < objective - best <= early.convergence_.gap
 

@@ -78,13 +78,15 @@ def solve_by_normal_equations(data: Centred, alphas: Floats) -> tuple[Floats, Co
         matrix, right_sides = gram[:d, :d], gram[d:, :d]
     else:
         matrix, right_sides = shifted_kernel(data)[0], data.Y.T * np.sqrt(data.weights)
+    # Centring a sparse Gram matrix may already have cancelled four digits.
+    trusted = _TRUSTED_RCOND * (1 if isinstance(data, DenseCentred) else 1e4)
     solved, factors = np.empty(right_sides.shape), []
     for alpha in np.unique(alphas):
         cholesky, targets = Cholesky(matrix, alpha, data.n_threads), alphas == alpha
         if cholesky.rcond <= (_LEAST_RCOND if tall and alpha else _TRUSTED_RCOND):
             return None
         solved[targets] = cholesky.solve(right_sides[targets])
-        if cholesky.rcond <= _TRUSTED_RCOND:
+        if tall and cholesky.rcond <= trusted:
             factors.append((cholesky, targets))
     coef = solved if tall else from_dual(data, solved)
     for _ in range(2 if factors else 0):
