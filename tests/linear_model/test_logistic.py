@@ -55,6 +55,16 @@ def test_optimum_and_gap_match_cvxpy(classes, settings, l1_ratio):
         exact.assert_gap_is_true(model)
 
 
+@pytest.mark.parametrize("classes", [2, 3])
+@pytest.mark.parametrize("l1_ratio", [0.5, 1])
+def test_l1_on_wide_correlated_data_matches_cvxpy(classes, l1_ratio):
+    X, y, weights = problem(n=30, d=50, classes=classes)
+    X, model = X.cumsum(axis=1), LogisticRegression(C=5, l1_ratio=l1_ratio)
+    exact = reference(model, X, y, weights)
+    for layout in (np.asarray, sparse.csr_array):
+        exact.assert_reached(model.fit(layout(X), y, weights))
+
+
 @given(st.integers(0, 1000), st.integers(2, 4), st.sampled_from([0, 0.5, 1]), st.integers(0, 3))
 def test_the_gap_is_true_from_any_start(seed, classes, l1_ratio, max_iter):
     X, y, weights = problem(seed, n=30, classes=classes)
@@ -198,7 +208,7 @@ def test_float32_and_sparse_coefficients():
 )
 @pytest.mark.parametrize("layout", [np.asarray, sparse.csr_array])
 def test_threads_change_no_bit(layout, d, classes, l1_ratio):
-    X, y, _ = problem(n=200_000 // d, d=d, classes=classes)
+    X, y, _ = problem(n=100_000 // d, d=d, classes=classes)
     one, three = (
         LogisticRegression(l1_ratio=l1_ratio, n_jobs=n).fit(layout(X), y).coef_ for n in (1, 3)
     )

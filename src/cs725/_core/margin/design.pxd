@@ -15,6 +15,10 @@ cdef extern from "margin/margin_ops.h" nogil:
         ) noexcept nogil
 
 
+cdef extern from *:
+    void prefetch "__builtin_prefetch"(const void*) nogil
+
+
 cdef enum:
     MAX_BLOCK = 128  # the most rows that a pass handles at a time
 
@@ -46,12 +50,28 @@ cdef class Design:
     ) noexcept nogil
 
 
-cdef inline double row_dot(const margin_ops* ops, Row x, const double* w) noexcept nogil:
+cdef inline void fetch_some(Row* ahead) noexcept nogil:
+    """Ask for the next cache line of a sparse row that will be needed soon, if there is one.
+
+    Spread through the work on another row, such requests overlap with it; in a burst they stall.
+    """
+    if ahead != NULL and ahead.size > 0:
+        prefetch(ahead.values)
+        prefetch(ahead.columns)
+        ahead.values += 8
+        ahead.columns += 8
+        ahead.size -= 8
+
+
+cdef inline double row_dot_ahead(
+    const margin_ops* ops, Row x, const double* w, Row* ahead
+) noexcept nogil:
     if x.columns == NULL:
         return ops.dot(x.values, w, x.size)
     cdef double a = 0, b = 0, c = 0, d = 0
     cdef Py_ssize_t j = 0
     while j + 4 <= x.size:
+        fetch_some(ahead)
         a += x.values[j] * w[x.columns[j]]
         b += x.values[j + 1] * w[x.columns[j + 1]]
         c += x.values[j + 2] * w[x.columns[j + 2]]
@@ -63,13 +83,33 @@ cdef inline double row_dot(const margin_ops* ops, Row x, const double* w) noexce
     return (a + b) + (c + d)
 
 
-cdef inline void row_add(const margin_ops* ops, double a, Row x, double* w) noexcept nogil:
-    cdef Py_ssize_t j
+cdef inline double row_dot(const margin_ops* ops, Row x, const double* w) noexcept nogil:
+    return row_dot_ahead(ops, x, w, NULL)
+
+
+cdef inline void row_add_ahead(
+    const margin_ops* ops, double scale, Row x, double* w, Row* ahead
+) noexcept nogil:
     if x.columns == NULL:
-        ops.add(a, x.values, w, x.size)
-    else:
-        for j in range(x.size):
-            w[x.columns[j]] += a * x.values[j]
+        ops.add(scale, x.values, w, x.size)
+        return
+    cdef Py_ssize_t j = 0, p, q, r, s
+    while j + 4 <= x.size:
+        fetch_some(ahead)
+        # A row's columns differ, so four loads may go before their stores.
+        p, q, r, s = x.columns[j], x.columns[j + 1], x.columns[j + 2], x.columns[j + 3]
+        w[p], w[q], w[r], w[s] = (
+            w[p] + scale * x.values[j], w[q] + scale * x.values[j + 1],
+            w[r] + scale * x.values[j + 2], w[s] + scale * x.values[j + 3],
+        )
+        j += 4
+    while j < x.size:
+        w[x.columns[j]] += scale * x.values[j]
+        j += 1
+
+
+cdef inline void row_add(const margin_ops* ops, double scale, Row x, double* w) noexcept nogil:
+    row_add_ahead(ops, scale, x, w, NULL)
 
 
 cdef inline double score_row(Design design, Py_ssize_t i, const double* w) noexcept nogil:

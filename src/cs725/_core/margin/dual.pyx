@@ -13,7 +13,9 @@ cimport cython
 from libc.math cimport INFINITY
 from libc.stdint cimport uint64_t
 
-from cs725._core.margin.design cimport Design, row_add, score_row
+from cs725._core.margin.design cimport (
+    Design, fetch_some, prefetch, row_add_ahead, row_dot_ahead,
+)
 from cs725._core.margin.losses cimport KinkedLoss, Move
 from cs725._core.margin.objective cimport Objective, address
 from cs725._core.matrix cimport Row, row_at
@@ -24,14 +26,12 @@ import numpy as np
 from cs725._core.margin.record import ROUNDING, require_no_overflow
 
 
-cdef extern from *:
-    void __builtin_prefetch(const void*) nogil
-
-
 cdef double CONSTANT_SHARE = 0.02  # of a row's squared length that its constant may count for
 cdef double OVERSHOOT = 1.3  # over-relaxation; any factor below 2 still ascends
 cdef double FIRMNESS = 0.1  # a row is set aside if its slack is this share of the worst violation
 cdef double STRAGGLER_RATIO = 4
+# Many sparse rows are shuffled in short runs, since memory gives up neighbours faster.
+cdef Py_ssize_t RUN = 4, MANY_ROWS = 4096
 # A round ends when the worst violation has fallen this many times, or after this many passes.
 cdef double ROUND_GAIN = 15
 cdef Py_ssize_t PASSES_PER_ROUND = 4
@@ -75,42 +75,50 @@ cdef class DualDescent:
         self.following = min(1, CONSTANT_SHARE * (np.mean(norms) / square + 1))
         self.constant_norm = self.following * square
 
-    cdef inline void prefetch(self, Py_ssize_t soon, Py_ssize_t later) noexcept nogil:
-        """The order is random, so the processor cannot guess the next rows."""
+    cdef inline Row look_ahead(self, Py_ssize_t soon, Py_ssize_t later) noexcept nogil:
+        """Start fetching rows that the processor cannot guess. Returns what is left to fetch."""
         cdef Row x = row_at(&self.design.rows, soon)
-        cdef Py_ssize_t j, size = min(x.size, 256)
-        for j in range(0, size, 8):
-            __builtin_prefetch(x.values + j)
+        cdef Py_ssize_t j
+        prefetch(self.A + soon * self.objective.k)
+        prefetch(&self.norms[soon])
+        self.loss.prefetch_row(soon)
         if x.columns != NULL:
-            for j in range(0, size, 16):
-                __builtin_prefetch(x.columns + j)
-            __builtin_prefetch(self.design.rows.starts + later)
-        __builtin_prefetch(self.A + soon * self.objective.k)
-        __builtin_prefetch(&self.norms[soon])
-        __builtin_prefetch(&self.loss.costs[soon])
+            prefetch(self.design.rows.starts + later)
+            fetch_some(&x)
+            return x
+        for j in range(0, min(x.size, 128), 8):
+            prefetch(x.values + j)
+        return Row(NULL, NULL, 0)
 
-    cdef inline Move visit(self, Py_ssize_t i) noexcept nogil:
+    cdef inline Move visit(self, Py_ssize_t i, Row ahead) noexcept nogil:
         cdef Py_ssize_t c, k = self.objective.k, width = self.design.width
+        cdef Row x = row_at(&self.design.rows, i)
         cdef double* a = self.A + i * k
-        cdef double change
+        cdef double* w
+        cdef double change, bias = self.design.bias
         for c in range(k):
-            self.scores[c] = score_row(self.design, i, self.W + c * width)
+            w = self.W + c * width
+            self.scores[c] = row_dot_ahead(self.design.ops, x, w, &ahead) + bias * w[width - 1]
         cdef Move move = self.loss.ascend(
             i, &self.scores[0], (self.norms[i] + self.constant_norm) / OVERSHOOT, a, &self.moved[0]
         )
         for c in range(k):
-            change, a[c] = self.moved[c] - a[c], self.moved[c]
+            change, a[c], w = self.moved[c] - a[c], self.moved[c], self.W + c * width
             if change != 0:
-                row_add(self.design.ops, change, row_at(&self.design.rows, i), self.W + c * width)
-                self.constant_pull[c] += change * self.design.bias
-                self.W[c * width + width - 1] += self.following * change * self.design.bias
+                row_add_ahead(self.design.ops, change, x, w, &ahead)
+                self.constant_pull[c] += change * bias
+                w[width - 1] += self.following * change * bias
         return move
 
     cdef void shuffle(self, Py_ssize_t* rows, Py_ssize_t n) noexcept nogil:
-        cdef Py_ssize_t place, other
-        for place in range(n - 1, 0, -1):
+        cdef Py_ssize_t run = RUN if self.design.sparse and n >= MANY_ROWS else 1
+        cdef Py_ssize_t place, other, j
+        for place in range(n // run - 1, 0, -1):
             other = random_below(&self.seed, place + 1)
-            rows[place], rows[other] = rows[other], rows[place]
+            for j in range(run):
+                rows[place * run + j], rows[other * run + j] = (
+                    rows[other * run + j], rows[place * run + j]
+                )
 
     cdef void sweep(self) noexcept nogil:
         """Visit the active rows in random order, and drop those that sit firmly on a bound."""
@@ -118,11 +126,12 @@ cdef class DualDescent:
         cdef Py_ssize_t place, c, kept = 0, n = self.n_active
         cdef double worst = 0, firm = FIRMNESS * self.violation
         cdef double* weight
+        cdef Row ahead
         cdef Move move
         self.shuffle(active, n)
         for place in range(n):
-            self.prefetch(active[min(place + 2, n - 1)], active[min(place + 6, n - 1)])
-            move = self.visit(active[place])
+            ahead = self.look_ahead(active[min(place + 2, n - 1)], active[min(place + 6, n - 1)])
+            move = self.visit(active[place], ahead)
             worst = max(worst, move.violation)
             active[kept], self.violations[kept] = active[place], move.violation
             kept += move.slack <= firm
@@ -150,7 +159,7 @@ cdef class DualDescent:
             worst = 0
             self.shuffle(active, n)
             for place in range(n):
-                worst = max(worst, self.visit(active[place]).violation)
+                worst = max(worst, self.visit(active[place], Row(NULL, NULL, 0)).violation)
             self.n_visits += n
             if worst <= outstanding or self.objective.monitor.stopped():
                 break

@@ -20,6 +20,7 @@ cdef class KinkedLoss(Loss):
     cdef double smoothing
     cdef readonly bint differentiable
 
+    cdef void prefetch_row(self, Py_ssize_t i) noexcept nogil
     cdef Move ascend(
         self, Py_ssize_t i, const double* z, double norm, const double* a, double* moved
     ) noexcept nogil

@@ -8,7 +8,7 @@ adding a constant to its scores changes nothing.
 cimport cython
 from libc.math cimport INFINITY, fabs, log, log1p
 
-from cs725._core.margin.design cimport MAX_BLOCK
+from cs725._core.margin.design cimport MAX_BLOCK, prefetch
 from cs725._core.tiles.tiles cimport tile_ops, tile_table
 
 import numpy as np
@@ -214,6 +214,10 @@ cdef class KinkedLoss(Loss):
             raise ValueError("Smoothing needs a centre for each dual variable.")
         self.smoothing, self.centre = smoothing, centre
 
+    cdef void prefetch_row(self, Py_ssize_t i) noexcept nogil:
+        """Start fetching what `ascend` will read."""
+        prefetch(&self.costs[i])
+
     cdef Move ascend(
         self, Py_ssize_t i, const double* z, double norm, const double* a, double* moved
     ) noexcept nogil:
@@ -275,6 +279,10 @@ cdef class TubeLoss(KinkedLoss):
             total += a * (self.targets[i] - 0.5 * self.ridge * a / max(self.costs[i], 1e-300))
             total -= self.epsilon * fabs(a)
         return total
+
+    cdef void prefetch_row(self, Py_ssize_t i) noexcept nogil:
+        prefetch(&self.costs[i])
+        prefetch(&self.targets[i])
 
     cdef Move ascend(
         self, Py_ssize_t i, const double* z, double norm, const double* a, double* moved
