@@ -61,6 +61,7 @@ class Reference:
         self.assert_gap_is_true(model)
         record = model.convergence_
         assert record.converged
+        assert record.residual <= model.tol
         assert record.gap <= model.tol * record.objective
         assert record.objective <= self.optimum * (1 + rtol)
         assert record.history[-1] == record.objective

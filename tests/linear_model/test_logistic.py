@@ -264,6 +264,11 @@ def test_overflow_is_an_error(l1_ratio):
     assert not hasattr(model, "n_features_in_")
 
 
+def test_classes_too_many_for_memory_are_refused():
+    with pytest.raises(MemoryError, match="fewer"):
+        LogisticRegression().fit(np.ones((10**6, 1)), np.arange(10**6))
+
+
 def test_ctrl_c():
     setup = """
         import numpy as np

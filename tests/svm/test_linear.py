@@ -96,8 +96,7 @@ def test_matches_the_peer(model, classes, variant):
     model.set_params(tol=1e-8, max_iter=10**6, fit_intercept=variant != "no intercept")
     if variant == "weighted" and isinstance(model, LinearSVC):
         model.set_params(class_weight="balanced" if classes == 2 else {0: 3}, intercept_scaling=2)
-    # The peer's Crammer-Singer solver mixes up the weights of rows.
-    weights = weights if variant == "weighted" and not is_joint(model) else None
+    weights = weights if variant == "weighted" else None
     theirs = getattr(peer, type(model).__name__)(**model.get_params()).fit(X, y, weights)
     model.fit(X, y, weights)
     for name in ("coef_", "intercept_"):
@@ -233,6 +232,13 @@ def test_overflow_is_an_error(model):
     X, y, _ = problem_for(model, classes=3)
     with pytest.raises(ValueError, match="overflow"):
         model.fit(1e200 * X, y)
+
+
+def test_weights_too_many_for_memory_are_refused():
+    X = sparse.eye_array(5000, 2 * 10**9, format="csr")
+    for multi_class in ("ovr", "crammer_singer"):
+        with pytest.raises(MemoryError, match="fewer"):
+            LinearSVC(multi_class=multi_class).fit(X, np.arange(5000))
 
 
 def test_verbose_reports(capsys):

@@ -33,7 +33,7 @@ _LARGEST_DECADE = 200
 class _Laplace:
     alpha: float
     mode: Solution
-    factor: Floats  # the lower Cholesky factor of the posterior precision
+    factor: Array  # the lower Cholesky factor of the posterior precision
     log_evidence: float
 
 

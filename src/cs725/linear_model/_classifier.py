@@ -5,11 +5,22 @@ from typing import Any, Self
 import numpy as np
 
 from cs725._base.convergence import Convergence
+from cs725._base.machine import require_memory
 from cs725._base.sparse import canonical_sparse, is_sparse
 from cs725._base.supervised import Classifier
 from cs725._base.types import Array, Checked, Data
 from cs725._core.margin import Solution
 from cs725.linear_model._linear import kept_layout
+
+
+def require_room(shape: tuple[int, int], n_outputs: int, n_problems: int = 1) -> None:
+    """Refuse a fit whose vectors over the rows and the features cannot be held."""
+    n, d = shape
+    require_memory(
+        8 * n_outputs * (6 * n + (10 + 2 * n_problems) * d),
+        f"A linear model with {n_outputs * n_problems} outputs on X of shape {shape}",
+        "Use fewer classes or features.",
+    )
 
 
 def convergence_of(solution: Solution, tol: float) -> Convergence:

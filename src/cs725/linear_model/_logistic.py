@@ -20,6 +20,7 @@ from cs725.linear_model._classifier import (
     LinearClassifier,
     SparsifiableClassifier,
     convergence_of,
+    require_room,
 )
 from cs725.linear_model._linear import kept_layout
 
@@ -247,6 +248,7 @@ class LogisticRegression(LogOddsClassifier, SparsifiableClassifier):
         weights = check_weights(sample_weight, len(codes))
         if self.class_weight is not None:
             weights = weights * class_weights(self.class_weight, classes, codes, weights)[codes]
+        require_room(X.shape, len(classes) if len(classes) > 2 else 1)
         loss = log_loss(codes, len(classes), C * weights)
 
         with monitored(self.verbose, type(self).__name__, "objective") as monitor:

@@ -20,7 +20,7 @@ from cs725._base.types import Checked, Data, Floats
 from cs725._core.margin import Machine
 from cs725._core.margin.design import Design
 from cs725._core.margin.losses import CrammerSingerLoss, KinkedLoss, TubeLoss
-from cs725.linear_model._classifier import SparsifiableClassifier, convergence_of
+from cs725.linear_model._classifier import SparsifiableClassifier, convergence_of, require_room
 from cs725.linear_model._linear import LinearRegressor, kept_layout
 
 
@@ -51,6 +51,7 @@ def _train(
     bias = 0.0
     if check_bool(model.fit_intercept, "fit_intercept"):
         bias = check_real(model.intercept_scaling, "intercept_scaling", above=0)
+    require_room(X.shape, loss_of(0).n_outputs, n_problems)
     seed = draw_seed(model.random_state)
     with monitored(model.verbose, type(model).__name__, "objective") as monitor:
         machine = Machine(Design(X, bias), l1, dual, unit, tol, max_iter, seed, monitor)

@@ -129,7 +129,7 @@ class Machine:
         )
         aim = squared(tol) if narrow or is_small(objective) else tol / 10
         newton = Newton(objective, solution.weights)
-        newton.minimise_in_stages(solution, duals, smoothing, unit, aim, max_iter)
+        newton.minimise_in_stages(solution, duals, smoothing, unit, aim, tol, max_iter)
         return solution
 
     def solve_all(

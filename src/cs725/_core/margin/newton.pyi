@@ -18,5 +18,6 @@ class Newton:
         smoothing: float,
         unit: float,
         relative_gap: float,
+        max_residual: float,
         max_iter: int,
     ) -> None: ...

@@ -299,13 +299,15 @@ cdef class Newton:
         solution.weights = self.weights
 
     def minimise_in_stages(
-        self, solution, duals, double smoothing, double unit, double relative_gap, max_iter
+        self, solution, duals, double smoothing, double unit, double relative_gap,
+        double max_residual, max_iter,
     ):
         """The method of multipliers: minimise the loss smoothed about some duals, move the duals to
         those of the minimiser, smooth less, and repeat.
 
         That is the proximal point method on the dual, so it converges at any smoothing. `unit` is
-        the typical size of a score. The intercept must be penalised.
+        the typical size of a score, and the residual is how far a score is from agreeing with its
+        duals, in that unit. The intercept must be penalised.
         """
         cdef Objective objective = self.objective
         cdef KinkedLoss loss = <KinkedLoss?>objective.loss
@@ -337,17 +339,17 @@ cdef class Newton:
                 value = objective.measure(self.W)
             solution.raise_bound(bound)
             moves = np.abs(duals - centre).max(axis=1) / np.maximum(loss.costs, 1e-300)
-            violation = smoothing / unit * moves.max()
+            solution.residual = violation = smoothing / unit * moves.max()
             if value <= solution.objective:
                 solution.weights, solution.objective = self.weights.copy(), value
-                solution.residual = violation
             solution.history[solution.n_iter - 1] = solution.objective
             objective.monitor.record(solution.n_iter, solution.objective)
 
             bound = max(estimate, solution.bound)
-            solution.finished = solution.objective - bound <= relative_gap * solution.objective or (
-                # A huge C does the same to the rounding in the scores.
-                violation <= NOISE and self.solved and value <= solution.objective
-            )
+            if violation <= max(max_residual, NOISE):
+                solution.finished = solution.objective - bound <= relative_gap * solution.objective
+            # A huge C does the same to the rounding in the scores.
+            if violation <= NOISE and self.solved and value <= solution.objective:
+                solution.finished = True
             smoothing /= 10 if n_inner <= 2 else 4 if n_inner <= 10 else 1.5
             smoothing = max(smoothing, least)
