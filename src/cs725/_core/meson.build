@@ -12,6 +12,7 @@ subdir('kernel')
 subdir('smo')
 subdir('chain')
 subdir('text')
+subdir('field')
 subdir('splits')
 
 # ---- every engine is listed above this line

@@ -1,11 +1,14 @@
-from typing import Any
+from typing import Any, final
 
 import numpy as np
 from numpy.typing import NDArray
 
+@final
 class Buffer: ...
+@final
 class Reader: ...
 
+@final
 class Vocabulary:
     def __init__(
         self, text: NDArray[np.uint8] | None = None, bounds: NDArray[np.int64] | None = None

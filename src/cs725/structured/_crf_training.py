@@ -1,0 +1,239 @@
+"""The outer loops of the CRF's trainers."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import count
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+from cs725._base.convergence import Convergence
+from cs725._base.machine import require_memory
+from cs725._base.scalars import check_random_state
+from cs725._base.types import Floats, Indices
+from cs725._core.field import line_search
+from cs725._core.field.features import Corpus
+from cs725._core.field.likelihood import Likelihood
+from cs725._core.field.online import Adaptive, PassiveAggressive, Perceptron, Stochastic
+from cs725._core.field.quasi_newton import Descent
+from cs725._core.runtime import Monitor
+from cs725.structured._crf_features import Table
+
+LARGEST_VALUE = 1e100
+LARGEST_WEIGHT = 1e30
+PLAIN_VALUE = 1000.0  # L-BFGS rescales an attribute that has larger values
+ROUNDING = 1e-11  # a line search cannot see a smaller share of the objective
+
+MORE_ITERATIONS = "Increase max_iterations."
+STUCK = "Its line search failed. Scale the features, or increase max_linesearch or epsilon."
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    corpus: Corpus
+    table: Table  # with the weights to start from
+    codes: Indices
+    sequence_weights: Floats
+    n_threads: int
+    monitor: Monitor
+    report: Callable[..., None]  # (weights, loss, **details) after each iteration
+
+    def descent(self, c1: float, c2: float) -> Callable[[Floats, int, Any], Descent]:
+        """A maker of descents on the penalised loss, from a start, memories and scales."""
+        loss = Likelihood(
+            self.corpus,
+            self.table.compiled(),
+            self.codes,
+            self.sequence_weights,
+            self.n_threads,
+            self.monitor,
+        )
+        return lambda start, n, scales: Descent(loss, start, c1, c2, n, scales, self.n_threads)
+
+    def online(self) -> tuple[Any, ...]:
+        features, start = self.table.compiled(), self.table.weights
+        return self.corpus, features, self.codes, self.sequence_weights, start, self.monitor
+
+
+def train(
+    problem: Problem, settings: SimpleNamespace, random_state: Any
+) -> tuple[Floats, Convergence, str]:
+    """The weights, the record of the fit, and what to tell the user if it did not converge."""
+    largest = problem.corpus.attribute_sizes(problem.sequence_weights)[1]
+    if largest.max(initial=0) > LARGEST_VALUE or problem.sequence_weights.max() >= LARGEST_WEIGHT:
+        raise ValueError(
+            f"Feature values must be within {LARGEST_VALUE} and sample_weight under "
+            f"{LARGEST_WEIGHT}. Scale them down."
+        )
+    if settings.algorithm == "lbfgs":
+        return _lbfgs(problem, settings, largest)
+    trainer = _sgd if settings.algorithm == "l2sgd" else _mistakes
+    return *trainer(problem, settings, check_random_state(random_state)), MORE_ITERATIONS
+
+
+def _require_finite(loss: float) -> float:
+    if not math.isfinite(loss):
+        raise ValueError("The CRF's scores overflow. Scale the features down.")
+    return loss
+
+
+def _stalled(history: list[float], settings: SimpleNamespace) -> bool:
+    period = settings.period
+    return 0 < period < len(history) and (
+        history[-1 - period] - history[-1] < settings.delta * history[-1]
+    )
+
+
+def _record(descent: Descent, c2: float, converged: bool, history: list[float]) -> Convergence:
+    """The objective is at least 0, and strongly convex with modulus 2 c2."""
+    gap = min(descent.residual**2 / (4 * c2), max(descent.value, 0)) if c2 else None
+    residual = descent.residual / max(descent.norm, 1)
+    return Convergence(converged, len(history), descent.value, np.array(history), residual, gap)
+
+
+def _lbfgs(
+    problem: Problem, settings: SimpleNamespace, largest: Floats
+) -> tuple[Floats, Convergence, str]:
+    table, limit = problem.table, settings.max_iterations or math.inf
+    require_memory(
+        8.0 * len(table.weights) * (2 * min(settings.num_memories, limit) + 10),
+        f"L-BFGS on {len(table.weights)} features",
+        "Lower num_memories, or raise min_freq.",
+    )
+    start_at = problem.descent(settings.c1, settings.c2)
+    history: list[float] = []
+    weights, remedy = table.weights, ""
+    if rescaled := largest.max(initial=0) > PLAIN_VALUE:
+        # Plain steps would move only the huge attributes, and look like convergence. They still
+        # run afterwards, for an attribute that is huge only at a few tokens.
+        scales = np.where(largest > PLAIN_VALUE, largest, 1)[table.attributes()]
+        scales = np.append(scales, np.ones(len(table.moves)))
+        descent = start_at(weights, settings.num_memories, scales)
+        weights, remedy = _descend(descent, problem, settings, history)
+    descent = start_at(weights, settings.num_memories, None)
+    weights, last_remedy = _descend(descent, problem, settings, history)
+    remedy = remedy if rescaled and last_remedy == STUCK else last_remedy
+    return weights, _record(descent, settings.c2, not remedy, history), remedy
+
+
+def _descend(
+    descent: Descent, problem: Problem, settings: SimpleNamespace, history: list[float]
+) -> tuple[Floats, str]:
+    """Iterate to a stop, adding to `history`. Returns the weights and, on failure, the remedy."""
+    values = [_require_finite(descent.value)]
+    rule = "orthant" if settings.c1 else "wolfe" if settings.linesearch[0] == "B" else "strong"
+    descent.accept()
+    while descent.residual > settings.epsilon * max(descent.norm, 1):
+        if _stalled(values, settings):
+            break
+        if 0 < settings.max_iterations <= len(history):
+            return descent.weights, MORE_ITERATIONS
+        if len(values) > 1:
+            descent.remember()
+        step = descent.turn()
+        promised = -step * descent.slope
+        if not promised > 0:
+            step = trials = 0
+        elif settings.linesearch == "MoreThuente" and not settings.c1:
+            step, trials = line_search.more_thuente(descent, step, settings.max_linesearch)
+        else:
+            step, trials = line_search.backtrack(descent, step, settings.max_linesearch, rule)
+        if step == 0:
+            descent.retreat()
+            return descent.weights, "" if promised <= ROUNDING * descent.value else STUCK
+        descent.accept()
+        values.append(descent.value)
+        history.append(descent.value)
+        problem.report(
+            descent.weights,
+            descent.value,
+            feature_norm=descent.norm,
+            error_norm=descent.residual,
+            linesearch_trials=trials,
+            linesearch_step=step,
+        )
+        if values[-1] >= values[-2]:  # only rounding lets a line search accept that
+            break
+    return descent.weights, ""
+
+
+def _squared_norm(weights: Floats) -> float:
+    return float(np.einsum("i,i", weights, weights))  # BLAS would round by its thread count
+
+
+def _calibrate(problem: Problem, settings: SimpleNamespace, sample: Indices, decay: float) -> float:
+    """The rate whose one pass over the sample has the least loss: tried upwards, then downwards."""
+
+    def loss_at(rate: float) -> float:
+        trainer = Stochastic(problem.online(), rate, decay)
+        loss = trainer.epoch(sample) + decay * len(sample) / 2 * _squared_norm(trainer.weights())
+        return loss if math.isfinite(loss) else math.inf
+
+    untrained = loss_at(0.0)
+    rate = settings.calibration_eta
+    losses, rising, wanted = {}, True, settings.calibration_candidates
+    for _ in range(settings.calibration_max_trials):
+        losses[rate] = loss_at(rate)
+        wanted -= losses[rate] < untrained
+        if rising and not (wanted and losses[rate] < untrained):
+            rate, rising, wanted = settings.calibration_eta, False, settings.calibration_candidates
+        elif not wanted:
+            break
+        rate = rate * settings.calibration_rate if rising else rate / settings.calibration_rate
+    return min(losses, key=losses.__getitem__)
+
+
+def _sgd(problem: Problem, settings: SimpleNamespace, random: Any) -> tuple[Floats, Convergence]:
+    n = problem.corpus.n_sequences
+    decay = 2 * settings.c2 / n
+    sample = random.permutation(n)[: settings.calibration_samples]
+    trainer = Stochastic(problem.online(), _calibrate(problem, settings, sample, decay), decay)
+    history: list[float] = []
+    best, least = problem.table.weights, math.inf
+    while len(history) < settings.max_iterations and not _stalled(history, settings):
+        loss = trainer.epoch(random.permutation(n))
+        weights = trainer.weights()
+        history.append(_require_finite(loss + settings.c2 * _squared_norm(weights)))
+        problem.report(weights, history[-1])
+        if history[-1] < least:
+            best, least = weights, history[-1]
+        if least == 0:
+            break
+    start_at = problem.descent(0.0, settings.c2)
+    final = start_at(best, 1, None)
+    final.accept()
+    if not final.value <= start_at(np.zeros(len(best)), 1, None).value * (1 + ROUNDING):
+        raise ValueError(
+            "l2sgd ended worse than no model. Scale the features, lower calibration_eta, "
+            "raise max_iterations or use algorithm='lbfgs'."
+        )
+    return best, _record(final, settings.c2, least == 0 or _stalled(history, settings), history)
+
+
+def _mistakes(
+    problem: Problem, settings: SimpleNamespace, random: Any
+) -> tuple[Floats, Convergence]:
+    trainer: Perceptron
+    if settings.algorithm == "pa":
+        options = settings.averaging, settings.pa_type, settings.c, settings.error_sensitive
+        trainer = PassiveAggressive(problem.online(), *options)
+    elif settings.algorithm == "arow":
+        trainer = Adaptive(problem.online(), settings.variance, settings.gamma)
+    else:
+        trainer = Perceptron(problem.online())
+    history = []
+    for epoch in count(1):
+        loss = _require_finite(trainer.epoch(random.permutation(problem.corpus.n_sequences)))
+        weights = trainer.weights()
+        history.append(loss)
+        problem.report(weights, loss)
+        residual = loss / float(problem.sequence_weights.sum())
+        # After an epoch without mistakes only an average still moves, and AROW has none.
+        settled = loss == 0 and settings.algorithm == "arow"
+        if settled or residual < settings.epsilon or epoch == settings.max_iterations:
+            break
+    _require_finite(float(np.abs(weights).max(initial=0)))
+    converged = residual < settings.epsilon or loss == 0
+    return weights, Convergence(converged, epoch, loss, np.array(history), residual, None)

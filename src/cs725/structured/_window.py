@@ -1,0 +1,299 @@
+"""Features of the tokens around each token, built a column at a time."""
+
+import re
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from itertools import chain, groupby, pairwise, repeat
+from operator import itemgetter
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from cs725._base.scalars import check_int, invalid
+from cs725._base.transformer import Transformer
+from cs725._base.types import Array, Data, Indices
+from cs725.structured._sequences import as_list
+
+_PART = re.compile(
+    r"(?P<column>\w+)\[(?P<offset>[+-]?\d{1,9})\]"
+    r"(?P<steps>(?:\.(?:lower|shape|short_shape|(?:prefix|suffix)[1-9]\d{0,8}))*)"
+)
+_EDGES = ["<s>", "</s>"]  # codes 0 and 1, which no real token has
+_TABLE_SIZE = 1 << 20  # up to here, keys index a table instead of being searched for
+
+
+def _shape(text: str) -> str:
+    return "".join(
+        "X" if c.isupper() else "x" if c.isalpha() else "d" if c.isdigit() else c for c in text
+    )
+
+
+def _step(name: str) -> Callable[[str], str]:
+    if name.startswith("prefix"):
+        return itemgetter(slice(int(name[6:])))
+    if name.startswith("suffix"):
+        return itemgetter(slice(-int(name[6:]), None))
+    if name == "short_shape":
+        return lambda text: "".join(c for c, _ in groupby(_shape(text)))
+    return _shape if name == "shape" else str.lower
+
+
+class _Part(NamedTuple):
+    source: tuple[int, str]  # a column, and the steps applied to its text
+    offset: int
+
+
+@dataclass(frozen=True, eq=False)
+class _Template:
+    """The values that a template took. Each part extends the numbered values of those before it.
+
+    ``keys[j]`` lists, in order, each ``number so far * size of part j + code of part j``.
+    """
+
+    text: str
+    parts: list[_Part]
+    keys: list[Array]
+
+
+def _parse(template: str, columns: list[str]) -> list[_Part]:
+    parts = []
+    for text in [] if template == "bias" else template.split("|"):
+        found = _PART.fullmatch(text.strip())
+        if not found or found["column"] not in columns:
+            raise ValueError(
+                f"Cannot read the template {template!r}. It must be 'bias', or parts such as "
+                f"'{columns[0]}[-1].lower' joined by '|'. The columns are {columns}, and the steps "
+                "are lower, shape, short_shape, prefixN and suffixN."
+            )
+        parts.append(_Part((columns.index(found["column"]), found["steps"]), int(found["offset"])))
+    return parts
+
+
+def _check_names(names: Any, parameter: str) -> list[str]:
+    if isinstance(names, (Sequence, np.ndarray)) and not isinstance(names, str):
+        texts = [str(name) for name in names if isinstance(name, str)]
+        if 0 < len(set(texts)) == len(names):
+            return texts
+    raise invalid(parameter, "a list of distinct strings", names)
+
+
+def _look_up(index: dict[str, int], texts: list[str]) -> Indices:
+    return np.fromiter(map(index.get, texts, repeat(-1)), np.intp, len(texts))
+
+
+def _positions(known: Array, keys: Array) -> Indices:
+    """The position of each key in the sorted `known`, or -1. A key of -1 has none."""
+    if not len(known):
+        return np.full(len(keys), -1)
+    if known[-1] < min(_TABLE_SIZE, 16 * len(keys)):
+        table = np.full(known[-1] + 2, -1)
+        table[known] = np.arange(len(known))
+        return table[np.minimum(keys, known[-1] + 1)]
+    found = np.searchsorted(known[:-1], keys)
+    return np.where(known[found] == keys, found, -1)
+
+
+class _Tokens:
+    """The tokens of all sequences, end to end."""
+
+    def __init__(self, X: Data) -> None:
+        sequences = []
+        for i, sequence in enumerate(as_list(X, "X")):
+            if isinstance(sequence, (str, bytes)) or not isinstance(sequence, Iterable):
+                raise TypeError(f"X[{i}] must be a list of tokens, not {sequence!r}.")
+            if hasattr(sequence, "to_numpy") or isinstance(sequence, np.ndarray):
+                sequence = np.asarray(sequence).tolist()
+            sequences.append(sequence if type(sequence) is list else list(sequence))
+        lengths = np.fromiter(map(len, sequences), np.intp, len(sequences))
+        self.offsets = np.append(0, np.cumsum(lengths))
+        self.tokens = list(chain.from_iterable(sequences))
+        self.before = np.arange(len(self.tokens)) - np.repeat(self.offsets[:-1], lengths)
+        self.after = np.repeat(lengths, lengths) - self.before - 1
+        kinds = set(map(type, self.tokens))
+        self.plain = all(issubclass(kind, str) for kind in kinds)
+        if not (self.plain or all(issubclass(kind, (tuple, list)) for kind in kinds)):
+            raise TypeError("The tokens in X must be all strings, or all tuples of strings.")
+        widths = {1} if self.plain else set(map(len, self.tokens))
+        if len(widths) > 1 or 0 in widths:
+            raise ValueError(f"The tokens in X must have equally many columns: {sorted(widths)}.")
+        self.n_columns = widths.pop()
+        self.columns: dict[int, tuple[list[str], Indices]] = {}
+
+    def values(self, source: tuple[int, str]) -> tuple[list[str], Indices]:
+        """The distinct texts of a column after some steps, and each token's position among them."""
+        column, steps = source
+        if column not in self.columns:
+            texts = self.tokens if self.plain else list(map(itemgetter(column), self.tokens))
+            if not all(issubclass(kind, str) for kind in set(map(type, texts))):
+                raise TypeError(f"Column {column} of the tokens in X must hold only strings.")
+            index = {text: i for i, text in enumerate(dict.fromkeys(texts))}
+            self.columns[column] = list(index), _look_up(index, texts)
+        texts, positions = self.columns[column]
+        for name in steps.split(".")[1:]:
+            texts = list(map(_step(name), texts))
+        return texts, positions
+
+    def shifted(self, codes: Indices, offset: int) -> Indices:
+        outside = self.after < offset if offset > 0 else self.before < -offset
+        return np.where(outside, int(offset > 0), np.roll(codes, -offset))
+
+
+class WindowFeatures(Transformer):
+    """Turns columns of tokens into sparse indicator features, for `CRF` or `StructuredSVM`.
+
+    A template is "bias", which every token has, or one or more parts joined by ``|``. A part is a
+    column, an offset from the token and any steps, such as ``word[-1].lower.suffix3``. Each value
+    that a template takes in training becomes a feature. Beyond the ends of a sequence a part has
+    the values ``<s>`` and ``</s>``, which differ from every real token.
+
+    ================  =============================================================
+    step              effect on "McCoy-42"
+    ================  =============================================================
+    ``lower``         "mccoy-42"
+    ``prefixN``       the first N characters: "Mc" for ``prefix2``
+    ``suffixN``       the last N characters: "-42" for ``suffix3``
+    ``shape``         capitals as X, other letters as x, digits as d: "XxXxx-dd"
+    ``short_shape``   the shape with each run as one character: "XxXx-d"
+    ================  =============================================================
+
+    Parameters
+    ----------
+    templates : list of str
+        The templates.
+    columns : list of str, optional
+        The names of a token's columns. By default they are word, tag, x2, x3...
+    min_count : int, default 1
+        Keep only the features that at least this many training tokens have.
+
+    Attributes
+    ----------
+    n_features_in_ : int
+        The columns of a token.
+
+    Examples
+    --------
+    >>> from cs725.structured import WindowFeatures
+    >>> window = WindowFeatures(["word[0].lower", "tag[-1]|tag[0]"])
+    >>> rows = window.fit_transform([[("The", "DT"), ("cat", "NN")]])
+    >>> rows[0].shape
+    (2, 4)
+    >>> window.get_feature_names_out()[rows[0].indices[:2]].tolist()
+    ['word[0].lower:the', 'tag[-1]|tag[0]:<s>|DT']
+    """
+
+    def __init__(
+        self, templates: Sequence[str], *, columns: Sequence[str] | None = None, min_count: int = 1
+    ) -> None:
+        self.templates = templates
+        self.columns = columns
+        self.min_count = min_count
+
+    def _traits(self) -> dict[str, Any]:
+        return {"preserves_dtype": [], "two_d_array": False, "string": True}
+
+    def fit(self, X: Data, y: Data = None) -> Self:
+        """Learn the features of `X`: a list of sequences of strings, or of tuples of strings."""
+        self._learn(_Tokens(X))
+        return self
+
+    def fit_transform(self, X: Data, y: Data = None) -> list[Any]:  # type: ignore[override]
+        """Fit to `X`, then transform it."""
+        tokens = _Tokens(X)
+        return self._rows(tokens, self._learn(tokens))
+
+    def transform(self, X: Data) -> list[Any]:
+        """Return a CSR array for each sequence, with a row for each token.
+
+        A value that training never saw gives no feature.
+        """
+        self._require_fitted()
+        tokens = _Tokens(X)
+        if tokens.tokens:
+            self._compare_width(tokens.n_columns)
+        codes = {source: self._codes(tokens, source) for source in self._indexes}
+        features = []
+        for template in self._templates:
+            numbers = np.zeros(len(tokens.tokens), np.int64)
+            for part, known in zip(template.parts, template.keys):
+                numbers = _positions(known, self._keys(numbers, part, tokens, codes))
+            features.append(numbers)
+        return self._rows(tokens, features)
+
+    def _column_names(self, n_columns: int) -> list[str]:
+        if self.columns is None:
+            return ["word", "tag"][:n_columns] + [f"x{j}" for j in range(2, n_columns)]
+        names = _check_names(self.columns, "columns")
+        if len(names) != n_columns:
+            raise ValueError(f"columns has {len(names)} names, but a token has {n_columns} columns.")
+        return names
+
+    def _learn(self, tokens: _Tokens) -> list[Indices]:
+        """Fit, and return the number of each template's value at each token, or -1."""
+        min_count = check_int(self.min_count, "min_count", at_least=1)
+        if not tokens.tokens:
+            raise ValueError("There is no token to learn from: every sequence is empty.")
+        self.n_features_in_ = tokens.n_columns
+        columns = self._column_names(tokens.n_columns)
+        parsed = {text: _parse(text, columns) for text in _check_names(self.templates, "templates")}
+        self._indexes: dict[tuple[int, str], dict[str, int]] = {}
+        for source in dict.fromkeys(part.source for parts in parsed.values() for part in parts):
+            texts = dict.fromkeys(tokens.values(source)[0])
+            self._indexes[source] = {text: i for i, text in enumerate(texts, len(_EDGES))}
+        codes = {source: self._codes(tokens, source) for source in self._indexes}
+        self._templates, features = [], []
+        for text, parts in parsed.items():
+            numbers, levels = np.zeros(len(tokens.tokens), np.int64), []
+            for part in parts:
+                keys = self._keys(numbers, part, tokens, codes)
+                known, counts = np.unique(keys, return_counts=True)
+                levels.append(known[(counts >= min_count) & (known >= 0)])
+                numbers = _positions(levels[-1], keys)
+            self._templates.append(_Template(text, parts, levels))
+            features.append(numbers)
+        return features
+
+    def _codes(self, tokens: _Tokens, source: tuple[int, str]) -> Indices:
+        texts, positions = tokens.values(source)
+        return _look_up(self._indexes[source], texts)[positions]
+
+    def _keys(self, numbers: Array, part: _Part, tokens: _Tokens, codes: dict[Any, Any]) -> Array:
+        size = len(self._indexes[part.source]) + len(_EDGES)
+        shifted = tokens.shifted(codes[part.source], part.offset)
+        return np.where((numbers < 0) | (shifted < 0), -1, numbers * size + shifted)
+
+    def _rows(self, tokens: _Tokens, features: list[Indices]) -> list[Any]:
+        from scipy.sparse import csr_array
+
+        columns, width = np.empty((len(tokens.tokens), len(features)), np.int32), 0
+        for j, (template, numbers) in enumerate(zip(self._templates, features)):
+            columns[:, j] = np.where(numbers < 0, -1, numbers + width)
+            width += len(template.keys[-1]) if template.keys else 1
+        if width >= 2**31:
+            raise ValueError("There are 2**31 features or more. Raise min_count.")
+        present = columns >= 0
+        starts, indices = np.append(0, np.cumsum(present.sum(axis=1))), columns[present]
+        rows = []
+        for first, stop in pairwise(tokens.offsets.tolist()):
+            own = indices[starts[first] : starts[stop]].copy()
+            pointers = starts[first : stop + 1] - starts[first]
+            parts = np.ones(len(own)), own, pointers.astype(np.int32 if len(own) < 2**31 else int)
+            rows.append(csr_array(parts, shape=(stop - first, width)))
+        return rows
+
+    def get_feature_names_out(self, input_features: Data = None) -> Array:
+        """Return the name of each feature: its template, a colon and its value."""
+        self._input_names(input_features)
+        names = []
+        for template in self._templates:
+            values = np.array([template.text], dtype=object)
+            for j, (part, keys) in enumerate(zip(template.parts, template.keys)):
+                texts = np.array([*_EDGES, *self._indexes[part.source]], dtype=object)
+                values = (values + ("|" if j else ":"))[keys // len(texts)] + texts[keys % len(texts)]
+            names.append(values)
+        return np.concatenate(names)
+
+    def set_output(self, *, transform: str | None = None) -> Self:
+        """Accept only "default": a list of sparse arrays cannot be a data frame."""
+        if transform not in (None, "default"):
+            raise invalid("transform", "None or 'default', since the output is sparse", transform)
+        return self
