@@ -75,7 +75,9 @@ def test_lbfgs_reaches_the_enumerated_optimum(c1, c2):
         loss = -sum(log_chances(table, table, labels, x)[tuple(t)] for x, t in zip(X, y))
         return loss + c1 * parts.sum() + c2 * w @ w
 
-    best = minimize(objective, np.zeros(2 * len(keys)), bounds=[(0, None)] * 2 * len(keys), tol=1e-12)
+    best = minimize(
+        objective, np.zeros(2 * len(keys)), bounds=[(0, None)] * 2 * len(keys), tol=1e-12
+    )
     w = np.array([weights_of(model).get(key, 0) for key in keys])
     record = model.convergence_
     assert record.converged and np.all(np.diff(record.history) <= 0)

@@ -41,7 +41,9 @@ _DEFAULTS: dict[str, dict[str, Any]] = {
 
 
 def _flag(value: Any, name: str) -> bool:
-    return bool(value) if isinstance(value, Integral) and value in (0, 1) else check_bool(value, name)
+    return (
+        bool(value) if isinstance(value, Integral) and value in (0, 1) else check_bool(value, name)
+    )
 
 
 _non_negative = partial(check_real, at_least=0)

@@ -194,7 +194,9 @@ def _distinct(labels: list[Any], name: str) -> list[Any]:
     for label in distinct:
         whole = isinstance(label, float) and label.is_integer()
         if not (whole or isinstance(label, (str, bytes, Integral))):
-            raise ValueError(f"Unknown label type: {name} holds {label!r}. Use strings or integers.")
+            raise ValueError(
+                f"Unknown label type: {name} holds {label!r}. Use strings or integers."
+            )
     return distinct
 
 

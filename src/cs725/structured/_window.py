@@ -224,7 +224,9 @@ class WindowFeatures(Transformer):
             return ["word", "tag"][:n_columns] + [f"x{j}" for j in range(2, n_columns)]
         names = _check_names(self.columns, "columns")
         if len(names) != n_columns:
-            raise ValueError(f"columns has {len(names)} names, but a token has {n_columns} columns.")
+            raise ValueError(
+                f"columns has {len(names)} names, but a token has {n_columns} columns."
+            )
         return names
 
     def _learn(self, tokens: _Tokens) -> list[Indices]:
@@ -288,7 +290,9 @@ class WindowFeatures(Transformer):
             values = np.array([template.text], dtype=object)
             for j, (part, keys) in enumerate(zip(template.parts, template.keys)):
                 texts = np.array([*_EDGES, *self._indexes[part.source]], dtype=object)
-                values = (values + ("|" if j else ":"))[keys // len(texts)] + texts[keys % len(texts)]
+                values = (values + ("|" if j else ":"))[keys // len(texts)] + texts[
+                    keys % len(texts)
+                ]
             names.append(values)
         return np.concatenate(names)
 

@@ -59,7 +59,9 @@ def _next_step(best: _Point, other: _Point, new: _Point, bracketed: bool, limit:
     if new.value > best.value:
         cubic = _cubic(best, new)
         quadratic = best.slope / ((best.value - new.value) / span + best.slope) / 2
-        return best.step + span * (cubic if abs(cubic) < abs(quadratic) else (cubic + quadratic) / 2)
+        return best.step + span * (
+            cubic if abs(cubic) < abs(quadratic) else (cubic + quadratic) / 2
+        )
     if new.slope * best.slope >= 0 and abs(new.slope) >= abs(best.slope):
         return new.step + _cubic(new, other) * (other.step - new.step) if bracketed else limit
     cubic, secant = _cubic(new, best), new.slope / (new.slope - best.slope)

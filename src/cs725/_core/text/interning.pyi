@@ -5,6 +5,7 @@ from numpy.typing import NDArray
 
 @final
 class Buffer: ...
+
 @final
 class Reader: ...
 
