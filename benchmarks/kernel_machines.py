@@ -17,7 +17,7 @@ def letter(n):
 class Machines:
     """One problem, beyond a single working set."""
 
-    params = ["SVC", "NuSVC", "SVR", "NuSVR", "OneClassSVM"]
+    params = ["SVC", "NuSVC", "SVR", "NuSVR", "OneClassSVM", "SVDD"]
     param_names = ["machine"]
 
     def setup(self, machine):
@@ -29,6 +29,25 @@ class Machines:
 
     def peakmem_fit(self, machine):
         self.model.fit(self.X, self.y)
+
+
+class Variants:
+    models = {
+        "squared SVR": svm.SVR(loss="squared_epsilon_insensitive"),
+        "Huber SVR": svm.SVR(loss="huber"),
+        "one-class C": svm.OneClassSVM(C=0.01),
+        "implicit ordinal": svm.OrdinalSVM(),
+        "explicit ordinal": svm.OrdinalSVM(constraints="explicit"),
+    }
+    params = list(models)
+    param_names = ["model"]
+
+    def setup(self, model):
+        X = letter(10_000)[0]
+        self.X, self.y = X[:, 1:], np.digitize(X[:, 0], [-1, -0.3, 0.3, 1])
+
+    def time_fit(self, model):
+        self.models[model].fit(self.X, self.y)
 
 
 class Classifier:

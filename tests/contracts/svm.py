@@ -1,18 +1,21 @@
+from cs725.kernels import Laplacian
 from cs725.svm import SVC, SVDD, SVR, LinearSVC, LinearSVR, NuSVC, NuSVR, OneClassSVM, OrdinalSVM
 
 # Weights equal repeated rows only for a fixed gamma, and only as closely as tol allows.
 EXACT = {"gamma": 0.2, "tol": 1e-10}
+# On the checks' few, close points a smooth kernel is nearly singular, and that tol takes minutes.
+ROUGH = {"kernel": Laplacian(0.2), "tol": 1e-10}
 
 INSTANCES = {
     "SVC": [SVC(**EXACT), SVC(kernel="precomputed", tol=1e-10)],
     "LinearSVC": [LinearSVC(), LinearSVC(loss="hinge", tol=1e-10)],
     "LinearSVR": [LinearSVR(tol=1e-10)],
-    "NuSVC": [NuSVC(nu=0.3, gamma=5.0, tol=1e-10)],
+    "NuSVC": [NuSVC(nu=0.3, **ROUGH)],
     "SVR": [SVR(**EXACT), SVR(loss="huber", **EXACT)],
     "NuSVR": [NuSVR(**EXACT)],
     "OneClassSVM": [OneClassSVM(**EXACT)],
     "SVDD": [SVDD(**EXACT)],
-    "OrdinalSVM": [OrdinalSVM(**EXACT), OrdinalSVM(constraints="explicit", **EXACT)],
+    "OrdinalSVM": [OrdinalSVM(**ROUGH), OrdinalSVM(constraints="explicit", **ROUGH)],
 }
 
 ON_THE_BOUNDARY = dict.fromkeys(
