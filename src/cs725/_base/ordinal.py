@@ -1,6 +1,7 @@
 """Labels whose classes have an order."""
 
 import sys
+from typing import Any
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from cs725._base.types import Array, Data, Indices
 
 def _declared_order(y: Data) -> Array | None:
     """The categories of an ordered pandas Categorical or of a polars Enum."""
-    dtypes = list(y.dtypes) if hasattr(y, "columns") else [getattr(y, "dtype", None)]
+    dtypes: list[Any] = list(y.dtypes) if hasattr(y, "columns") else [getattr(y, "dtype", None)]
     polars = sys.modules.get("polars")
     if len(dtypes) == 1 and (
         getattr(dtypes[0], "ordered", False) or (polars and isinstance(dtypes[0], polars.Enum))

@@ -26,7 +26,7 @@ def _metadata_names(cls: type, method: str) -> list[str]:
     return [
         p.name
         for p in list(inspect.signature(function).parameters.values())[2:]
-        if p.name not in ("X", "y", "Y") and p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)
+        if p.name not in ("X", "y", "Y", "check_input") and p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)
     ]
 
 

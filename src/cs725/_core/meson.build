@@ -23,6 +23,14 @@ if host_machine.cpu_family() == 'x86_64'
 endif
 headers = include_directories('.')
 libraries = [dependency('openmp'), cc.find_library('m', required: false)]
+if host_machine.system() == 'linux' and cc.get_id() == 'gcc'
+  libraries += declare_dependency(
+    link_with: static_library(
+      'spread', 'spread.c', dependencies: libraries, gnu_symbol_visibility: 'hidden',
+    ),
+    link_args: ['-Wl,--wrap=GOMP_parallel'],
+  )
+endif
 
 # Cython's memoryview support is compiled once, not into every module.
 utility = custom_target(
