@@ -1,5 +1,16 @@
 from cs725.kernels import Laplacian
-from cs725.svm import SVC, SVDD, SVR, LinearSVC, LinearSVR, NuSVC, NuSVR, OneClassSVM, OrdinalSVM
+from cs725.svm import (
+    SVC,
+    SVDD,
+    SVR,
+    LinearSVC,
+    LinearSVR,
+    MarginClassifier,
+    NuSVC,
+    NuSVR,
+    OneClassSVM,
+    OrdinalSVM,
+)
 
 # Weights equal repeated rows only for a fixed gamma, and only as closely as tol allows.
 EXACT = {"gamma": 0.2, "tol": 1e-10}
@@ -10,6 +21,11 @@ INSTANCES = {
     "SVC": [SVC(**EXACT), SVC(kernel="precomputed", tol=1e-10)],
     "LinearSVC": [LinearSVC(), LinearSVC(loss="hinge", tol=1e-10)],
     "LinearSVR": [LinearSVR(tol=1e-10)],
+    "MarginClassifier": [
+        MarginClassifier(tol=1e-10),
+        MarginClassifier("exponential", tol=1e-10),
+        MarginClassifier("logistic", kernel="rbf", **EXACT),
+    ],
     "NuSVC": [NuSVC(nu=0.3, **ROUGH)],
     "SVR": [SVR(**EXACT), SVR(loss="huber", **EXACT)],
     "NuSVR": [NuSVR(**EXACT)],

@@ -77,6 +77,7 @@ n_features_in_ : int
 feature_names_in_ : ndarray of str
     Their names, if they had names.""",
 }
+_SECTIONS["linear_kernel"] = _SECTIONS["kernel"].replace('default="rbf"', 'default="linear"')
 
 
 def with_shared_docs(cls: Machine) -> Machine:

@@ -14,7 +14,6 @@ from cs725.kernels._machine import Precomputed
 from cs725.svm._docs import with_shared_docs
 from cs725.svm._kernel_svm import KernelSVM, weighted_bounds
 
-
 _DEFAULT_NU = 0.5
 
 

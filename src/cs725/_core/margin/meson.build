@@ -1,6 +1,7 @@
 modules += [
   {'pyx': files('design.pyx'), 'simd': files('margin_ops.c')},
   {'pyx': files('losses.pyx')},
+  {'pyx': files('exponential_loss.pyx')},
   {'pyx': files('objective.pyx')},
   {'pyx': files('hessian.pyx')},
 {'pyx': files('preconditioners.pyx')},

@@ -1,0 +1,291 @@
+"""One classifier for the hinge, squared hinge, logistic and exponential losses."""
+
+import math
+from typing import Any, Self
+
+import numpy as np
+
+from cs725._base.config import thread_count
+from cs725._base.convergence import sum_convergence, warn_unless_converged
+from cs725._base.estimator import available_if
+from cs725._base.machine import require_memory
+from cs725._base.progress import monitored
+from cs725._base.scalars import check_bool, check_choice, check_int, check_real
+from cs725._base.supervised import Classifier
+from cs725._base.targets import check_labels, check_weights, class_weights, encode_labels
+from cs725._base.types import Array, Checked, Data, Floats, Indices
+from cs725._core.margin.smooth import distant_origin
+from cs725.kernels import Linear
+from cs725.svm._docs import with_shared_docs
+from cs725.svm._kernel_svm import KernelSVM, weighted_bounds
+from cs725.svm._linear_margins import Fit, Primal
+from cs725.svm._margin_duals import solve_duals
+from cs725.svm._margin_losses import MARGIN_LOSSES, MarginLoss
+from cs725.svm._separation import standardise
+
+_BYTES_PER_VARIABLE = 150
+_MOST_NEWTON_STEPS = 10_000
+_DUAL_ATTRIBUTES = ("support_", "bounded_support_", "support_vectors_", "dual_coef_", "n_support_")
+
+
+def _has_probabilities(model: "MarginClassifier") -> bool:
+    return model.loss in ("logistic", "exponential")
+
+
+@with_shared_docs
+class MarginClassifier(Classifier, KernelSVM):
+    """A linear or kernel classifier under a convex loss of the margin.
+
+    With y = 1 or -1, f(x) = w.phi(x) + b and weights s, minimises
+    ``|w|^2 / 2 + C sum_i s_i loss(y_i f(x_i))``. The offset b is not penalised. With three or more
+    classes, each is set against the rest.
+
+    Parameters
+    ----------
+    loss : "hinge", "squared_hinge", "logistic" or "exponential", default="hinge"
+        ``max(0, 1 - z)``, its square, ``log(1 + exp(-z))`` or ``exp(-z)``. The last two give
+        `predict_proba`.
+    C : float, default=1.0
+        Multiplies the summed loss. ``inf`` needs the linear kernel, and minimises
+        ``sum_i s_i loss(y_i f(x_i))`` alone. It raises ValueError if that has no minimiser.
+    {linear_kernel}
+    fit_intercept : bool, default=True
+        If False, b is 0.
+    tol : float, default=1e-3
+        For SMO, the largest violation of the optimality conditions at which to stop. For Newton's
+        method, it limits the gradient of the mean loss, and the gap as a share of the objective.
+    class_weight : dict or "balanced", optional
+        Multiplies the weight of each class's rows. "balanced" gives every class the same total.
+    cache_size : float, default=200
+        Megabytes of kernel rows for SMO to keep, for all threads together.
+    verbose : bool, default=False
+        Whether to show progress.
+    max_iter : int, default=-1
+        The most steps of SMO or of Newton's method for one function. With -1 the solver runs for as
+        long as it is gaining. A linear programme always runs to its end.
+    n_jobs : int, optional
+        Threads; see `cs725.set_config`. The result does not depend on it.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+        The labels that have positive weight. Two classes share one function, that of the second.
+    intercept_, margin_, n_iter_ : ndarray of shape (n_functions,)
+        Each function's b, its 2 / norm(w), and its solver's steps.
+    support_, bounded_support_, support_vectors_, n_support_
+        As in `SVC`, after a fit by SMO: one with a nonlinear kernel, or a hinge with a finite C.
+    dual_coef_ : ndarray or sparse matrix of shape (n_functions, n_support)
+        After a fit by SMO, f(x) is ``dual_coef_ @ k(support_vectors_, x) + intercept_``.
+    convergence_ : Convergence
+        The objective and its duality gap, which is None for an indefinite kernel.
+    fit_status_ : int
+        0 if the fit converged, and 1 if not.
+    shape_fit_ : tuple
+        The shape of the training data.
+    n_features_in_ : int
+        The number of columns of X, if it had columns.
+    feature_names_in_ : ndarray of str
+        Their names, if they had names.
+
+    Examples
+    --------
+    >>> from cs725.svm import MarginClassifier
+    >>> X, y = [[0, 0], [1, 1], [0, 1], [1, 0]], ["same", "same", "differ", "differ"]
+    >>> model = MarginClassifier("logistic", C=10, kernel="rbf").fit(X, y)
+    >>> model.predict([[0.9, 0.1]]).tolist(), model.predict_proba([[0, 0]]).round(1)
+    (['differ'], array([[0.2, 0.8]]))
+    """
+
+    shrinking, warm_start = True, False
+
+    def __init__(
+        self,
+        loss: str = "hinge",
+        C: float = 1.0,
+        kernel: Any = "linear",
+        gamma: float | str = "scale",
+        fit_intercept: bool = True,
+        tol: float = 1e-3,
+        *,
+        degree: int = 3,
+        coef0: float = 0.0,
+        class_weight: Any = None,
+        cache_size: float = 200,
+        verbose: bool | int = False,
+        max_iter: int = -1,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.loss, self.C, self.kernel, self.gamma = loss, C, kernel, gamma
+        self.fit_intercept, self.tol, self.degree, self.coef0 = fit_intercept, tol, degree, coef0
+        self.class_weight, self.cache_size, self.verbose = class_weight, cache_size, verbose
+        self.max_iter, self.n_jobs = max_iter, n_jobs
+
+    def fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
+        """Fit to samples `X` and labels `y`. Rows of weight zero are left out."""
+        loss = MARGIN_LOSSES[check_choice(self.loss, "loss", MARGIN_LOSSES)]
+        C = check_real(self.C, "C", above=0, at_most=math.inf)
+        check_bool(self.fit_intercept, "fit_intercept")
+        points = self._read_training_data(X)
+        linear, penalised = isinstance(self._kernel, Linear), math.isfinite(C)
+        if not (linear or penalised):
+            raise ValueError(
+                "C=inf needs the linear kernel. Use a finite C, or SVC(C=inf) for a hard margin."
+            )
+        rows, codes, weights = self._read_labels(y, sample_weight, points.shape[0])
+        costs = weighted_bounds(C if penalised else 1.0, weights)
+        if costs.min() < 1e-300:
+            raise ValueError("C times a weight underflows. Raise them, or make the weight zero.")
+        chosen = np.arange(len(self.classes_)) if len(self.classes_) > 2 else np.array([1])
+        self._forget("_coef", *_DUAL_ATTRIBUTES)
+        self._log_odds = loss.log_odds
+        if linear and not (penalised and loss.compiled is None):
+            self._fit_primal(points, loss, rows, codes, chosen, costs)
+        else:
+            self._fit_dual(points, loss, rows, codes, chosen, costs)
+        return self
+
+    def _read_labels(self, y: Data, sample_weight: Data, n: int) -> tuple[Indices, Indices, Floats]:
+        """Set ``classes_``. Returns the rows of positive weight, with their codes and weights."""
+        classes, codes = encode_labels(check_labels(y, n), min_classes=2)
+        weights = check_weights(sample_weight, n)
+        weights = weights * class_weights(self.class_weight, classes, codes, weights)[codes]
+        rows = weights.nonzero()[0]
+        present, codes = np.unique(codes[rows], return_inverse=True)
+        if len(present) < 2:
+            raise ValueError(
+                f"At least 2 classes need a positive weight, not {len(present)} class."
+            )
+        self.classes_ = classes[present]
+        return rows, codes, weights[rows]
+
+    def _fit_dual(
+        self,
+        points: Checked,
+        loss: MarginLoss,
+        rows: Indices,
+        codes: Indices,
+        chosen: Indices,
+        costs: Floats,
+    ) -> None:
+        shape, linear = (len(chosen), len(rows)), isinstance(self._kernel, Linear)
+        require_memory(_BYTES_PER_VARIABLE * math.prod(shape), "The problem", "Use fewer classes.")
+        origin = distant_origin(points) if linear and self.fit_intercept else None
+        centred = points if origin is None else points - origin
+        engine = self._engine(centred)
+        with engine.monitor:
+            signs = np.where(codes == chosen[:, None], 1.0, -1.0)
+            solution = solve_duals(engine, loss, rows, signs, costs, self.fit_intercept)
+        coef, bounded = solution.coef.reshape(shape), np.zeros(points.shape[0], bool)
+        bounded[rows] = solution.bounded.reshape(shape).any(axis=0)
+        used = coef.any(axis=0)
+        self._store(points, rows[used], coef.compress(used, axis=1), bounded, [solution])
+        self.n_support_ = np.bincount(codes[used], minlength=len(self.classes_)).astype(np.int32)
+        self.n_iter_ = solution.n_steps
+        if isinstance(self._kernel, Linear):
+            self._keep_weights(coef[:, used] @ self._kernel._mapped(centred[rows[used]]))
+            if origin is not None:
+                self.intercept_ -= self._coef @ origin
+
+    def _fit_primal(
+        self,
+        points: Checked,
+        loss: MarginLoss,
+        rows: Indices,
+        codes: Indices,
+        chosen: Indices,
+        costs: Floats,
+    ) -> None:
+        assert isinstance(self._kernel, Linear)
+        check_real(self.cache_size, "cache_size", above=0)
+        max_iter = check_int(self.max_iter, "max_iter", at_least=-1)
+        solver = Primal(
+            loss,
+            tol=check_real(self.tol, "tol", above=0),
+            max_iter=_MOST_NEWTON_STEPS if max_iter < 0 else max_iter,
+            n_threads=thread_count(self.n_jobs),
+            monitor=monitored(self.verbose, type(self).__name__, "objective"),
+        )
+        X = self._kernel._mapped(points if len(rows) == points.shape[0] else points[rows])
+        data = standardise(X, self.fit_intercept) if math.isinf(self.C) else None
+
+        def fit_function(code: int) -> Fit:
+            signs = np.where(codes == code, 1.0, -1.0)
+            if data is None:
+                return solver.newton(X, signs, costs, 1.0, self.fit_intercept)
+            fit = solver.least_risk(data.signed(signs), costs)
+            if fit is None:
+                raise ValueError(
+                    f"With C=inf the {self.loss} loss has no minimiser: class "
+                    f"{self.classes_.tolist()[code]!r} is separable from the rest, but for rows "
+                    "on the hyperplane, so the loss falls for ever as w grows. Use a finite C."
+                )
+            return data.restored(fit[0]), fit[1]
+
+        with solver.monitor:
+            functions, records = zip(*map(fit_function, chosen))
+        weights = np.array(functions)
+        self._keep_weights(weights[:, :-1])
+        self.intercept_, self.shape_fit_ = weights[:, -1].copy(), points.shape
+        with np.errstate(divide="ignore", over="ignore"):
+            self.margin_ = 2 / np.hypot.reduce(np.abs(weights[:, :-1]), axis=1)
+        self.n_iter_ = np.array([record.n_iter for record in records])
+        self.convergence_ = sum_convergence(records)
+        self.fit_status_ = int(not self.convergence_.converged)
+        warn_unless_converged(self.convergence_, self, "Increase max_iter or tol, or lower C.")
+
+    def _keep_weights(self, w: Floats) -> None:
+        """From the weights of the linear kernel's own features to those of the columns of X."""
+        assert isinstance(self._kernel, Linear)
+        if (factor := self._kernel._factor) is not None:
+            w = w * factor if factor.ndim == 1 else w @ factor.T
+        self._coef = np.ascontiguousarray(w)
+
+    @property
+    def coef_(self) -> Floats:
+        """The weights of the features in each function. Only for the linear kernel; read-only."""
+        self._require_fitted()
+        if "_coef" not in vars(self):
+            raise AttributeError("coef_ is only available when using a linear kernel")
+        view = self._coef.view()
+        view.flags.writeable = False
+        return view
+
+    def _scores(self, X: Data) -> Floats:
+        """A column for each function."""
+        if "_coef" not in vars(self):
+            self._require_fitted()
+            n = len(self.classes_) if len(self.classes_) > 2 else 1
+            one_class = np.array([self.dual_coef_.shape[-1]])
+            return np.hstack(list(self._decision_chunks(X, one_class, np.arange(n)[None]))).T
+        with np.errstate(over="ignore", invalid="ignore"):
+            scores = self._check_queries(X) @ self._coef.T + self.intercept_
+        if not np.isfinite(scores).all():
+            raise ValueError("A score overflowed or is NaN. Scale X down.")
+        return np.asarray(scores)
+
+    def decision_function(self, X: Data) -> Floats:
+        """Return f(x): a column for each class or, with two classes, the second one's alone."""
+        scores = self._scores(X)
+        return scores[:, 0] if scores.shape[1] == 1 else scores
+
+    def predict(self, X: Data) -> Array:
+        """Return the class of highest score."""
+        scores = self.decision_function(X)
+        return self.classes_.take(scores > 0 if scores.ndim == 1 else scores.argmax(axis=1))
+
+    @available_if(_has_probabilities, "for the logistic and exponential losses")
+    def predict_log_proba(self, X: Data) -> Floats:
+        """Return the logarithm of `predict_proba`, accurate even where that underflows."""
+        scores = self._scores(X)
+        if self._log_odds is None:
+            raise ValueError("This model was fitted with a hinge loss. Fit it again.")
+        if scores.shape[1] == 1:
+            return -np.logaddexp(0, self._log_odds * scores * [1, -1])
+        logs = -np.logaddexp(0, -self._log_odds * scores)
+        logs -= logs.max(axis=1, keepdims=True)
+        return np.asarray(logs - np.log(np.exp(logs).sum(axis=1, keepdims=True)))
+
+    @available_if(_has_probabilities, "for the logistic and exponential losses")
+    def predict_proba(self, X: Data) -> Floats:
+        """Return sigmoid(f), or sigmoid(2 f) for the exponential loss, scaled to sum to 1."""
+        return np.exp(self.predict_log_proba(X))
