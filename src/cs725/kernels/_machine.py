@@ -55,8 +55,11 @@ class KernelMachine(Estimator):
     n_jobs: int | None
     _kernel: Kernel
 
+    def _kernel_parameter(self) -> Any:
+        return self.kernel
+
     def _is_precomputed(self) -> bool:
-        return isinstance(self.kernel, str) and self.kernel == "precomputed"
+        return isinstance(kernel := self._kernel_parameter(), str) and kernel == "precomputed"
 
     def _traits(self) -> dict[str, Any]:
         pairwise = self._is_precomputed()
@@ -71,8 +74,8 @@ class KernelMachine(Estimator):
                     "Precomputed matrix must be a square matrix. "
                     f"Input is a {points.shape[0]}x{points.shape[1]} matrix."
                 )
-        elif isinstance(self.kernel, Kernel):
-            points = self.kernel._check_points(X)
+        elif isinstance(kernel := self._kernel_parameter(), Kernel):
+            points = kernel._check_points(X)
         else:
             points = check_matrix(X, sparse="csr")
         if points.ndim == 2:

@@ -4,3 +4,9 @@ from cs725.structured._crf import CRF
 from cs725.structured._window import WindowFeatures
 
 __all__ = ["CRF", "WindowFeatures"]
+from cs725.structured._problem import StructuredProblem
+from cs725.structured._problem_chain import Chain
+from cs725.structured._problem_classes import Multiclass, Taxonomy
+from cs725.structured._svm import StructuredSVM
+
+__all__ = ["Chain", "Multiclass", "StructuredProblem", "StructuredSVM", "Taxonomy"]

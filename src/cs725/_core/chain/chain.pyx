@@ -157,14 +157,16 @@ cdef class Chain:
 
     cdef void load(self, const double* start, const double* transition) noexcept nogil:
         cdef Py_ssize_t k = self.n_states, i, j, e = 0
-        cdef double score
+        cdef int* source = &self.source[0]
+        cdef double* edge_score = &self.edge_score[0]
+        cdef double* row
+        cdef double worst, best
         memcpy(&self.start[0], start, k * sizeof(double))
         for j in range(k):  # edges are listed by the state that they enter
             self.first_edge[j] = e
             for i in range(k):
-                if transition[i * k + j] > -INFINITY:
-                    self.source[e], self.edge_score[e] = i, transition[i * k + j]
-                    e += 1
+                source[e], edge_score[e] = i, transition[i * k + j]
+                e += transition[i * k + j] > -INFINITY
         self.first_edge[k] = self.n_edges = e
         self.moves.sparse = self.sparse = k > FEW_STATES and SPARSE_SHARE * e <= k * k
         if self.sparse:
@@ -174,11 +176,13 @@ cdef class Chain:
             self.moves.worst_move[i] = INFINITY if i < k else -INFINITY
             self.moves.best_exit[i] = -INFINITY
         for i in range(k):
-            for j in range(k):
-                score = self.moves.score[i * self.width + j] = transition[i * k + j]
-                self.moves.worst_move[i] = min(self.moves.worst_move[i], score)
-                if j != i:
-                    self.moves.best_exit[i] = max(self.moves.best_exit[i], score)
+            row, worst, best = self.moves.score + i * self.width, INFINITY, -INFINITY
+            memcpy(row, transition + i * k, k * sizeof(double))
+            for j in range(i):
+                worst, best = min(worst, row[j]), max(best, row[j])
+            for j in range(i + 1, k):
+                worst, best = min(worst, row[j]), max(best, row[j])
+            self.moves.worst_move[i], self.moves.best_exit[i] = min(worst, row[i]), best
 
     cdef void load_factors(self) noexcept nogil:
         cdef Py_ssize_t k = self.n_states, width = self.width, j, e

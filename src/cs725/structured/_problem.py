@@ -1,0 +1,212 @@
+"""What `StructuredSVM` needs of a problem, and problems written in Python."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from cs725._base.arrays import as_floats, check_shaped, require_finite
+from cs725._base.machine import require_memory
+from cs725._base.parameters import Parameterized
+from cs725._base.sparse import is_sparse
+from cs725._base.targets import check_weights
+from cs725._base.types import Data, Floats, Indices
+from cs725._core.planes.oracle import N_VECTORS, Oracle
+from cs725._core.planes.python_oracle import PythonOracle
+from cs725._core.runtime import Monitor
+
+if TYPE_CHECKING:
+    from cs725.structured._svm import StructuredSVM
+
+
+@dataclass(frozen=True)
+class Posed:
+    """A problem with its training set, less the samples of weight zero."""
+
+    oracle: Oracle
+    sample_weight: Floats
+    attributes: Callable[[Floats], dict[str, Any]]  # of the model, given the oracle's weights
+    convex: bool = True
+
+
+class Problem(Parameterized):
+    """The part of `StructuredSVM` that depends on the kind of output. The model holds the state."""
+
+    def _pose(
+        self,
+        model: "StructuredSVM",
+        X: Data,
+        y: Data,
+        sample_weight: Data,
+        slack: bool,
+        monitor: Monitor,
+    ) -> Posed:
+        raise NotImplementedError
+
+    def _predict(self, model: "StructuredSVM", X: Data) -> Any:
+        raise NotImplementedError
+
+    def _score(self, model: "StructuredSVM", X: Data, y: Data, sample_weight: Data) -> float:
+        raise NotImplementedError
+
+
+def require_weights_fit(n_weights: int) -> None:
+    n_bytes = 8 * (N_VECTORS + 2) * n_weights
+    require_memory(n_bytes, f"A model of {n_weights} weights", "Use fewer features or labels.")
+
+
+def weighted_samples(X: Data, y: Data, sample_weight: Data) -> tuple[list[Any], list[Any], Floats]:
+    """Two lists of objects of any kind, and their weights, without those of weight zero."""
+    if y is None:
+        raise ValueError("This model requires y to be passed, but the target y is None.")
+    X, y = _as_samples(X, "X"), _as_samples(y, "y")
+    if len(X) != len(y) or not X:
+        raise ValueError(f"X and y need equally many samples, not {len(X)} and {len(y)}, and some.")
+    weights = check_weights(sample_weight, len(X))
+    kept = np.flatnonzero(weights)
+    return [X[i] for i in kept], [y[i] for i in kept], weights[kept]
+
+
+def _as_samples(samples: Data, name: str) -> list[Any]:
+    if isinstance(samples, (str, bytes, dict)) or not np.iterable(samples):
+        raise TypeError(f"{name} must be a list of samples, not {type(samples).__name__}.")
+    return list(np.asarray(samples) if hasattr(samples, "columns") else samples)
+
+
+class StructuredProblem(ABC):
+    """The base of a problem of your own for `StructuredSVM`.
+
+    Inputs ``x`` and outputs ``y`` may be any objects. The weights ``w`` are a read-only 1-D array,
+    valid only during the call. The duality gap is a certificate only if the searches are exact.
+
+    Examples
+    --------
+    The binary SVM without an intercept:
+
+    >>> import numpy as np
+    >>> from cs725.structured import StructuredProblem, StructuredSVM
+    >>> class Sign(StructuredProblem):
+    ...     def joint_features(self, x, y):
+    ...         return y * x / 2
+    ...     def loss(self, y_true, y):
+    ...         return float(y != y_true)
+    ...     def argmax(self, x, w):
+    ...         return 1 if w @ x > 0 else -1
+    ...     def loss_augmented_argmax(self, x, y_true, w):
+    ...         return y_true if y_true * (w @ x) >= 1 else -y_true
+    >>> model = StructuredSVM(Sign()).fit(np.array([[2.0], [-4.0]]), [1, -1])
+    >>> model.coef_.round(2), model.predict(np.array([[-0.1]]))
+    (array([0.5]), [-1])
+    """
+
+    @abstractmethod
+    def joint_features(self, x: Any, y: Any) -> Data:
+        """Return Psi(x, y): a vector, dense or sparse, of one length for all `x` and `y`."""
+
+    @abstractmethod
+    def loss(self, y_true: Any, y: Any) -> float:
+        """Return the cost of predicting `y`: never negative, and 0 for `y_true` itself."""
+
+    @abstractmethod
+    def argmax(self, x: Any, w: Floats) -> Any:
+        """Return the y that maximises ``w @ Psi(x, y)``."""
+
+    @abstractmethod
+    def loss_augmented_argmax(self, x: Any, y_true: Any, w: Floats) -> Any:
+        """Return the y that maximises ``loss(y_true, y) + w @ Psi(x, y)``."""
+
+    def slack_rescaled_argmax(self, x: Any, y_true: Any, w: Floats) -> Any:
+        """Return the y that maximises ``loss(y_true, y) * (1 + w @ (Psi(x, y) - Psi(x, y_true)))``.
+
+        Only ``rescaling="slack"`` needs it.
+        """
+        raise NotImplementedError(
+            f"rescaling='slack' needs {type(self).__name__} to define slack_rescaled_argmax."
+        )
+
+
+class _Differences:
+    """Turns the answers of a user's problem into the losses and vectors of planes."""
+
+    def __init__(self, problem: StructuredProblem, X: list[Any], y: list[Any], slack: bool) -> None:
+        self.problem, self.X, self.y = problem, X, y
+        self.search = problem.slack_rescaled_argmax if slack else problem.loss_augmented_argmax
+        self.size = 0
+        self.truths = [self._entries(*sample) for sample in zip(X, y)]
+        require_weights_fit(self.size)
+        self.scratch = np.zeros(self.size)
+        for truth in y:
+            if self._loss(truth, truth):
+                raise ValueError(f"loss(y, y) must be 0, but is not for y = {truth!r}.")
+
+    def _entries(self, x: Any, y: Any) -> tuple[Indices, Floats]:
+        """The distinct positions of the joint features that are not zero, and their values."""
+        name, vector = "The result of joint_features", self.problem.joint_features(x, y)
+        if is_sparse(vector):
+            row = vector.reshape((1, -1)).tocsr(copy=True)
+            row.sum_duplicates()
+            size, positions, values = row.shape[1], row.indices.astype(np.intp), row.data
+        else:
+            vector = check_shaped(vector, name, (None,), finite=False)
+            size, positions = len(vector), (vector != 0).nonzero()[0]
+            values = vector[positions]
+        self.size = self.size or size
+        if size != self.size or not size:
+            raise ValueError(
+                f"{name} must keep one length above 0, but had {self.size} and {size}."
+            )
+        values = as_floats(values, name)
+        require_finite(values, name)
+        return positions, values
+
+    def _loss(self, y_true: Any, y: Any) -> float:
+        loss = float(self.problem.loss(y_true, y))
+        if not 0 <= loss < np.inf:
+            raise ValueError(f"A loss must be finite and not negative, but it was {loss}.")
+        return loss
+
+    def __call__(self, i: int, w: Floats) -> tuple[float, Indices, Floats]:
+        rival = self.search(self.X[i], self.y[i], w)
+        true_at, true_values = self.truths[i]
+        rival_at, rival_values = self._entries(self.X[i], rival)
+        # Subtracting in a vector of zeros costs only the entries, however long the vector is.
+        self.scratch[rival_at] = rival_values
+        shared = true_values - self.scratch[true_at]
+        self.scratch[true_at] = 0
+        values = np.concatenate([shared, -self.scratch[rival_at]])
+        self.scratch[rival_at] = 0
+        kept = values != 0
+        return self._loss(self.y[i], rival), np.concatenate([true_at, rival_at])[kept], values[kept]
+
+
+class PythonProblem(Problem):
+    """Adapts a user's problem."""
+
+    def __init__(self, problem: StructuredProblem) -> None:
+        self.problem = problem
+
+    def _pose(
+        self,
+        model: "StructuredSVM",
+        X: Data,
+        y: Data,
+        sample_weight: Data,
+        slack: bool,
+        monitor: Monitor,
+    ) -> Posed:
+        X, y, weights = weighted_samples(X, y, sample_weight)
+        differences = _Differences(self.problem, X, y, slack)
+        oracle = PythonOracle(differences, len(X), differences.size, slack, monitor)
+        return Posed(oracle, weights, lambda w: {"coef_": w})
+
+    def _predict(self, model: "StructuredSVM", X: Data) -> list[Any]:
+        w = check_shaped(model.coef_, "coef_", (None,)).view()
+        w.flags.writeable = False
+        return [self.problem.argmax(x, w) for x in _as_samples(X, "X")]
+
+    def _score(self, model: "StructuredSVM", X: Data, y: Data, sample_weight: Data) -> float:
+        X, y, weights = weighted_samples(X, y, sample_weight)
+        losses = list(map(self.problem.loss, y, self._predict(model, X)))
+        return 0.0 - float(np.average(losses, weights=weights))

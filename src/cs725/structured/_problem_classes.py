@@ -1,0 +1,233 @@
+"""Problems whose output is one class: flat, or a node of a taxonomy."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from cs725._base.affine import affine_map
+from cs725._base.arrays import check_indices, check_shaped
+from cs725._base.machine import require_memory, total_memory
+from cs725._base.scalars import invalid
+from cs725._base.scores import accuracy
+from cs725._base.targets import check_labels, check_weights, encode_labels
+from cs725._base.types import Array, Checked, Data, Floats, Indices
+from cs725._core.kernel.program import squared_norms
+from cs725._core.planes.class_oracle import KernelClassOracle, LinearClassOracle
+from cs725._core.runtime import Monitor
+from cs725.kernels import Kernel
+from cs725.kernels._machine import Precomputed, seems_definite
+from cs725.structured._problem import Posed, Problem, require_weights_fit
+
+if TYPE_CHECKING:
+    from cs725.structured._svm import StructuredSVM
+
+_CACHE_BYTES = 2**30  # for rows of the Gram matrix
+
+
+@dataclass(frozen=True)
+class _Forest:
+    """Numbered nodes, each after its parent."""
+
+    parents: Indices  # -1 for a root
+    nodes: Indices  # of each class
+    costs: Floats  # true class by predicted class
+    names: list[Any] = field(default_factory=list)  # of the nodes, unless they are the classes
+
+    def along_paths(self, rows: Floats) -> Floats:
+        """For each class, the sum of the rows of its node and its ancestors."""
+        sums = np.array(rows, order="C")
+        for node in np.flatnonzero(self.parents >= 0):
+            sums[node] += sums[self.parents[node]]
+        return sums[self.nodes]
+
+
+class ClassProblem(Problem):
+    """Psi(x, y) holds x, or its image under a kernel, at y and at each ancestor of y."""
+
+    kernel: Any
+
+    def _forest(self, classes: Array) -> _Forest:
+        raise NotImplementedError
+
+    def _pose(
+        self,
+        model: "StructuredSVM",
+        X: Data,
+        y: Data,
+        sample_weight: Data,
+        slack: bool,
+        monitor: Monitor,
+    ) -> Posed:
+        if not (self.kernel is None or isinstance(self.kernel, Kernel) or model._is_precomputed()):
+            expected = "None, 'precomputed' or a kernel from cs725.kernels, such as Gaussian(0.5)"
+            raise invalid("kernel", expected, self.kernel)
+        points = model._check_training_points(X)
+        labels = check_labels(y, points.shape[0])
+        weights = check_weights(sample_weight, len(labels))
+        kept = np.flatnonzero(weights)
+        if len(kept) < len(labels):
+            points = points[np.ix_(kept, kept) if model._is_precomputed() else kept]
+        model.classes_, codes = encode_labels(labels[kept], min_classes=2)
+        n_classes = len(model.classes_)
+        require_memory(16 * n_classes**2, f"The costs of {n_classes} classes", "Use fewer classes.")
+        forest = self._forest(model.classes_)
+        if self.kernel is not None:
+            model._bind(Precomputed() if model._is_precomputed() else self.kernel, X)
+            return _pose_dual(model._kernel, points, kept, forest, codes, weights, slack, monitor)
+
+        require_weights_fit(len(forest.parents) * points.shape[1])
+        oracle = LinearClassOracle(points, forest, codes, squared_norms(points), slack, monitor)
+
+        def attributes(w: Floats) -> dict[str, Any]:
+            by_node = np.ascontiguousarray(oracle.slots(w))
+            nodes = {"nodes_": forest.names, "node_coef_": by_node} if forest.names else {}
+            return {"coef_": forest.along_paths(by_node), **nodes}
+
+        return Posed(oracle, weights[kept], attributes)
+
+    def _class_scores(self, model: "StructuredSVM", X: Data) -> Floats:
+        k = len(model.classes_)
+        if self.kernel is None:
+            X = model._check_new_matrix(X, sparse="csr", scan=False)
+            return affine_map(X, check_shaped(model.coef_, "coef_", (k, X.shape[1])), np.zeros(k))
+        queries = model._check_queries(X)
+        if isinstance(model._kernel, Precomputed):
+            stored = check_indices(model.support_, "support_", queries.shape[1])
+        else:
+            stored = model._check_stored_points(model.support_vectors_, "support_vectors_")
+        weights = check_shaped(model.dual_coef_, "dual_coef_", (k, stored.shape[0]))
+        return np.concatenate([sums.T for sums in model._kernel_sums(stored, queries, weights)])
+
+    def _predict(self, model: "StructuredSVM", X: Data) -> Array:
+        return model.classes_[self._class_scores(model, X).argmax(axis=1)]
+
+    def _score(self, model: "StructuredSVM", X: Data, y: Data, sample_weight: Data) -> float:
+        predicted = self._predict(model, X)
+        n = len(predicted)
+        return accuracy(check_labels(y, n), predicted, check_weights(sample_weight, n))
+
+
+def _pose_dual(
+    kernel: Kernel,
+    points: Checked,
+    kept: Indices,
+    forest: _Forest,
+    codes: Indices,
+    weights: Floats,
+    slack: bool,
+    monitor: Monitor,
+) -> Posed:
+    """The kernel form. `points` are the training samples that `kept` lists."""
+    n = len(codes)
+    require_weights_fit(2 * len(forest.parents) * n)
+    n_cached = max(1, min(n, int(min(_CACHE_BYTES, total_memory() / 4)) // (8 * n)))
+    program, norms = kernel._program(points, points), kernel._checked_diagonal(points)
+    oracle = KernelClassOracle(program, n_cached, forest, codes, norms, slack, monitor)
+
+    def attributes(w: Floats) -> dict[str, Any]:
+        by_node = oracle.slots(w)
+        support = np.flatnonzero(by_node.any(axis=0))
+        found = {"support_": kept[support], "dual_coef_": forest.along_paths(by_node[:, support])}
+        if not isinstance(kernel, Precomputed):
+            found["support_vectors_"] = points[support]
+        return found
+
+    return Posed(oracle, weights[kept], attributes, seems_definite(kernel, points))
+
+
+class Multiclass(ClassProblem):
+    """Classification with a weight vector for each class, for `StructuredSVM`.
+
+    With the default cost this is the multiclass SVM of Crammer and Singer, without an intercept.
+
+    Parameters
+    ----------
+    cost : array-like of shape (n_classes, n_classes), optional
+        ``cost[i, j]`` is the loss for predicting class j when the truth is class i, the classes
+        being in sorted order. It is never negative, and 0 on the diagonal. By default every
+        mistake costs 1.
+    kernel : Kernel or "precomputed", optional
+        A kernel from `cs725.kernels`. By default the model is linear.
+
+    Examples
+    --------
+    >>> from cs725.structured import Multiclass, StructuredSVM
+    >>> X, y = [[1.0], [1.0], [1.0], [-1.0]], ["ill", "well", "well", "well"]
+    >>> StructuredSVM(Multiclass(cost=[[0, 9], [1, 0]]), rescaling="slack").fit(X, y).predict([[1]])
+    array(['ill'], dtype='<U4')
+    """
+
+    def __init__(self, cost: Data = None, *, kernel: Kernel | str | None = None) -> None:
+        self.cost, self.kernel = cost, kernel
+
+    def _forest(self, classes: Array) -> _Forest:
+        k = len(classes)
+        costs = 1 - np.eye(k) if self.cost is None else check_shaped(self.cost, "cost", (k, k))
+        if costs.min() < 0 or costs.diagonal().any():
+            raise invalid("cost", "a matrix with no negative entry and a zero diagonal", self.cost)
+        return _Forest(np.full(k, -1, dtype=np.intp), np.arange(k), costs)
+
+
+class Taxonomy(ClassProblem):
+    """Classification into the nodes of a tree, for `StructuredSVM`.
+
+    Each node has a weight vector, and a class scores the sum over itself and its ancestors, so
+    related classes share what they learn. The loss is half the number of edges between two
+    classes, which is 1 for siblings. The classes are the labels that occur in training; they may
+    be leaves or inner nodes.
+
+    Parameters
+    ----------
+    parents : mapping
+        The parent of each node. A root has the parent None, or occurs only as a parent. Several
+        roots count as siblings.
+    kernel : Kernel or "precomputed", optional
+        A kernel from `cs725.kernels`. By default the model is linear.
+
+    Examples
+    --------
+    >>> from cs725.structured import StructuredSVM, Taxonomy
+    >>> tree = Taxonomy({"cat": "animal", "dog": "animal", "oak": "plant"})
+    >>> model = StructuredSVM(tree).fit([[1, 1], [1, -1], [-1, 0]], ["cat", "dog", "oak"])
+    >>> model.nodes_, model.predict([[2, -3]])
+    (['animal', 'cat', 'dog', 'plant', 'oak'], array(['dog'], dtype='<U3'))
+    """
+
+    def __init__(self, parents: Mapping[Any, Any], *, kernel: Kernel | str | None = None) -> None:
+        self.parents, self.kernel = parents, kernel
+
+    def _number_nodes(self, labels: list[Any]) -> dict[Any, int]:
+        """Number the labels and their ancestors, each after its parent."""
+        if not isinstance(self.parents, Mapping):
+            raise invalid("parents", "a mapping from each node to its parent", self.parents)
+        known = {*self.parents, *self.parents.values()}
+        numbers: dict[Any, int] = {}
+        for node in labels:
+            if node not in known:
+                raise ValueError(f"The label {node!r} is not in the taxonomy. Add it to 'parents'.")
+            path: dict[Any, None] = {}
+            while node is not None and node not in numbers:
+                if node in path:
+                    raise ValueError(
+                        f"'parents' has a cycle through {node!r}. A root's parent must be None."
+                    )
+                path[node], node = None, self.parents.get(node)
+            for step in reversed(path):
+                numbers[step] = len(numbers)
+        return numbers
+
+    def _forest(self, classes: Array) -> _Forest:
+        labels = classes.tolist()
+        numbers = self._number_nodes(labels)
+        n_bytes = 24 * len(numbers) ** 2
+        require_memory(n_bytes, f"A taxonomy of {len(numbers)} nodes", "Use fewer classes.")
+        parents = np.array([numbers.get(self.parents.get(node), -1) for node in numbers], np.intp)
+        nodes = np.array([numbers[label] for label in labels], np.intp)
+        # Index -1 is a node above the roots. The way to any earlier node leads through the parent.
+        edges = np.zeros((len(parents) + 1, len(parents) + 1))
+        for node, parent in enumerate(parents):
+            edges[node, :node] = edges[:node, node] = edges[parent, :node] + 1
+            edges[node, -1] = edges[-1, node] = edges[parent, -1] + 1
+        return _Forest(parents, nodes, edges[np.ix_(nodes, nodes)] / 2, list(numbers))

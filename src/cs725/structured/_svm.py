@@ -1,0 +1,189 @@
+"""The structured support vector machine."""
+
+import copy
+from typing import Any, Self
+
+import numpy as np
+
+from cs725._base.convergence import Convergence, warn_unless_converged
+from cs725._base.errors import warn
+from cs725._base.estimator import available_if
+from cs725._base.progress import monitored
+from cs725._base.scalars import check_choice, check_int, check_real, draw_seed, invalid
+from cs725._base.types import Data, Floats
+from cs725._core.planes.ascent import Ascent, CuttingPlane, FrankWolfe
+from cs725.kernels._machine import KernelMachine
+from cs725.structured._problem import Problem, PythonProblem, StructuredProblem
+from cs725.structured._problem_classes import ClassProblem
+from cs725.structured._sequences import Layout
+
+_SOLVERS = {"auto": FrankWolfe, "cutting_plane": CuttingPlane, "frank_wolfe": FrankWolfe}
+
+
+class StructuredSVM(KernelMachine):
+    """Support vector machine for outputs with structure, such as sequences or nodes of a tree.
+
+    It predicts the y that maximises ``w @ Psi(x, y)``, and minimises::
+
+        |w|^2 / 2 + C sum_i sample_weight_i max_y H_i(y)
+
+    With ``lead = w @ (Psi(x_i, y) - Psi(x_i, y_i))``, ``H_i(y)`` is ``loss(y_i, y) + lead`` under
+    margin rescaling and ``loss(y_i, y) * (1 + lead)`` under slack rescaling. There is no intercept;
+    add a constant feature to get one.
+
+    Parameters
+    ----------
+    problem : Multiclass, Taxonomy, Chain or StructuredProblem
+        The outputs, their joint features Psi and the loss.
+    C : float, default=1.0
+        The weight of the summed loss. Texts that multiply the mean loss have n times this C.
+    rescaling : {"margin", "slack"}, default="margin"
+        How the loss enters the objective.
+    solver : {"auto", "cutting_plane", "frank_wolfe"}, default="auto"
+        The n-slack cutting-plane algorithm, or block-coordinate Frank-Wolfe with averaging and a
+        cache of planes. ``"auto"`` is Frank-Wolfe.
+    tol : float, default=1e-3
+        Stop once the duality gap is at most this share of the objective.
+    max_iter : int, default=1000
+        The most passes over the training set.
+    random_state : int, RandomState or None, default=0
+        Sets the order in which samples are visited.
+    verbose : bool, default=False
+        Whether to show progress.
+
+    Attributes
+    ----------
+    classes_ : ndarray, or list for `Chain`
+        The sorted labels. Absent for a problem of your own.
+    coef_ : ndarray of shape (n_classes, n_features)
+        Each class's weights, if there is no kernel. For a problem of your own, the vector w.
+    nodes_ : list
+        For a linear `Taxonomy`, the classes and their ancestors.
+    node_coef_ : ndarray of shape (n_nodes, n_features)
+        The weights of `nodes_`. A row of `coef_` is the sum of those along a path.
+    transition_coef_ : ndarray of shape (n_classes, n_classes)
+        For `Chain`, the score of the row's label followed by the column's.
+    attributes_ : list of str
+        For `Chain` on named features, the name of each column of `coef_`.
+    support_ : ndarray of shape (n_support,)
+        With a kernel, the positions of the support vectors in the training set.
+    support_vectors_ : ndarray or sparse matrix
+        Those samples, unless the kernel is precomputed.
+    dual_coef_ : ndarray of shape (n_classes, n_support)
+        With a kernel, the weight of each support vector in each class's score.
+    convergence_ : Convergence
+        The objective, the duality gap and, as the residual, their ratio.
+    n_iter_ : int
+        The passes made.
+
+    Examples
+    --------
+    >>> from cs725.structured import Multiclass, StructuredSVM
+    >>> model = StructuredSVM(Multiclass()).fit([[1, 0], [0, 1], [-1, -1]], ["a", "b", "c"])
+    >>> model.predict([[0.2, 3]]), model.convergence_.residual <= 1e-3
+    (array(['b'], dtype='<U1'), True)
+    """
+
+    n_jobs = None  # prediction takes its threads from the configuration
+    classes_: Any
+    coef_: Floats
+    transition_coef_: Floats
+    dual_coef_: Floats
+    support_: Any
+    support_vectors_: Any
+    _layout: Layout
+
+    def __init__(
+        self,
+        problem: Problem | StructuredProblem,
+        C: float = 1.0,
+        rescaling: str = "margin",
+        solver: str = "auto",
+        tol: float = 1e-3,
+        *,
+        max_iter: int = 1000,
+        random_state: Any = 0,
+        verbose: bool = False,
+    ) -> None:
+        self.problem, self.C, self.rescaling, self.solver = problem, C, rescaling, solver
+        self.tol, self.max_iter = tol, max_iter
+        self.random_state, self.verbose = random_state, verbose
+
+    def _classifies(self) -> bool:
+        return isinstance(self.problem, ClassProblem)
+
+    def _kernel_parameter(self) -> Any:
+        return self.problem.kernel if isinstance(self.problem, ClassProblem) else None
+
+    def _traits(self) -> dict[str, Any]:
+        if self._classifies():
+            return super()._traits() | {"estimator_type": "classifier"}
+        return {"two_d_array": False, "required": True}
+
+    def _check_problem(self) -> Problem:
+        if isinstance(self.problem, StructuredProblem):
+            return PythonProblem(self.problem)
+        if isinstance(self.problem, Problem):
+            return copy.copy(self.problem)  # set_params must not reach into the fitted model
+        expected = "Multiclass(), Taxonomy(parents), Chain() or an instance of a StructuredProblem"
+        raise invalid("problem", expected, self.problem)
+
+    def fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
+        """Learn from samples `X` and their outputs `y`, in the forms that the problem takes."""
+        C, tol = check_real(self.C, "C", above=0), check_real(self.tol, "tol", at_least=0)
+        slack = check_choice(self.rescaling, "rescaling", ("margin", "slack")) == "slack"
+        solver_class = _SOLVERS[check_choice(self.solver, "solver", _SOLVERS)]
+        max_iter = check_int(self.max_iter, "max_iter", at_least=1)
+        self._forget("_kernel", "_layout", *(n for n in vars(self) if n[-1] == "_" != n[0]))
+        self._problem = self._check_problem()
+        with monitored(self.verbose, type(self).__name__, "relative gap") as monitor:
+            posed = self._problem._pose(self, X, y, sample_weight, slack, monitor)
+            with np.errstate(over="ignore"):
+                bounds = C * posed.sample_weight
+            if not np.isfinite(bounds).all() or not bounds.all():
+                raise ValueError("C times sample_weight overflows or underflows. Rescale them.")
+            solver = solver_class(posed.oracle, bounds, draw_seed(self.random_state))
+            vars(self).update(posed.attributes(solver.run(tol, max_iter)))
+        self._record(solver, tol, posed.convex)
+        return self
+
+    def _record(self, solver: Ascent, tol: float, convex: bool) -> None:
+        # A search that misses the maximum understates the objective, and with it the gap.
+        exact = solver.exact or not isinstance(self._problem, PythonProblem)
+        if not exact:
+            warn(
+                f"The search of {type(self.problem).__name__} missed a better output that it had "
+                "found before, so the fit has no certificate. Check it, unless it is approximate."
+            )
+        gap = max(0.0, solver.primal - solver.dual)
+        residual = gap / abs(solver.primal) if solver.primal else 0.0
+        self.n_iter_ = solver.n_passes
+        self.convergence_ = Convergence(
+            converged=residual <= tol,
+            n_iter=solver.n_passes,
+            objective=solver.primal,
+            history=np.array(solver.history),
+            residual=residual,
+            gap=gap if convex and exact else None,
+        )
+        remedy = "Centre and scale the features, lower C, or raise tol or max_iter."
+        warn_unless_converged(self.convergence_, self, remedy)
+
+    def predict(self, X: Data) -> Any:
+        """Return the best output for each sample: an array of classes, or else a list."""
+        self._require_fitted()
+        return self._problem._predict(self, X)
+
+    @available_if(_classifies, "for Multiclass and Taxonomy")
+    def decision_function(self, X: Data) -> Floats:
+        """Return each class's score or, for two classes, the second's less the first's."""
+        self._require_fitted()
+        if not isinstance(self._problem, ClassProblem):
+            raise ValueError("The model was fitted on another kind of problem. Fit it again.")
+        scores = self._problem._class_scores(self, X)
+        return scores[:, 1] - scores[:, 0] if scores.shape[1] == 2 else scores
+
+    def score(self, X: Data, y: Data, sample_weight: Data = None) -> float:
+        """Return the accuracy, by token for `Chain`. For your own problem, minus the mean loss."""
+        self._require_fitted()
+        return self._problem._score(self, X, y, sample_weight)
