@@ -104,3 +104,24 @@ def test_large_problems_meet_the_optimality_conditions(rng):
 def test_refusals(model, name):
     with pytest.raises(ValueError, match=name):
         model.fit(np.eye(4), np.arange(4))
+
+
+@pytest.mark.parametrize("kernel", ["rbf", "linear"])
+@pytest.mark.parametrize("options", [{"C": 1.0}, {"C": 2.0}, {"C": np.inf}, {"nu": 1e-4}], ids=str)
+def test_the_hard_ball_holds_every_row(kernel, options, rng):
+    X = rng.normal(size=(150, 4))
+    assert (SVDD(kernel=kernel, **options).fit_predict(X) == 1).all()
+
+
+@pytest.mark.parametrize("options", [{"nu": 0.3}, {"C": np.inf}], ids=str)
+def test_the_ball_does_not_depend_on_units(options, rng):
+    X, model = rng.normal(size=(80, 3)), SVDD(kernel="linear", **options)
+    radius = model.fit(X).radius_
+    assert_allclose(model.fit(1e-4 * X + 1).radius_, 1e-4 * radius, rtol=2e-3)
+    assert_allclose(model.fit(X, None, np.full(80, 1e-6)).radius_, radius, rtol=2e-3)
+
+
+def test_the_one_class_region_does_not_depend_on_the_units_of_the_weights(rng):
+    X = rng.normal(size=(80, 3))
+    small = OneClassSVM().fit(X, None, np.full(80, 1e-6)).score_samples(X)
+    assert_allclose(1e6 * small, OneClassSVM().fit(X).score_samples(X), rtol=0.02)

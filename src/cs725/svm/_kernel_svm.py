@@ -176,9 +176,13 @@ class KernelSVM(KernelMachine):
         self.fit_status_ = int(status != CONVERGED)
         warn_unless_converged(self.convergence_, self, REMEDIES.get(status, ""))
 
-    def _solve_one_problem(self, points: Checked, batch: Batch) -> Solution:
-        """For the machines that have a single function."""
+    def _solve_one_problem(self, points: Checked, batch: Batch, unit: float = 1.0) -> Solution:
+        """For the machines that have a single function.
+
+        Where the gradients' natural size, `unit`, is below 1, tol is relative to it.
+        """
         engine = self._engine(points)
+        engine.tol *= min(unit, 1.0)
         with engine.monitor:
             solution = read_solution(engine.solve(batch), engine)
         unbounded = batch.penalty is None and np.isinf(batch.upper).any()

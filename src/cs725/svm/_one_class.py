@@ -15,6 +15,7 @@ from cs725.svm._docs import with_shared_docs
 from cs725.svm._kernel_svm import KernelSVM, weighted_bounds
 
 _DEFAULT_NU = 0.5
+_SPREAD_SAMPLE = 32
 
 
 class _Region(KernelSVM):
@@ -127,11 +128,12 @@ class OneClassSVM(_Region):
         start = self._start(rows, points.shape[0])
         if C is None:
             bounds = weighted_bounds(1.0, weights)
-            batch = Batch(rows, zeros, zeros, bounds, start, sizes, np.array([[nu * bounds.sum()]]))
+            level = nu * float(bounds.sum())  # for a kernel whose values are near 1
+            batch = Batch(rows, zeros, zeros, bounds, start, sizes, np.array([[level]]))
         else:
-            bounds = weighted_bounds(check_real(C, "C", above=0), weights)
+            bounds, level = weighted_bounds(check_real(C, "C", above=0), weights), 1.0
             batch = Batch(rows, zeros - 1, zeros, bounds, start, sizes, None)
-        solution = self._solve_one_problem(points, batch)
+        solution = self._solve_one_problem(points, batch, level)
         if C is not None:
             solution.intercepts = np.array([-1.0])
         self._store_function(points, rows, solution)
@@ -201,7 +203,7 @@ class SVDD(_Region):
     ) -> None:
         if isinstance(self._kernel, Precomputed):
             raise invalid("kernel", "a name other than 'precomputed', or a Kernel", self.kernel)
-        # The variables add to `mass`, as the one-class machine's do, so tol means the same.
+        # The variables add to `mass`, as the one-class machine's do.
         weights = weighted_bounds(1.0, weights)
         total = float(weights.sum())
         mass = nu * total
@@ -210,20 +212,23 @@ class SVDD(_Region):
             if C * total < 1 - 1e-12:
                 raise invalid("C", f"at least one over the total weight, {1 / total:.6g}", C)
             mass = min(max(1 / C, weights.min() / 2), total)  # below a weight, no bound is reached
-        linear = -mass / 2 * self._kernel._checked_diagonal(points)[rows]
+        diagonal = self._kernel._checked_diagonal(points)
+        linear = -mass / 2 * diagonal[rows]
         start, sizes = mass * self._start(rows, points.shape[0]), np.array([[len(rows)]])
         batch = Batch(rows, linear, np.zeros(len(rows)), weights, start, sizes, np.array([[mass]]))
-        solution = self._solve_one_problem(points, batch)
+        unit = mass / 2 * self._typical_spread(points, rows, diagonal)
+        solution = self._solve_one_problem(points, batch, unit or 1.0)
 
         centre_norm = solution.squared_norms / mass**2
         # Each row's squared distance is the centre's squared norm less 2 gradient / mass.
         level, record, scale = batch.levels[0, 0], solution.record, 2 / mass**2
         objective, gap = scale * record.objective, scale * (record.gap or 0)
-        if C is not None and mass > 1 / C:  # the hard ball: it must hold every row, whatever tol
-            level = batch.gradient.min()
-            objective = float(centre_norm[0] - 2 * level / mass)
-            gap = max(objective - scale * record.history[-1], 0.0)
         squared_radius = float(centre_norm[0] - 2 * level / mass)
+        if mass <= weights.min():  # the hard ball must hold every row, whatever tol and rounding
+            farthest = float(centre_norm[0] - 2 * batch.gradient.min() / mass)
+            rounding = 1e-11 * abs(farthest) + 1e-14 * float(np.abs(diagonal[rows]).max())
+            objective = squared_radius = farthest + rounding
+            gap = max(objective - scale * record.history[-1], 0.0)
         solution.coef, solution.squared_norms = solution.coef / mass, centre_norm
         solution.intercepts = squared_radius - centre_norm
         solution.record = replace(
@@ -234,6 +239,14 @@ class SVDD(_Region):
         )
         self._store_function(points, rows, solution)
         self.radius_, self.offset_ = math.sqrt(max(squared_radius, 0)), -squared_radius
+
+    def _typical_spread(self, points: Checked, rows: Indices, diagonal: Floats) -> float:
+        """The median squared distance between a few distinct samples, or 0 if they coincide."""
+        sample = rows[:: 1 + len(rows) // _SPREAD_SAMPLE]
+        chosen, own = points[sample], diagonal[sample]
+        distances = own + own[:, None] - 2 * self._kernel._gram(chosen, chosen, 1)
+        distinct = distances[distances > 1e-11 * np.abs(own).max()]
+        return float(np.median(distinct)) if len(distinct) else 0.0
 
     def decision_function(self, X: Data) -> Floats:
         """Return R² - d(x)², which is positive inside the ball."""
