@@ -156,3 +156,10 @@ def test_is_psd(rng):
     assert not is_psd([[0, 1e-3], [1e-3, 1]])
     with pytest.raises(ValueError, match="square"):
         is_psd(X)
+
+
+def test_two_frames_must_have_the_same_columns(rng):
+    frame = pd.DataFrame(rng.normal(size=(4, 2)), columns=["a", "b"])
+    assert_allclose(Linear().on("a")(frame, frame[:2]), np.outer(frame["a"], frame["a"][:2]))
+    with pytest.raises(ValueError, match="same columns"):
+        Linear().on("a")(frame, frame[["b", "a"]])
