@@ -81,3 +81,12 @@ def test_a_singular_system_gets_least_squares(rng):
 def test_a_gram_matrix_beyond_memory_is_refused():
     with pytest.raises(MemoryError, match="GB"):
         KernelRidge().fit(np.zeros((3_000_000, 1)), np.zeros(3_000_000))
+
+
+def test_gaussian_process_kernels_match_the_peer(rng):
+    from sklearn.gaussian_process.kernels import Matern, WhiteKernel
+
+    X, y, Q = rng.normal(size=(30, 2)), rng.normal(size=30), rng.normal(size=(9, 2))
+    kernel = 2 * Matern() + WhiteKernel(0.5)
+    expected = sklearn.kernel_ridge.KernelRidge(kernel=kernel).fit(X, y).predict(Q)
+    assert_allclose(KernelRidge(kernel=kernel).fit(X, y).predict(Q), expected, atol=1e-10)

@@ -51,7 +51,8 @@ class KernelRidge(Regressor, KernelMachine):
         The strength of the penalty.
     kernel : str, Kernel or callable, default="linear"
         "linear", "poly", "polynomial", "rbf", "laplacian", "sigmoid", "cosine", "chi2",
-        "additive_chi2" or "precomputed"; an object from `cs725.kernels`; or a function of two rows.
+        "additive_chi2" or "precomputed"; an object from `cs725.kernels` or from
+        ``sklearn.gaussian_process.kernels``; or a function of two rows.
     gamma : float, optional
         For a named kernel. The default is 1 / n_features, and 1 for "chi2".
     degree : float, default=3

@@ -1,5 +1,7 @@
 """scikit-learn's names of kernels."""
 
+import copy
+import sys
 from typing import Any
 
 from cs725._base.arrays import check_matrix
@@ -42,6 +44,23 @@ class _OfRows(FromFunction):
         return False
 
 
+class _OfDataSets(Kernel):
+    """A kernel of scikit-learn's Gaussian processes, which maps two data sets to a Gram matrix."""
+
+    def __init__(self, f: Any) -> None:
+        self.f = f
+
+    def _settle(self, names: Array | None) -> None:
+        self.f = copy.deepcopy(self.f)  # set_params changes such a kernel in place
+
+    def _check_points(self, X: Data, name: str = "X") -> Checked:
+        return check_matrix(X, name)
+
+    def _instructions(self, left: Checked, right: Checked) -> Instructions:
+        # Two arguments even in training, as the peer passes: a white-noise term is then zero.
+        return [("table", check_matrix(self.f(left, right), "the kernel's result"))]
+
+
 def named_kernel(name: str, gamma: float, degree: Any, coef0: float) -> Kernel:
     match name:
         case "rbf":
@@ -70,6 +89,9 @@ def pairwise_kernel(
     kernel: Any, n_features: int, gamma: float | None, degree: float, coef0: float
 ) -> Kernel:
     """The kernel that ``sklearn.metrics.pairwise_kernels`` would compute."""
+    processes = sys.modules.get("sklearn.gaussian_process.kernels")
+    if processes is not None and isinstance(kernel, processes.Kernel):
+        return _OfDataSets(kernel)
     if callable(kernel):
         return kernel if isinstance(kernel, Kernel) else _OfRows(kernel)
     name = check_choice(kernel, "kernel", PAIRWISE_NAMES)
