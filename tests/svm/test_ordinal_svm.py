@@ -94,6 +94,20 @@ def test_the_order_of_the_classes(rng):
             OrdinalSVM(classes=classes).fit(X, labels)
 
 
+def test_declared_classes_may_be_intervals_or_fractions(rng):
+    X, ranks = ratings(rng)
+    plain = OrdinalSVM().fit(X, ranks)
+    stars, binned = ranks / 2 + 3, pd.cut(pd.Series(ranks), [-1, 0, 1, 2, 3])
+    for classes, y in [(None, binned), ([3, 3.5, 4, 4.5], stars), (np.arange(4, dtype="O"), ranks)]:
+        model = OrdinalSVM(classes=classes).fit(X, y)
+        assert_array_equal(model.predict(X), model.classes_[plain.predict(X)])
+        assert model.score(X, y) == plain.score(X, ranks)
+    with pytest.raises(ValueError, match="continuous"):
+        OrdinalSVM().fit(X, stars)
+    with pytest.raises(ValueError, match="NaN"):
+        OrdinalSVM().fit(X, binned.mask(ranks == 1))
+
+
 def test_the_link_recovers_its_parameters(rng):
     scores = 100 + 3 * rng.normal(size=20_000)
     cuts = np.array([48.0, 50.0, 50.5])

@@ -1,6 +1,7 @@
 """Labels whose classes have an order."""
 
 import sys
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -26,8 +27,8 @@ def encode_ranks(y: Data, n_rows: int, classes: Data = None) -> tuple[Array, Ind
 
     The order is that of `classes`, else that which y's dtype declares, else the numeric one.
     """
-    present, codes = encode_labels(check_labels(y, n_rows))
     order = _declared_order(y) if classes is None else np.array(classes)
+    present, codes = encode_labels(check_labels(y, n_rows, declared=order is not None))
     if order is None:
         if present.dtype.kind not in "biuf":
             raise ValueError(
@@ -40,4 +41,6 @@ def encode_ranks(y: Data, n_rows: int, classes: Data = None) -> tuple[Array, Ind
         raise invalid("classes", "a list of distinct labels, from lowest to highest", classes)
     if unknown := [label for label in present.tolist() if label not in rank_of]:
         raise ValueError(f"y has labels that are not in classes: {unknown[:10]}. Add them.")
+    if order.dtype.kind == "O" and all(isinstance(label, Real) for label in rank_of):
+        order = np.array(list(rank_of))
     return order, np.array([rank_of[label] for label in present.tolist()], np.intp)[codes]

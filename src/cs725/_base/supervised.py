@@ -3,10 +3,21 @@
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from cs725._base.estimator import Estimator
 from cs725._base.scores import accuracy, r_squared
 from cs725._base.targets import check_labels, check_targets, check_weights
 from cs725._base.types import Array, Data
+
+
+def _were_declared(classes: Any) -> bool:
+    """Whether they include fractions or objects other than strings, as only ordinal classes may."""
+    if not isinstance(classes, np.ndarray):
+        return False
+    if classes.dtype.kind == "f":
+        return bool((classes % 1).any())
+    return classes.dtype.kind == "O" and not all(isinstance(label, str) for label in classes)
 
 
 class Classifier(Estimator):
@@ -21,7 +32,8 @@ class Classifier(Estimator):
     def score(self, X: Data, y: Data, sample_weight: Data = None) -> float:
         """Return the accuracy of ``predict(X)`` against `y`."""
         predicted = self.predict(X)
-        labels = check_labels(y, len(predicted), multi_output=True)
+        declared = _were_declared(getattr(self, "classes_", None))
+        labels = check_labels(y, len(predicted), multi_output=True, declared=declared)
         return accuracy(labels, predicted, check_weights(sample_weight, len(labels)))
 
 

@@ -46,21 +46,27 @@ def check_targets(y: Data, n_rows: int, *, multi_output: bool = False) -> Floats
     return y
 
 
-def _check_object_labels(y: Array) -> None:
+def _check_object_labels(y: Array, declared: bool) -> None:
     kinds = set(map(type, y.flat))
     if all(issubclass(kind, str) for kind in kinds):
         return
     na = getattr(sys.modules.get("pandas"), "NA", None)
     if any(v is None or v is na or (isinstance(v, float) and v != v) for v in y.flat):
         raise ValueError("Input y contains NaN or None. Drop the rows that have no label.")
-    raise ValueError(
-        "Unknown label type: y is an array of objects that are not all strings. "
-        "Convert it to integers or to strings."
-    )
+    if not declared:
+        raise ValueError(
+            "Unknown label type: y is an array of objects that are not all strings. "
+            "Convert it to integers or to strings."
+        )
 
 
-def check_labels(y: Data, n_rows: int, *, multi_output: bool = False) -> Array:
-    """Class labels, in their own dtype: 1-D or, if `multi_output`, as given."""
+def check_labels(
+    y: Data, n_rows: int, *, multi_output: bool = False, declared: bool = False
+) -> Array:
+    """Class labels, in their own dtype: 1-D or, if `multi_output`, as given.
+
+    Where the user has `declared` the classes, they may be fractions or any objects.
+    """
     _require_target(y)
     if type(y).__module__.startswith("numpy.ma") and np.ma.is_masked(y):
         raise ValueError("Input y has masked entries. Drop the rows that have no label.")
@@ -68,13 +74,13 @@ def check_labels(y: Data, n_rows: int, *, multi_output: bool = False) -> Array:
     if y.dtype.kind in "fc":
         values = as_floats(y, "y")
         require_finite(values, "y")
-        if (values != np.floor(values)).any():
+        if not declared and (values != np.floor(values)).any():
             raise ValueError(
                 "Unknown label type: continuous. A classifier needs discrete classes; "
                 "use a regressor for real-valued y."
             )
     elif y.dtype.kind == "O":
-        _check_object_labels(y)
+        _check_object_labels(y, declared)
     return y
 
 
