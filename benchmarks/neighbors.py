@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from cs725.neighbors import KDTree, KernelDensity, KNeighborsClassifier, NearestNeighbors
+from cs725.neighbors import KDTree, KernelDensity, KNeighborsClassifier, NearestNeighbors, OrdinalKNeighborsClassifier
 
 
 def points(n, width, dimension):
@@ -54,6 +54,16 @@ class Small:
 
     def time_predict_one_row(self):
         self.model.predict(self.X[:1])
+
+
+class Ordinal:
+    def setup(self):
+        self.X = points(30_000, 3, 3)
+        self.model = OrdinalKNeighborsClassifier(15, weights="distance")
+        self.model.fit(self.X, self.X[:, 0].round())
+
+    def time_predict(self):
+        self.model.predict(self.X)
 
 
 class Density:

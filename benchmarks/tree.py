@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import sparse
 
-from cs725.tree import DecisionStump, DecisionTreeClassifier, DecisionTreeRegressor
+from cs725.tree import DecisionStump, DecisionTreeClassifier, DecisionTreeRegressor, OrdinalTreeClassifier
 
 
 def table(kind, n_rows, n_columns=20):
@@ -37,6 +37,20 @@ class Fit:
         self.model.fit(self.X, self.y)
 
     def peakmem_fit(self, columns, criterion):
+        self.model.fit(self.X, self.y)
+
+
+class Ordinal:
+    params = (["continuous", "integer", "categorical"], [3, 10])
+    param_names = ["columns", "classes"]
+
+    def setup(self, columns, classes):
+        self.X, y = table(columns, 20_000)
+        self.y = y.argsort().argsort() * classes // len(y)
+        categorical = list(range(4)) if columns == "categorical" else None
+        self.model = OrdinalTreeClassifier(categorical_features=categorical, random_state=0)
+
+    def time_fit(self, columns, classes):
         self.model.fit(self.X, self.y)
 
 

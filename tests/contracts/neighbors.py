@@ -5,3 +5,9 @@ INSTANCES = {
     "KNeighborsClassifier": [KNeighborsClassifier(), KNeighborsClassifier(algorithm="kd_tree")],
     "KNeighborsRegressor": [KNeighborsRegressor(), KNeighborsRegressor(metric="precomputed")],
 }
+
+EXPECTED_FAILURES = {
+    "OrdinalKNeighborsClassifier": {
+        "check_classifiers_classes": "strings with no given order are refused"
+    },
+}

@@ -16,6 +16,13 @@ def make(criterion, **parameters):
     return cls(criterion=criterion, **{"random_state": 0} | parameters)
 
 
+def table(rng, n, missing=0.0):
+    """Columns of few values, of many, of rare values, and constant."""
+    columns = [rng.integers(4, size=n), rng.normal(size=n).round(1), rng.integers(-2, 4, size=n)]
+    X = np.column_stack([*columns, rng.random(n) < 0.1, np.ones(n)])
+    return np.where(rng.random(X.shape) < missing, np.nan, X)
+
+
 def targets(rng, criterion, shape, n_classes=3):
     if criterion in CLASSIFYING:
         return rng.integers(n_classes, size=shape)
@@ -25,7 +32,9 @@ def targets(rng, criterion, shape, n_classes=3):
 
 
 def loss(criterion, y, w):
-    """Weight times impurity, averaged over outputs."""
+    """Weight times impurity, averaged over outputs. `criterion` is a name or a cost matrix."""
+    if isinstance(criterion, np.ndarray):
+        return (w @ criterion[y]).min()
     if y.ndim == 2:
         return np.mean([loss(criterion, column, w) for column in y.T])
     if criterion in CLASSIFYING:
@@ -66,7 +75,7 @@ def least_loss(criterion, X, y, w, categorical=(), min_rows=1, min_weight=0.0):
 
 def assert_every_split_is_best(model, X, y, w=None, dense=None):
     """Also checks each node's counts and impurity, and that no leaf could have been split."""
-    tree, criterion = model.tree_, model.criterion
+    tree, criterion = model.tree_, getattr(model, "cost_matrix_", model.criterion)
     w = np.ones(len(y)) if w is None else w
     inside = model.decision_path(X).toarray().T.astype(bool) & (w > 0)
     X, depths = X if dense is None else dense, tree.compute_node_depths()

@@ -13,15 +13,9 @@ from tests.tree.oracle import (
     assert_every_split_is_best,
     left_sides,
     make,
+    table,
     targets,
 )
-
-
-def table(rng, n, missing=0.0):
-    """Columns of few values, of many, of rare values, and constant."""
-    columns = [rng.integers(4, size=n), rng.normal(size=n).round(1), rng.integers(-2, 4, size=n)]
-    X = np.column_stack([*columns, rng.random(n) < 0.1, np.ones(n)])
-    return np.where(rng.random(X.shape) < missing, np.nan, X)
 
 
 @pytest.mark.parametrize("criterion", CRITERIA)

@@ -3,6 +3,7 @@
 from cs725.neighbors._density import KernelDensity
 from cs725.neighbors._kd_tree import KDTree
 from cs725.neighbors._nearest import NearestNeighbors
+from cs725.neighbors._ordinal import OrdinalKNeighborsClassifier
 from cs725.neighbors._voting import KNeighborsClassifier, KNeighborsRegressor
 
 __all__ = [
@@ -11,4 +12,5 @@ __all__ = [
     "KNeighborsRegressor",
     "KernelDensity",
     "NearestNeighbors",
+    "OrdinalKNeighborsClassifier",
 ]

@@ -153,8 +153,13 @@ class KNeighborsClassifier(Voter, Classifier):
         self.outputs_2d_ = y.ndim == 2 and y.shape[1] > 1
         if not self.outputs_2d_ and y.ndim == 2:
             y = check_labels(y, len(y))
-        own = self._check_vote_weight(vote_weight)
         encoded = [encode_labels(labels) for labels in (y.T if self.outputs_2d_ else [y])]
+        self._store_votes(encoded, vote_weight)
+        self._build_index(X)
+        return self
+
+    def _store_votes(self, encoded: list[tuple[Array, Indices]], vote_weight: Data) -> None:
+        own = self._check_vote_weight(vote_weight)
         self.classes_ = [classes for classes, _ in encoded] if self.outputs_2d_ else encoded[0][0]
         self._codes = [codes for _, codes in encoded]
         self._own_votes = [
@@ -163,8 +168,6 @@ class KNeighborsClassifier(Voter, Classifier):
             else class_weights(rule, *output, own)[output[1]] * (1 if own is None else own)
             for rule, output in zip(self._class_weight_rules(len(encoded)), encoded)
         ]
-        self._build_index(X)
-        return self
 
     def _class_weight_rules(self, n_outputs: int) -> list[Any]:
         if not isinstance(self.class_weight, list):
@@ -182,6 +185,9 @@ class KNeighborsClassifier(Voter, Classifier):
         for classes, codes, own in zip(all_classes, self._codes, self._own_votes):
             yield classes, codes[indices], self._votes(distances, indices, own)
 
+    def _winners(self, totals: Array) -> Indices:
+        return totals.argmax(axis=1)
+
     def predict(self, X: Data) -> Array:
         """Return the winning class for each row of X.
 
@@ -193,7 +199,7 @@ class KNeighborsClassifier(Voter, Classifier):
             for start in range(0, len(codes), step):
                 rows = slice(start, start + step)
                 totals = _count(codes[rows], None if votes is None else votes[rows], len(classes))
-                winners[rows] = totals.argmax(axis=1)
+                winners[rows] = self._winners(totals)
             outputs.append(classes[winners])
         return np.column_stack(outputs) if self.outputs_2d_ else outputs[0]
 

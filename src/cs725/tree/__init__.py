@@ -2,6 +2,7 @@
 
 from cs725.tree._classifier import DecisionTreeClassifier
 from cs725.tree._export import export_graphviz, export_text
+from cs725.tree._ordinal import OrdinalTreeClassifier
 from cs725.tree._plot import plot_tree
 from cs725.tree._regressor import DecisionTreeRegressor
 from cs725.tree._rules import Condition, Rule, Rules
@@ -13,6 +14,7 @@ __all__ = [
     "DecisionStump",
     "DecisionTreeClassifier",
     "DecisionTreeRegressor",
+    "OrdinalTreeClassifier",
     "Rule",
     "Rules",
     "Tree",

@@ -140,7 +140,8 @@ class Captions:
         first, *others = self._value_lines(node)
         lines += ["samples = " * labelled + size, "value = " * labelled + first, *others]
         if self.classes and self.n_classes > 1 and tree.n_outputs == 1:
-            lines.append("class = " * labelled + self.classes[self.values[node].argmax()])
+            predicted = self.model._node_classes([node]).item()
+            lines.append("class = " * labelled + self.classes[predicted])
         return lines
 
     def colour(self, node: int) -> str:

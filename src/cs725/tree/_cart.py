@@ -36,12 +36,13 @@ SHARED_PARAMETERS = """splitter : {"best", "random"}, default="best"
         The least fall in the objective for which a node is split.
     ccp_alpha : float, default=0.0
         Prune to the subtree that minimises the objective plus this much for each leaf.
-    monotonic_cst : array-like of shape (n_features,), optional
-        1 if the prediction must not fall as a column rises, -1 if it must not rise, else 0. Needs
-        one output. For a classifier it needs two classes, and bounds the second's probability.
     categorical_features : "from_dtype", or indices, names or a mask of columns, optional
         Columns to split by subsets of their values. "from_dtype" takes the string, object, category
         and bool columns. A category that a node did not see in training is treated as missing."""
+
+MONOTONIC_PARAMETER = """monotonic_cst : array-like of shape (n_features,), optional
+        1 if the prediction must not fall as a column rises, -1 if it must not rise, else 0. Needs
+        one output. For a classifier it needs two classes, and bounds the second's probability."""
 
 SHARED_ATTRIBUTES = """tree_ : Tree
         The nodes.
@@ -55,11 +56,14 @@ SHARED_ATTRIBUTES = """tree_ : Tree
 
 def with_shared_docs(cls: Any) -> Any:
     if cls.__doc__:  # python -OO drops docstrings
-        parameters, attributes = (
-            text.replace("\n    ", "\n") for text in (SHARED_PARAMETERS, SHARED_ATTRIBUTES)
-        )
         text = inspect.cleandoc(cls.__doc__)  # its indentation depends on the version of Python
-        cls.__doc__ = text.replace("{parameters}", parameters).replace("{attributes}", attributes)
+        for field, shared in (
+            ("{parameters}", SHARED_PARAMETERS),
+            ("{monotonic_cst}", MONOTONIC_PARAMETER),
+            ("{attributes}", SHARED_ATTRIBUTES),
+        ):
+            text = text.replace(field, shared.replace("\n    ", "\n"))
+        cls.__doc__ = text
     return cls
 
 

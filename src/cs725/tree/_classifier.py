@@ -27,6 +27,7 @@ class DecisionTreeClassifier(Cart, TreeClassifier):
         The impurity of class shares ``p``: ``1 - sum(p**2)``, or ``-sum(p * log2(p))`` for the
         other two. With several outputs it is their mean.
     {parameters}
+    {monotonic_cst}
     class_weight : dict, list of dict or "balanced", optional
         Multiplies the weight of each row by that of its class, for each output.
     leaf_prior : float or array-like of shape (n_classes,), optional

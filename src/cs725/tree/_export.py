@@ -87,7 +87,7 @@ def export_text(
             return f"value: [{', '.join(map(number, tree.value[node, :, 0]))}]"
         label = model._node_predictions([node]).tolist()[0]
         if labels and tree.n_outputs == 1:
-            label = labels[model._node_values([node]).argmax()]
+            label = labels[model._node_classes([node]).item()]
         weights = tree.value[node] * tree.weighted_n_node_samples[node]
         shown = " ".join(f"[{', '.join(map(number, row))}]" for row in weights)
         return f"weights: {shown} " * show_weights + f"class: {label}"

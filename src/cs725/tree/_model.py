@@ -179,8 +179,12 @@ class TreeClassifier(TreeModel, Classifier):
     classes_: Any
     n_classes_: Any
 
+    def _node_classes(self, nodes: Any) -> Indices:
+        """The position of each node's predicted class, with a column for each output."""
+        return self._node_values(nodes).argmax(axis=2)
+
     def _node_predictions(self, nodes: Any) -> Array:
-        best = self._node_values(nodes).argmax(axis=2)
+        best = self._node_classes(nodes)
         if self.n_outputs_ == 1:
             return self.classes_[best[:, 0]]
         return np.column_stack([classes[column] for classes, column in zip(self.classes_, best.T)])

@@ -51,6 +51,7 @@ class DecisionTreeRegressor(Cart, Regressor):
         The loss. A leaf predicts its median for absolute error, and otherwise its mean. "poisson"
         is half the Poisson deviance. "friedman_mse" is another name for "squared_error".
     {parameters}
+    {monotonic_cst}
 
     Attributes
     ----------

@@ -15,6 +15,7 @@ from cs725._core.splits.walk import fill_paths, find_leaves, trace_parents
 LEAF = -1
 UNDEFINED = -2
 _THREADED_ROWS = 4096
+_ROUNDING = 1e-13
 
 
 def check_rows(X: Data, layout: Any = "csr") -> Checked:
@@ -129,6 +130,7 @@ class Tree:
         risk, splits = self._risks(), np.flatnonzero(self.children_left != LEAF)
         removed = risk[splits] - risk[self.children_left[splits]]
         removed -= risk[self.children_right[splits]]
+        removed[np.abs(removed) < _ROUNDING * risk[splits]] = 0  # or shares would magnify it
         totals = np.bincount(self.feature[splits], removed, self.n_features).astype(np.float64)
         return totals / totals.sum() if normalize and totals.sum() > 0 else totals
 

@@ -8,13 +8,15 @@ cdef enum Criterion:
     GINI
     ENTROPY
     MISCLASSIFICATION
+    COST
     SQUARED_ERROR
     POISSON
     ABSOLUTE_ERROR
 
 # The tally of a set of rows is an array of doubles, and tallies add. From SUMS on it holds the
 # weight of each class of each output or, for real targets, each output's weighted sum about the
-# node's centre. For POISSON, each output's number of positive targets follows.
+# node's centre. For POISSON, each output's number of positive targets follows. For COST, it
+# holds instead the risk of each prediction: the weighted sum of what it would cost.
 cdef enum:
     COUNT = 0
     WEIGHT = 1
@@ -30,6 +32,7 @@ cdef struct Problem:
     const int32_t* labels  # (n_rows, n_outputs), or NULL
     const double* targets  # (n_rows, n_outputs), or NULL
     const double* weights  # NULL if all are 1
+    const double* costs  # (label, prediction), for COST; from 0 to 1, with a 0 in each row
     const double* x_log_x  # of 0 to n_active, for ENTROPY without weights
     const uint8_t* categorical  # for each column, or NULL
     const int8_t* directions  # the monotonic constraint of each column, or NULL
@@ -120,6 +123,15 @@ cdef inline const Entry* sorted_targets(
     return problem.data.entries + block * problem.data.n_active + node.start
 
 
+cdef inline void add_risks(
+    const Problem* problem, Py_ssize_t label, double weight, double* tally
+) noexcept nogil:
+    cdef Py_ssize_t k, n = problem.n_classes
+    cdef const double* costs = problem.costs + label * n
+    for k in range(n):
+        tally[SUMS + k] += weight * costs[k]
+
+
 cdef inline void add_row(
     const Problem* problem, const Summary* node, Py_ssize_t row, double* tally
 ) noexcept nogil:
@@ -127,6 +139,9 @@ cdef inline void add_row(
     cdef double weight = weight_of(problem, node, row)
     tally[COUNT] += 1
     tally[WEIGHT] += weight
+    if problem.criterion == COST:
+        add_risks(problem, problem.labels[row], weight, tally)
+        return
     if problem.labels != NULL:
         for k in range(n):
             tally[SUMS + k * problem.n_classes + problem.labels[row * n + k]] += weight

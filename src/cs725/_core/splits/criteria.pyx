@@ -74,6 +74,18 @@ cdef void summarize_labels(const Problem* problem, Summary* node) noexcept nogil
     node.pure = node.loss <= 2 * node.tolerance  # else every cut would tie, and peel off one row
 
 
+cdef void summarize_risks(const Problem* problem, Summary* node) noexcept nogil:
+    cdef Py_ssize_t i
+    cdef double largest = 0
+    for i in range(node.count):
+        add_row(problem, node, node.rows[i], node.total)
+    node.loss, node.centres[0] = INFINITY, 0
+    for i in range(SUMS, problem.width):
+        node.loss, largest = min(node.loss, node.total[i]), max(largest, node.total[i])
+    node.tolerance = SLACK * node.loss + 16 * DBL_EPSILON * largest
+    node.pure = node.loss <= 2 * node.tolerance
+
+
 cdef void summarize_target(const Problem* problem, Summary* node, Py_ssize_t k) noexcept nogil:
     cdef const double* y = problem.targets + k
     cdef Py_ssize_t i, n_positive = 0, stride = problem.n_outputs
@@ -126,7 +138,9 @@ cdef void summarize(const Problem* problem, Summary* node) noexcept nogil:
         frexp(heaviest, &exponent)
         node.unit = ldexp(1.0, min(-exponent, 1023))
     memset(node.total, 0, problem.width * sizeof(double))
-    if problem.labels != NULL:
+    if problem.criterion == COST:
+        summarize_risks(problem, node)
+    elif problem.labels != NULL:
         summarize_labels(problem, node)
     else:
         node.pure, node.loss = True, 0
@@ -175,6 +189,31 @@ cdef double poisson_gain(
     return gain
 
 
+cdef inline double cost_gain(
+    const Problem* problem, const Summary* node, const double* side
+) noexcept nogil:
+    """The fall in the least risk or, if there is none, a negative score that ranks such splits.
+
+    Often no split changes a prediction, and taking the first would peel off one row at a time.
+    The score rises with the fall in the squared error of the steps in cost from each prediction
+    to the next. For absolute costs, that is the Gini impurity summed over the cuts of the ranks.
+    """
+    cdef const double* total = node.total
+    cdef double here = INFINITY, there = INFINITY, excess, squares = 0
+    cdef Py_ssize_t k
+    for k in range(SUMS, problem.width):
+        here, there = min(here, side[k]), min(there, total[k] - side[k])
+    if node.loss - here - there > node.tolerance:
+        return node.loss - here - there
+    cdef double share = side[WEIGHT] / total[WEIGHT]
+    for k in range(SUMS + 1, problem.width):
+        excess = side[k] - side[k - 1] - share * (total[k] - total[k - 1])
+        squares += excess * excess
+    # No step exceeds 1, so the squared error is below n_classes times the weight.
+    squares /= share * (total[WEIGHT] - side[WEIGHT]) * problem.n_classes * total[WEIGHT]
+    return node.loss * (squares - 1)
+
+
 cdef double gain_of(
     const Problem* problem, const Summary* node, const double* side, int direction
 ) noexcept nogil:
@@ -192,6 +231,8 @@ cdef double gain_of(
         node, side[SUMS] / weight, (total[SUMS] - side[SUMS]) / rest, direction
     ):
         return -INFINITY
+    if problem.criterion == COST:
+        return cost_gain(problem, node, side)
     if problem.criterion == POISSON:
         return poisson_gain(problem, node, side)
     if problem.criterion == ENTROPY:

@@ -15,7 +15,7 @@ from cs725._core.splits.ordering cimport (
     MAX_LEVELS, MISSING_KEY, Buffers, Entry, Item, Layout, borrow, order_columns,
 )
 from cs725._core.splits.criteria cimport (
-    ABSOLUTE_ERROR, ENTROPY, GINI, MISCLASSIFICATION, POISSON, SQUARED_ERROR, SUMS, WEIGHT,
+    ABSOLUTE_ERROR, COST, ENTROPY, GINI, MISCLASSIFICATION, POISSON, SQUARED_ERROR, SUMS, WEIGHT,
     Problem, Scratch, Split, Summary, summarize, value_of,
 )
 from cs725._core.splits.search cimport CELLS_PER_ROW, COUNTS_PER_ROW, scan_column
@@ -34,6 +34,7 @@ CRITERIA = {
     "gini": GINI,
     "entropy": ENTROPY,
     "misclassification": MISCLASSIFICATION,
+    "cost": COST,
     "squared_error": SQUARED_ERROR,
     "poisson": POISSON,
     "absolute_error": ABSOLUTE_ERROR,
@@ -364,6 +365,8 @@ cdef bint split_node(Growth* growth, Worker* worker, Py_ssize_t index, bint shar
     cdef double gain = scan_column(problem, summary, &worker.scratch, node.feature, &split)
     if must_stop(growth, worker, 0) or not 0 < split.n_left < node.count:
         return False
+    if problem.criterion == COST:
+        gain = max(gain, 0.0)  # a negative score stands for no gain
     if not gain + summary.tolerance >= growth.min_gain * summary.unit:
         return False
     if split.n_categories:
@@ -484,7 +487,7 @@ cdef class Grower:
         problem.criterion = CRITERIA[criterion]
         problem.n_outputs, problem.n_classes = y.shape[1], n_classes
         problem.width = SUMS + problem.n_outputs * (2 if criterion == "poisson" else n_classes)
-        if problem.criterion in (GINI, ENTROPY, MISCLASSIFICATION):
+        if problem.criterion in (GINI, ENTROPY, MISCLASSIFICATION, COST):
             problem.labels = <const int32_t*>self.hold(y, np.int32, n * problem.n_outputs)
         else:
             problem.targets = <const double*>self.hold(y, np.float64, n * problem.n_outputs)
@@ -506,6 +509,9 @@ cdef class Grower:
         cdef Py_ssize_t n = problem.data.n_active, d = problem.data.X.n_columns
         problem.categorical = <const uint8_t*>self.hold(settings.categorical, np.uint8, d)
         problem.directions = <const int8_t*>self.hold(settings.directions, np.int8, d)
+        problem.costs = <const double*>self.hold(
+            settings.costs, np.float64, problem.n_classes * problem.n_classes
+        )
         problem.random_cuts = settings.random_cuts
         problem.min_leaf_rows = min(settings.min_leaf_rows, n)
         problem.min_leaf_weight = settings.min_leaf_weight

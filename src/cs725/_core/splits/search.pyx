@@ -6,8 +6,8 @@ from libc.string cimport memcpy, memset
 
 from cs725._core.random cimport random_bits, random_unit
 from cs725._core.splits.criteria cimport (
-    ABSOLUTE_ERROR, COUNT, GINI, SQUARED_ERROR, SUMS, WEIGHT, Problem, Scratch, Sequence, Split,
-    Summary, add_row, column_seed, first_best, gain_of, score_cuts, weight_of,
+    ABSOLUTE_ERROR, COST, COUNT, GINI, SQUARED_ERROR, SUMS, WEIGHT, Problem, Scratch, Sequence,
+    Split, Summary, add_risks, add_row, column_seed, first_best, gain_of, score_cuts, weight_of,
 )
 from cs725._core.splits.ordering cimport MAX_LEVELS, MISSING_KEY, ZERO_KEY, Column, Entry
 from cs725._core.splits.source cimport value_at
@@ -173,7 +173,7 @@ cdef Py_ssize_t fill_table(
     """Tally a node's rows by code, and list the codes that occur."""
     cdef const uint8_t* codes = column.codes
     cdef const uint32_t* rows = node.rows
-    cdef Py_ssize_t i, k, count, n_present = 0, width = problem.width
+    cdef Py_ssize_t i, k, here, count, n_present = 0, width = problem.width
     cdef bint plain = problem.n_outputs == 1 and problem.weights == NULL
     cdef double centre = node.centres[0]
     cdef double* table = scratch.table
@@ -183,8 +183,12 @@ cdef Py_ssize_t fill_table(
         for i in range(column.n_levels):
             tally, count = table + i * width, 0
             for k in range(problem.n_classes):
-                tally[SUMS + k] = scratch.counts[i * problem.n_classes + k]
-                count += scratch.counts[i * problem.n_classes + k]
+                here = scratch.counts[i * problem.n_classes + k]
+                count += here
+                if problem.criterion != COST:
+                    tally[SUMS + k] = here
+                elif here:
+                    add_risks(problem, k, here, tally)
             tally[COUNT] = tally[WEIGHT] = count
     elif plain and problem.criterion == SQUARED_ERROR:
         for i in range(node.count):

@@ -20,3 +20,4 @@ class Settings(NamedTuple):
     random_cuts: bool = False
     categorical: NDArray[Any] | None = None  # a mask of the columns that hold category codes
     directions: NDArray[Any] | None = None  # 1 if the first value must rise with a column, or -1
+    costs: NDArray[Any] | None = None  # for "cost", as `Problem` describes them

@@ -7,7 +7,7 @@ from libc.string cimport memset
 from cs725._core.random cimport random_bits
 from cs725._core.runtime cimport Monitor
 from cs725._core.splits.criteria cimport (
-    ABSOLUTE_ERROR, SQUARED_ERROR, SUMS, WEIGHT, Problem, Scratch, Sequence, Split, Summary,
+    ABSOLUTE_ERROR, COST, SQUARED_ERROR, SUMS, WEIGHT, Problem, Scratch, Sequence, Split, Summary,
     add_row, column_seed, first_best, gain_of, median_of, score_cuts, sorted_targets, weight_of,
 )
 from cs725._core.splits.ordering cimport MISSING_KEY, Entry, Item, sort_items, sort_key
@@ -48,11 +48,15 @@ cdef void try_order(Groups* groups) noexcept nogil:
 
 
 cdef double group_centre(Groups* groups, Py_ssize_t g, Py_ssize_t k) noexcept nogil:
-    """A group's mean of the tally's sum k or, for absolute error, its median of output k."""
+    """A group's mean of the tally's sum k.
+
+    For absolute error it is the median of output k, and for costs the mean step from k to k + 1.
+    """
     cdef const Problem* problem = groups.problem
     cdef Py_ssize_t i, row, n = problem.n_outputs, start = groups.starts[g]
     cdef Py_ssize_t output = k // problem.n_classes, label = k % problem.n_classes
     cdef double w, weight = 0, total = 0
+    cdef const double* costs
     if problem.criterion == ABSOLUTE_ERROR:
         return median_of(
             problem, groups.node, groups.scratch.arranged + start, groups.starts[g + 1] - start, k
@@ -61,7 +65,10 @@ cdef double group_centre(Groups* groups, Py_ssize_t g, Py_ssize_t k) noexcept no
         row = groups.entries[i].row
         w = weight_of(problem, groups.node, row)
         weight += w
-        if problem.labels != NULL:
+        if problem.criterion == COST:
+            costs = problem.costs + problem.labels[row] * problem.n_classes
+            total += w * (costs[k + 1] - costs[k])
+        elif problem.labels != NULL:
             total += w * (problem.labels[row * n + output] == label)
         else:
             total += w * (problem.targets[row * n + k] - groups.node.centres[k])
@@ -89,8 +96,9 @@ cdef void try_centres(Groups* groups, bint just_one) noexcept nogil:
     cdef const Problem* problem = groups.problem
     cdef Item* order = groups.scratch.group_order
     cdef Py_ssize_t g, k
-    for k in range(problem.n_outputs * problem.n_classes):
-        if problem.labels != NULL and groups.node.total[SUMS + k] == 0:
+    cdef bint by_cost = problem.criterion == COST
+    for k in range(problem.n_outputs * problem.n_classes - by_cost):
+        if problem.labels != NULL and not by_cost and groups.node.total[SUMS + k] == 0:
             continue
         if problem.criterion == ABSOLUTE_ERROR:
             arrange_by_target(groups, k)
@@ -157,6 +165,8 @@ cdef bint one_order_suffices(const Problem* problem, const Summary* node) noexce
     cdef Py_ssize_t k, n_present = 0
     if problem.n_outputs > 1 or problem.min_leaf_rows > 1 or problem.min_leaf_weight > 0:
         return False
+    if problem.criterion == COST:
+        return problem.n_classes == 2
     if problem.labels == NULL:
         return problem.criterion == SQUARED_ERROR
     for k in range(SUMS, problem.width):
