@@ -2,7 +2,13 @@
 
 import numpy as np
 
-from cs725.neighbors import KDTree, KernelDensity, KNeighborsClassifier, NearestNeighbors, OrdinalKNeighborsClassifier
+from cs725.neighbors import (
+    KDTree,
+    KernelDensity,
+    KNeighborsClassifier,
+    NearestNeighbors,
+    OrdinalKNeighborsClassifier,
+)
 
 
 def points(n, width, dimension):

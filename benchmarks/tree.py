@@ -3,7 +3,12 @@
 import numpy as np
 from scipy import sparse
 
-from cs725.tree import DecisionStump, DecisionTreeClassifier, DecisionTreeRegressor, OrdinalTreeClassifier
+from cs725.tree import (
+    DecisionStump,
+    DecisionTreeClassifier,
+    DecisionTreeRegressor,
+    OrdinalTreeClassifier,
+)
 
 
 def table(kind, n_rows, n_columns=20):

@@ -8,6 +8,7 @@ INSTANCES = {
 
 EXPECTED_FAILURES = {
     "OrdinalKNeighborsClassifier": {
-        "check_classifiers_classes": "strings with no given order are refused"
+        "check_classifiers_classes": "strings with no given order are refused",
+        "check_classifiers_train": "it wants the likeliest class, and this predicts the median",
     },
 }

@@ -21,7 +21,7 @@ class OrdinalKNeighborsClassifier(KNeighborsClassifier):
     n_neighbors : int, default=5
         k.
     classes : array-like, optional
-        The labels from lowest to highest. Without it, `y` must be numbers or an ordered Categorical.
+        The labels from lowest to highest. Needed unless `y` is numbers or an ordered Categorical.
     weights, algorithm, leaf_size, p, metric, metric_params, n_jobs, class_weight
         As in `KNeighborsClassifier`.
 

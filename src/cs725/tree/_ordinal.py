@@ -47,7 +47,7 @@ class OrdinalTreeClassifier(Cart, TreeClassifier):
     Parameters
     ----------
     classes : array-like, optional
-        The labels from lowest to highest. Without it, `y` must be numbers or an ordered Categorical.
+        The labels from lowest to highest. Needed unless `y` is numbers or an ordered Categorical.
     cost_matrix : array-like of shape (n_classes, n_classes), optional
         Entry ``[i, j]`` is the cost, at least 0, of predicting rank j for a row of rank i. The
         default is ``abs(i - j)``.
