@@ -6,10 +6,12 @@ import numpy as np
 import pytest
 import sklearn
 import sklearn.exceptions
+import sklearn.linear_model
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.ensemble import BaggingClassifier
 from sklearn.metrics import r2_score
+from sklearn.model_selection import GroupKFold, KFold, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from threadpoolctl import threadpool_limits
@@ -21,6 +23,7 @@ from cs725._base.progress import monitored
 from cs725._base.scores import r_squared
 from cs725.exceptions import ConvergenceWarning, NotFittedError
 from cs725.kernels import Gaussian
+from cs725.linear_model import RidgeCV
 from cs725.svm import SVC
 from tests.support import run_python
 
@@ -53,6 +56,17 @@ def test_metadata_is_routed_as_requested():
         make_pipeline(StandardScaler(), model).fit(X, y, importance=weights)
     assert weights[model.support_].all()
     assert not hasattr(model, "set_predict_request")
+
+
+@pytest.mark.parametrize("cv", [GroupKFold(2), KFold(2), 2], ids=["grouped", "plain", "count"])
+def test_groups_reach_a_models_splitter_if_it_wants_them(cv):
+    groups, outer = np.arange(40) % 6, GroupKFold(3)
+    with sklearn.config_context(enable_metadata_routing=True):
+        ours, theirs = (
+            cross_val_score(cls(cv=cv), X, np.sin(X[:, 0]), cv=outer, params={"groups": groups})
+            for cls in (RidgeCV, sklearn.linear_model.RidgeCV)
+        )
+    assert_allclose(ours, theirs)
 
 
 @pytest.mark.parametrize("wrapper", [BaggingClassifier, CalibratedClassifierCV])

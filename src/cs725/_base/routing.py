@@ -26,8 +26,17 @@ def _metadata_names(cls: type, method: str) -> list[str]:
     return [
         p.name
         for p in list(inspect.signature(function).parameters.values())[2:]
-        if p.name not in ("X", "y", "Y", "check_input") and p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)
+        if p.name not in ("X", "y", "Y", "check_input")
+        and p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)
     ]
+
+
+def _default_alias(model: Any, name: str) -> bool | str | None:
+    """A model hands `groups` on to its splitter, so it wants them exactly if that does."""
+    if name != "groups":
+        return None
+    routing = getattr(getattr(model, "cv", None), "get_metadata_routing", None)
+    return False if routing is None else routing().split.requests.get(name, False)
 
 
 def metadata_routing(model: Any) -> Any:
@@ -37,7 +46,7 @@ def metadata_routing(model: Any) -> Any:
     aliases = vars(model).get("_metadata_requests", {})
     for method in ROUTED_METHODS:
         for name in _metadata_names(type(model), method):
-            alias = aliases.get(method, {}).get(name)
+            alias = aliases.get(method, {}).get(name, _default_alias(model, name))
             getattr(request, method).add_request(param=name, alias=alias)
     return request
 
