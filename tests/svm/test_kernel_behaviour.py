@@ -318,3 +318,9 @@ def test_a_forked_child_can_use_threads():
         print(os.wait()[1])
     """
     assert run_python(code) == "0\n"
+
+
+def test_a_refit_drops_the_data_that_a_callable_kernel_needed(rng):
+    X, y = rng.normal(size=(20, 2)), np.arange(20) % 2
+    model = SVC(kernel=np.inner).fit(X, y).set_params(kernel="rbf").fit(X, y)
+    assert not any(value is X for value in vars(model).values())

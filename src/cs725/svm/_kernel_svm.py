@@ -71,6 +71,7 @@ class KernelSVM(KernelMachine):
         else:
             gamma = check_real(gamma, "gamma", at_least=0)
         self._gram_function = None
+        self._forget("_training_data")
         if self._has_gram_function():
             return self._read_through_function(X)
         points = self._check_training_points(X)
