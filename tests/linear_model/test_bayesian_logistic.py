@@ -82,3 +82,18 @@ def test_refusals():
         BayesianLogisticRegression().fit(*problem(classes=3))
     with pytest.raises(MemoryError, match="covariance"):
         BayesianLogisticRegression().fit(sparse.eye_array(2, 10**7, format="csr"), [0, 1])
+
+
+@pytest.mark.parametrize("offset", [1e3, 1e7, 1.7e9])
+def test_features_that_share_a_large_offset(offset, rng):
+    Z = rng.normal(size=(60, 3))
+    y, X = Z[:, 0] + rng.normal(size=60) > 0, Z + np.array([offset, offset, 0])
+    model = BayesianLogisticRegression().fit(X, y)
+    # The prior is unchanged by a rotation that leaves the whole offset in one column.
+    rotation = np.array([[1, 1, 0], [1, -1, 0], [0, 0, np.sqrt(2)]]) / np.sqrt(2)
+    turned = np.c_[(X[:, 0] + X[:, 1]) / np.sqrt(2), (X[:, 0] - X[:, 1]) / np.sqrt(2), X[:, 2]]
+    expected = BayesianLogisticRegression().fit(turned, y)
+    assert_allclose(model.log_evidence_, expected.log_evidence_, atol=1e-4)
+    assert_allclose(model.sigma_[:3, :3], rotation @ expected.sigma_[:3, :3] @ rotation, atol=1e-5)
+    for rows in (X, sparse.csr_array(X)):
+        assert_allclose(model.predict_proba(rows), expected.predict_proba(turned), atol=1e-4)

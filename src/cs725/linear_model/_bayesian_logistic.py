@@ -18,8 +18,10 @@ from cs725._base.types import Array, Checked, Data, Floats, Indices
 from cs725._core.margin import Solution, fit_smooth
 from cs725._core.margin.design import Design
 from cs725._core.margin.hessian import loss_hessian
+from cs725._core.margin.kinked import Reflection
 from cs725._core.margin.losses import Loss
 from cs725._core.margin.objective import Objective
+from cs725._core.margin.smooth import distant_origin
 from cs725._core.runtime import Monitor
 from cs725.linear_model._classifier import convergence_of
 from cs725.linear_model._logistic import LogOddsClassifier, log_loss
@@ -241,6 +243,11 @@ class BayesianLogisticRegression(LogOddsClassifier):
         )
         loss = log_loss(self._encode(y, n), 2, check_weights(sample_weight, n))
 
+        # The prior is the same in every direction, so the fit can be made in a mirror.
+        origin, mirror = distant_origin(X), None
+        if origin is not None and np.count_nonzero(origin) > 1:
+            mirror = Reflection(origin)
+            X = mirror.of_rows(X)
         with monitored() as monitor:
             problem = _Problem(X, loss, intercept_alpha, tol, max_iter, thread_count(), monitor)
             try:
@@ -252,6 +259,12 @@ class BayesianLogisticRegression(LogOddsClassifier):
         mode = posterior.mode
         sigma = cho_solve((posterior.factor, True), np.eye(len(posterior.factor)))
         self.coef_, self.intercept_ = mode.weights[:, :-1].copy(), mode.weights[:, -1].copy()
+        self._mirrored: tuple[Floats, Floats] | None = None
+        if mirror is not None:
+            # Variances from the unmirrored covariance would cancel, so prediction keeps this one.
+            self._mirrored, self.coef_ = (mirror.origin, sigma.copy()), mirror.of(self.coef_)
+            sigma[:, :d] = mirror.of(sigma[:, :d])
+            sigma[:d] = mirror.of(sigma[:d].T).T
         self.sigma_ = (sigma + sigma.T) / 2
         self.alpha_, self.log_evidence_ = posterior.alpha, posterior.log_evidence
         self.n_iter_, self.convergence_ = mode.n_iter, convergence_of(mode, tol)
@@ -261,11 +274,14 @@ class BayesianLogisticRegression(LogOddsClassifier):
     def _score_variances(self, X: Checked) -> Floats:
         n, d = X.shape
         size = d + (len(self.sigma_) > d)
-        sigma = check_shaped(self.sigma_, "sigma_", (size, size), finite=False)
+        origin, sigma = self._mirrored or (None, self.sigma_)
+        sigma = check_shaped(sigma, "sigma_", (size, size), finite=False)
         variances = np.empty(n)
         step = max(1, _BLOCK_VALUES // size)
         for start in range(0, n, step):
             rows = X[start : start + step]
+            if origin is not None:
+                rows = Reflection(origin).of_rows(rows.toarray() if is_sparse(rows) else rows)
             spread = rows @ sigma[:d]
             total = rows.multiply(spread[:, :d]) if is_sparse(rows) else rows * spread[:, :d]
             variances[start : start + step] = np.ravel(total.sum(axis=1))
