@@ -10,6 +10,8 @@ from cs725.svm import (
     NuSVR,
     OneClassSVM,
     OrdinalSVM,
+    SupportVectorClustering,
+    SupportVectorDensity,
 )
 
 # Weights equal repeated rows only for a fixed gamma, and only as closely as tol allows.
@@ -31,6 +33,8 @@ INSTANCES = {
     "NuSVR": [NuSVR(**EXACT)],
     "OneClassSVM": [OneClassSVM(**EXACT)],
     "SVDD": [SVDD(**EXACT)],
+    "SupportVectorClustering": [SupportVectorClustering(**EXACT)],
+    "SupportVectorDensity": [SupportVectorDensity(0.5, 1.0), SupportVectorDensity()],
     "OrdinalSVM": [OrdinalSVM(**ROUGH), OrdinalSVM(constraints="explicit", **ROUGH)],
 }
 

@@ -1,6 +1,8 @@
 """Support vector machines."""
 
 from cs725.svm._classifiers import SVC, NuSVC
+from cs725.svm._clustering import SupportVectorClustering
+from cs725.svm._density import SupportVectorDensity
 from cs725.svm._linear import LinearSVC, LinearSVR
 from cs725.svm._margin_classifier import MarginClassifier
 from cs725.svm._one_class import SVDD, OneClassSVM
@@ -19,5 +21,7 @@ __all__ = [
     "NuSVR",
     "OneClassSVM",
     "OrdinalSVM",
+    "SupportVectorClustering",
+    "SupportVectorDensity",
     "is_separable",
 ]

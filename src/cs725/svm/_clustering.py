@@ -1,0 +1,189 @@
+"""Clusters as the connected parts of a one-class machine's region."""
+
+import math
+from typing import Any, Self
+
+import numpy as np
+
+from cs725._base.arrays import check_matrix
+from cs725._base.config import thread_count
+from cs725._base.scalars import check_choice, check_real, invalid
+from cs725._base.targets import check_weights
+from cs725._base.types import Data, Floats, Indices
+from cs725._core.smo.smo_batch import Batch
+from cs725.kernels import Gaussian
+from cs725.svm._docs import with_shared_docs
+from cs725.svm._kernel_svm import KernelSVM, weighted_bounds
+from cs725.svm._level_set import LevelSet, nearest
+
+_OUTLIER_RULES = ("label", "assign")
+_LEAST_SLACK = 1e-9  # as a share of the level: above the rounding errors of f
+_DOUBTFUL = 1e-6  # rows this close to the level are evaluated again, just as `predict` will
+
+
+@with_shared_docs
+class SupportVectorClustering(KernelSVM):
+    """Clusters of any shape and number: the connected parts of a one-class machine's region.
+
+    Fits `OneClassSVM` with a Gaussian kernel (Ben-Hur, Horn, Siegelmann and Vapnik). Two rows share
+    a cluster only if a path between them is proved to stay inside the region. Paths are not
+    sampled, so clusters are never merged wrongly; a part with a thin, curved neck may stay split.
+
+    Parameters
+    ----------
+    gamma : "scale", "auto" or float, default="scale"
+        As in `SVC`. Larger values give tighter contours, and more clusters.
+    nu : float, default=0.1
+        In (0, 1]: at most this share of the weight lies outside the region.
+    outliers : "label" or "assign", default="label"
+        Whether samples outside the region get the label -1, or that of the nearest row inside.
+    kernel : "rbf" or Gaussian, default="rbf"
+        A `cs725.kernels.Gaussian` brings its own gamma and matrix. The test of a path holds for
+        no other kernel.
+    {solver}
+
+    Attributes
+    ----------
+    labels_ : ndarray of shape (n_samples,)
+        Each row's cluster. They are numbered from 0, by falling weight inside the region.
+    n_clusters_ : int
+    offset_ : ndarray of shape (1,)
+        The region's level, which is minus ``intercept_``. It is the one-class machine's less
+        `tol`, so that the support vectors on the contour count as inside.
+    {fitted}
+
+    Examples
+    --------
+    >>> from cs725.svm import SupportVectorClustering
+    >>> X = [[0.0], [0.2], [0.4], [5.0], [5.2]]
+    >>> model = SupportVectorClustering(gamma=1.0).fit(X)
+    >>> model.labels_, model.predict([[5.1], [2.5]])
+    (array([0, 0, 0, 1, 1]), array([ 1, -1]))
+    """
+
+    degree, coef0 = 3, 0.0  # read by the base, and unused by the Gaussian kernel
+    _kernel: Gaussian
+
+    def __init__(
+        self,
+        gamma: float | str = "scale",
+        nu: float = 0.1,
+        outliers: str = "label",
+        *,
+        kernel: Any = "rbf",
+        tol: float = 1e-3,
+        shrinking: bool = True,
+        cache_size: float = 200,
+        verbose: bool | int = False,
+        max_iter: int = -1,
+        n_jobs: int | None = None,
+        warm_start: bool = False,
+    ) -> None:
+        self.gamma, self.nu, self.outliers, self.kernel = gamma, nu, outliers, kernel
+        self.tol, self.shrinking, self.cache_size = tol, shrinking, cache_size
+        self.verbose, self.max_iter = verbose, max_iter
+        self.n_jobs, self.warm_start = n_jobs, warm_start
+
+    def _traits(self) -> dict[str, Any]:
+        return super()._traits() | {"estimator_type": "clusterer", "sparse": False}
+
+    def _check_training_points(self, X: Data) -> Floats:
+        return self._check_fit_matrix(X)
+
+    def fit(self, X: Data, y: Data = None, sample_weight: Data = None) -> Self:
+        """Cluster the samples `X`; `y` is unused. Rows of weight zero are labelled as new ones."""
+        nu = check_real(self.nu, "nu", above=0, at_most=1)
+        check_choice(self.outliers, "outliers", _OUTLIER_RULES)
+        named = isinstance(self.kernel, str) and self.kernel == "rbf"
+        if not named and not isinstance(self.kernel, Gaussian):
+            raise invalid("kernel", "'rbf' or a kernels.Gaussian", self.kernel)
+        points = self._read_training_data(X)
+        weights = check_weights(sample_weight, len(points))
+        rows = weights.nonzero()[0]
+        values = self._fit_region(points, rows, weights[rows], nu)
+        inside = rows[values >= self.offset_[0]]
+
+        self._origin = np.median(self.support_vectors_, axis=0)
+        self._members = self._in_unit_space(points[inside])
+        roots = self._region().parts(self._members)
+        codes = np.unique(roots, return_inverse=True)[1]
+        masses = np.bincount(codes, weights[inside])
+        self._member_labels = (-masses).argsort(kind="stable").argsort()[codes]
+        self.n_clusters_ = len(masses)
+
+        self.labels_ = np.full(len(points), -1, dtype=np.intp)
+        self.labels_[inside] = self._member_labels
+        if self.outliers == "assign":
+            outside = rows[values < self.offset_[0]]
+            self.labels_[outside] = self._nearest_labels(points[outside])
+        if len(rows) < len(points):
+            self.labels_[weights == 0] = self._label(points[weights == 0])
+        return self
+
+    def _fit_region(self, points: Floats, rows: Indices, weights: Floats, nu: float) -> Floats:
+        """Solve the one-class problem, set the level, and return f at `rows`."""
+        # f grows with the weights but tol does not, so small weights are scaled up.
+        bounds = weighted_bounds(1.0, weights / min(weights.max(), 1))
+        zeros, start = np.zeros(len(rows)), self._start(rows, len(points))
+        sizes, totals = np.array([[len(rows)]]), np.array([[nu * bounds.sum()]])
+        batch = Batch(rows, zeros, zeros, bounds, start, sizes, totals)
+        solution = self._solve_one_problem(points, batch)
+        values = np.array(batch.gradient)
+        level = min(-float(solution.intercepts[0]), values.max())
+        level = max(level - self.tol, level / 2) * (1 - _LEAST_SLACK)
+        solution.intercepts = np.array([-level])
+        self._store_function(points, rows, solution)
+        self.offset_ = -self.intercept_
+        doubtful = np.abs(values - level) < _DOUBTFUL * level
+        if doubtful.any():
+            values[doubtful] = self._values(points[rows[doubtful]])
+        return values
+
+    def _values(self, points: Floats) -> Floats:
+        support = self._check_stored_points(self.support_vectors_, "support_vectors_")
+        sums = self._kernel_sums(support, points, self._dense_dual_coef(1, support.shape[0]))
+        return np.concatenate([chunk[0] for chunk in sums])
+
+    def _in_unit_space(self, points: Floats) -> Floats:
+        """Coordinates in which the kernel is exp(-|x - z|^2)."""
+        with np.errstate(over="ignore", invalid="ignore"):
+            moved = self._kernel._mapped(points - self._origin) * math.sqrt(self._kernel.gamma)
+        if not np.abs(moved).max(initial=0) < 1e150:
+            raise ValueError("X is too large for this gamma. Scale the features.")
+        return check_matrix(moved, scan=False, min_rows=0)
+
+    def _region(self) -> LevelSet:
+        support = self._in_unit_space(self.support_vectors_)
+        return LevelSet(support, self.dual_coef_[0], self.offset_[0], thread_count(self.n_jobs))
+
+    def _nearest_labels(self, points: Floats) -> Indices:
+        if self.n_clusters_ == 1 or not len(points):
+            return np.zeros(len(points), dtype=np.intp)
+        found = nearest(self._members, self._in_unit_space(points), 1, thread_count(self.n_jobs))
+        return self._member_labels[found[1][:, 0]]
+
+    def _label(self, points: Floats) -> Indices:
+        inside = self._values(points) >= self.offset_[0]
+        labels = np.where(inside, 0, -1)
+        if self.n_clusters_ > 1 and inside.any():
+            reached = self._region().reachable(self._members, self._in_unit_space(points[inside]))
+            labels[inside] = self._member_labels[reached]
+        if check_choice(self.outliers, "outliers", _OUTLIER_RULES) == "assign":
+            labels[~inside] = self._nearest_labels(points[~inside])
+        return labels
+
+    def predict(self, X: Data) -> Indices:
+        """Return the cluster of each sample, with `outliers` deciding for those outside.
+
+        A sample inside the region joins the first of its 10 nearest inside rows to which a
+        segment stays inside, or the nearest if none does.
+        """
+        return self._label(self._check_new_matrix(X))
+
+    def fit_predict(self, X: Data, y: Data = None, sample_weight: Data = None) -> Indices:
+        """Cluster `X`, and return ``labels_``."""
+        return self.fit(X, y, sample_weight).labels_
+
+    def decision_function(self, X: Data) -> Floats:
+        """Return the one-class score less ``offset_``, which is negative outside the region."""
+        return self._values(self._check_new_matrix(X)) - self.offset_[0]

@@ -1,0 +1,287 @@
+"""Vapnik and Mukherjee's sparse density estimate."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from cs725._base.blas import serial_blas
+from cs725._base.config import config_context, thread_count
+from cs725._base.convergence import Convergence, warn_unless_converged
+from cs725._base.errors import warn
+from cs725._base.estimator import Estimator
+from cs725._base.progress import monitored
+from cs725._base.scalars import check_choice, check_int, check_real
+from cs725._base.targets import check_weights
+from cs725._base.types import Data, Floats
+from cs725._core.runtime import Monitor
+from cs725.neighbors import KernelDensity
+from cs725.svm._active_set import BandedSimplex
+
+_MOST_ROWS = 2000
+# The residual times sqrt(n), by the number of features. From two features up these are the paper's.
+_RESIDUAL_FACTORS = {1: 0.4, 2: 0.36, 6: 0.41, 12: 0.936, 40: 1.75}
+_RUNGS_PER_OCTAVE = 16
+_ROOM = 1.05  # over the least residual, when the automatic one cannot be met
+_STEPS_PER_ROW = 200  # far more than any solve has needed: it only rules out cycling
+
+
+@dataclass
+class _Attempt:
+    """The outcome at one bandwidth. Without a `record`, `error` is the least feasible residual."""
+
+    bandwidth: float
+    error: float
+    weights: Floats
+    record: Convergence | None = None  # for the kernel of height 1
+    log_height: float = 0.0
+
+
+class _Problem:
+    """Distinct rows with their empirical distribution function, to be fitted at any bandwidth."""
+
+    def __init__(
+        self, X: Floats, shares: Floats, tol: float, max_iter: int, monitor: Monitor
+    ) -> None:
+        self.X, self.shares, self.tol, self.monitor = X, shares, tol, monitor
+        self.max_steps = _STEPS_PER_ROW * (len(X) + 10) if max_iter < 0 else max_iter
+        below = np.ones((len(X), len(X)), dtype=bool)
+        for column in X.T:
+            below &= column <= column[:, None]
+        self.F = below @ shares
+
+    def _offsets(self, feature: int, bandwidth: float) -> Floats:
+        return np.subtract.outer(self.X[:, feature], self.X[:, feature]) / bandwidth
+
+    def _enter(self, bandwidth: float, residual: float) -> tuple[BandedSimplex, bool]:
+        from scipy.special import ndtr
+
+        G = ndtr(self._offsets(0, bandwidth))
+        for feature in range(1, self.X.shape[1]):
+            G *= ndtr(self._offsets(feature, bandwidth))
+        G[G < 1e-30] = 0  # products of such numbers are subnormal, and so slow
+        solver = BandedSimplex(G, self.F, residual, self.max_steps, self.monitor)
+        entered = solver.enter_band()
+        if not entered and solver.n_steps >= self.max_steps:
+            raise ValueError(
+                f"No weights within residual={residual:.6g} were found in {solver.n_steps} steps. "
+                "Increase max_iter or residual."
+            )
+        return solver, entered
+
+    def attempt(self, bandwidth: float, residual: float) -> _Attempt:
+        solver, entered = self._enter(bandwidth, residual)
+        if not entered:
+            return _Attempt(bandwidth, solver.largest_error, solver.weights)
+        d = self.X.shape[1]
+        squares: Any = sum(self._offsets(feature, bandwidth) ** 2 for feature in range(d))
+        record = solver.minimise(np.exp(-squares / 2) * (squares < 140), self.tol)
+        log_height = -d * (math.log(2 * math.pi) / 2 + math.log(bandwidth))
+        return _Attempt(bandwidth, solver.largest_error, solver.weights, record, log_height)
+
+    def _bandwidth_range(self) -> tuple[float, float]:
+        """From well below the usual gap between values, up to the spread of the data."""
+        if len(self.X) < 2:
+            raise ValueError(
+                "bandwidth='auto' needs 2 distinct rows, but X has 1 sample, or only copies of it. "
+                "Give the bandwidth as a number."
+            )
+        centred = self.X - self.shares @ self.X
+        unit = np.abs(centred).max()
+        spread = float(unit * np.sqrt((self.shares @ (centred / unit) ** 2).mean()))
+        if not 0 < spread < math.inf:
+            raise ValueError("X is too large or too small for bandwidth='auto'. Scale it.")
+        gaps = np.diff(np.sort(self.X, axis=0), axis=0)
+        return max(float(np.median(gaps[gaps > 0])) / 4, spread * 1e-12), spread
+
+    def search(self, residual: float) -> _Attempt:
+        """The widest feasible bandwidth, by halving and then bisection, or else the least error."""
+        narrowest, widest = self._bandwidth_range()
+        last = max(0, math.ceil(math.log2(widest / narrowest))) * _RUNGS_PER_OCTAVE
+
+        def width(rung: int) -> float:
+            return float(widest * 2 ** (-rung / _RUNGS_PER_OCTAVE))
+
+        failures = []
+        for rung in range(0, last + 1, _RUNGS_PER_OCTAVE):
+            solver, entered = self._enter(width(rung), residual)
+            if entered:
+                break
+            failures.append(_Attempt(width(rung), solver.largest_error, solver.weights))
+        else:
+            return min(failures, key=lambda failure: failure.error)
+        stride = _RUNGS_PER_OCTAVE // 2
+        while rung and stride:
+            if self._enter(width(rung - stride), residual)[1]:
+                rung -= stride
+            stride //= 2
+        return self.attempt(width(rung), residual)
+
+
+class SupportVectorDensity(Estimator):
+    """A density made of Gaussians on a few of the training rows (Vapnik and Mukherjee).
+
+    The density is ``sum_j a_j k(x, x_j)``, where k is the normalised Gaussian of width h. The
+    weights minimise ``sum_ij a_i a_j k(x_i, x_j)``. They are not negative, they add to 1, and at
+    every training row the estimate's distribution function is within `residual` of the empirical
+    one. The problem is dense, so `fit` refuses more than 2,000 distinct rows.
+
+    Expect few terms, not accuracy: `cs725.neighbors.KernelDensity` with ``bandwidth="loo"`` is
+    usually closer to the true density, and more so with more features.
+
+    Parameters
+    ----------
+    bandwidth : float or "auto", default="auto"
+        The width h. "auto" takes the widest feasible one, which tends to need the fewest terms. It
+        is found to within 5%, and is at most the features' root mean variance.
+    residual : float or "auto", default="auto"
+        "auto" is c / sqrt(n), with c from 0.36 to 1.75 by the number of features. If no weights
+        meet it, `fit` raises a ValueError that gives the least feasible residual. When both
+        parameters are "auto" it warns instead, and uses 5% more than that least residual.
+    tol : float, default=1e-6
+        The duality gap at which to stop, as a share of the objective.
+    max_iter : int, default=-1
+        The most steps at one bandwidth. With -1 the limit is about 200 for each distinct row.
+    verbose : bool, default=False
+        Whether to show progress.
+    n_jobs : int, optional
+        Threads for `score_samples`; see `cs725.set_config`. The solver uses one.
+
+    Attributes
+    ----------
+    weights_ : ndarray of shape (n_samples,)
+        a, for every training row. Of several equal rows, the first takes the weight.
+    support_ : ndarray of shape (n_support,)
+        The training rows whose weight is not zero.
+    support_vectors_ : ndarray of shape (n_support, n_features)
+        Their samples.
+    bandwidth_, residual_ : float
+        The values in use.
+    convergence_ : Convergence
+        The objective and its duality gap, at ``bandwidth_``.
+    n_iter_ : int
+        The solver's steps there.
+    n_features_in_ : int
+    feature_names_in_ : ndarray of str
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from cs725.svm import SupportVectorDensity
+    >>> X = np.random.RandomState(0).normal(size=(100, 1))
+    >>> model = SupportVectorDensity().fit(X)
+    >>> len(model.support_) < 15, model.convergence_.converged
+    (True, True)
+    >>> model.sample(3, random_state=0).shape
+    (3, 1)
+    """
+
+    def __init__(
+        self,
+        bandwidth: float | str = "auto",
+        residual: float | str = "auto",
+        *,
+        tol: float = 1e-6,
+        max_iter: int = -1,
+        verbose: bool | int = False,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.bandwidth, self.residual, self.tol = bandwidth, residual, tol
+        self.max_iter, self.verbose, self.n_jobs = max_iter, verbose, n_jobs
+
+    def _traits(self) -> dict[str, Any]:
+        return {"estimator_type": "density_estimator"}
+
+    def fit(self, X: Data, y: Data = None, sample_weight: Data = None) -> Self:
+        """Fit to samples `X`; `y` is unused. A weight counts as that many copies of its row."""
+        bandwidth = _positive_or_auto(self.bandwidth, "bandwidth")
+        residual = _positive_or_auto(self.residual, "residual")
+        tol = check_real(self.tol, "tol", above=0)
+        max_iter = check_int(self.max_iter, "max_iter", at_least=-1)
+        thread_count(self.n_jobs)
+        X = self._check_fit_matrix(X)
+        counts = check_weights(sample_weight, len(X))
+        rows = counts.nonzero()[0]
+        distinct, first, copy_of = np.unique(
+            X[rows], axis=0, return_index=True, return_inverse=True
+        )
+        if len(distinct) > _MOST_ROWS:
+            raise ValueError(
+                f"SupportVectorDensity takes at most {_MOST_ROWS} distinct rows, but X has "
+                f"{len(distinct)}. Fit a sample of them, or use neighbors.KernelDensity."
+            )
+        shares = np.bincount(copy_of.ravel(), counts[rows] / counts.max())
+        if residual is None:
+            n = max(float(shares.sum()) * float(counts.max()), len(rows))
+            factor = np.interp(X.shape[1], *map(list, zip(*_RESIDUAL_FACTORS.items())))
+            residual = float(factor) / math.sqrt(n)
+
+        monitor = monitored(self.verbose, type(self).__name__)
+        with monitor, serial_blas(), np.errstate(over="ignore"):
+            problem = _Problem(distinct, shares / shares.sum(), tol, max_iter, monitor)
+            found, self.residual_ = self._solve(problem, bandwidth, residual)
+            assert found.record is not None and found.record.gap is not None
+            height = float(np.exp(min(found.log_height, 709)))
+        self.bandwidth_, self.n_iter_ = found.bandwidth, found.record.n_iter
+        self.weights_ = np.zeros(len(X))
+        self.weights_[rows[first]] = found.weights
+        self.support_ = self.weights_.nonzero()[0]
+        self.support_vectors_ = X[self.support_]
+        self._mixture = KernelDensity(bandwidth=self.bandwidth_)
+        self._mixture.fit(self.support_vectors_, sample_weight=self.weights_[self.support_])
+        self.convergence_ = replace(
+            found.record,
+            objective=height * found.record.objective,
+            history=height * found.record.history,
+            gap=height * found.record.gap,
+        )
+        warn_unless_converged(self.convergence_, self, "Increase max_iter, tol or residual.")
+        return self
+
+    def _solve(
+        self, problem: _Problem, bandwidth: float | None, residual: float
+    ) -> tuple[_Attempt, float]:
+        """A feasible attempt, and the residual that it meets."""
+        band = min(residual, 1.0)  # distribution functions cannot differ by more
+        found = problem.search(band) if bandwidth is None else problem.attempt(bandwidth, band)
+        if found.record:
+            return found, residual
+        where = "at every bandwidth tried" if bandwidth is None else "at this bandwidth"
+        message = (
+            f"residual={residual:.6g} is infeasible {where}. The least feasible residual is "
+            f"{_rounded_up(found.error):.6g}, at bandwidth={found.bandwidth:.6g}."
+        )
+        if bandwidth is not None or not isinstance(self.residual, str):
+            raise ValueError(f"{message} Increase residual, or try a smaller bandwidth.")
+        residual = _ROOM * found.error
+        warn(f"{message} Using {residual:.6g}. Tied values in X are the usual cause.")
+        return problem.search(residual), residual
+
+    def score_samples(self, X: Data) -> Floats:
+        """Return the log of the density at each row of X."""
+        X = self._check_new_matrix(X)
+        with config_context(n_threads=thread_count(self.n_jobs)):
+            return self._mixture.score_samples(X)
+
+    def score(self, X: Data, y: Data = None) -> float:
+        """Return the total log-likelihood of the rows of X. `y` is ignored."""
+        return float(self.score_samples(X).sum())
+
+    def sample(self, n_samples: int = 1, random_state: Any = None) -> Floats:
+        """Draw `n_samples` rows from the estimate."""
+        self._require_fitted()
+        return self._mixture.sample(n_samples, random_state)
+
+
+def _positive_or_auto(value: Any, name: str) -> float | None:
+    if isinstance(value, str):
+        check_choice(value, name, ("auto",))
+        return None
+    return check_real(value, name, above=0)
+
+
+def _rounded_up(value: float) -> float:
+    """To six digits, so that the residual in a message is itself feasible."""
+    unit = 10.0 ** (math.floor(math.log10(value)) - 5)
+    return math.ceil(value / unit + 0.1) * unit

@@ -1,0 +1,146 @@
+"""The sparse density estimate, against cvxpy on the problem as its authors state it."""
+
+import re
+
+import cvxpy as cp
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import stats
+from scipy.spatial.distance import cdist
+
+from cs725.exceptions import ConvergenceWarning
+from cs725.svm import SupportVectorDensity
+from tests.support import assert_interruptible
+
+
+def two_bumps(n, d, seed=0):
+    rng = np.random.default_rng(seed)
+    return rng.normal(size=(n, d)) + 4 * rng.integers(2, size=(n, 1))
+
+
+def bumps(X, centres, h):
+    return stats.norm.pdf(X[:, None], centres, h).prod(axis=2)
+
+
+def constraints(X, h):
+    G = stats.norm.cdf(X[:, None], X, h).prod(axis=2)
+    return G, (X[:, None] >= X).all(axis=2).mean(axis=1)
+
+
+def least_residual(X, h):
+    G, F = constraints(X, h)
+    a = cp.Variable(len(X), nonneg=True)
+    return cp.Problem(cp.Minimize(cp.norm_inf(G @ a - F)), [cp.sum(a) == 1]).solve("CLARABEL")
+
+
+@settings(max_examples=25, deadline=None, derandomize=True)
+@given(
+    seed=st.integers(0, 10**6),
+    d=st.integers(1, 4),
+    h=st.sampled_from([0.1, 0.5, 1.0, 3.0]),
+    room=st.sampled_from([1.01, 1.5, 4.0]),
+    tied=st.booleans(),
+)
+def test_the_optimum_is_cvxpys(seed, d, h, room, tied):
+    X = two_bumps(40, d, seed).round(0 if tied else 9)
+    residual = room * max(least_residual(X, h), 1e-3)
+    model = SupportVectorDensity(h, residual, tol=1e-9).fit(X)
+    (G, F), K = constraints(X, h), bumps(X, X, h)
+    a = cp.Variable(len(X), nonneg=True)
+    objective = cp.Minimize(cp.quad_form(a, cp.psd_wrap(K / K[0, 0])))
+    best = cp.Problem(objective, [cp.sum(a) == 1, cp.abs(G @ a - F) <= residual]).solve("CLARABEL")
+    weights, record = model.weights_, model.convergence_
+    assert weights.min() >= 0
+    assert weights.sum() == pytest.approx(1, abs=1e-12)
+    assert abs(G @ weights - F).max() <= residual + 1e-9
+    assert record.objective == pytest.approx(weights @ K @ weights, rel=1e-8)
+    assert record.objective == pytest.approx(best * K[0, 0], rel=1e-5)
+    assert_allclose(np.exp(model.score_samples(X)), K @ a.value, atol=1e-3 * K[0, 0])
+
+
+@pytest.mark.parametrize("tol", [0.5, 0.1, 0.01])
+def test_the_gap_bounds_the_distance_to_the_optimum(tol):
+    X = two_bumps(150, 2)
+    best = SupportVectorDensity(0.6, 0.05, tol=1e-10).fit(X).convergence_.objective
+    record = SupportVectorDensity(0.6, 0.05, tol=tol).fit(X).convergence_
+    assert 0 < record.objective - best <= record.gap <= tol * record.objective
+    assert (np.diff(record.history) <= 1e-12).all()
+
+
+@pytest.mark.parametrize("d", [1, 2])
+def test_an_infeasible_setting_reports_the_least_residual(d):
+    X = two_bumps(60, d)
+    with pytest.raises(ValueError, match="infeasible") as raised:
+        SupportVectorDensity(2.0, 0.01).fit(X)
+    least = float(re.search(r"least feasible residual is ([^,]+),", str(raised.value))[1])
+    assert least == pytest.approx(least_residual(X, 2.0), rel=1e-4)
+    assert SupportVectorDensity(2.0, least).fit(X).convergence_.converged
+    with pytest.raises(ValueError, match="every bandwidth"):
+        SupportVectorDensity(residual=1e-5).fit(X)
+
+
+def test_ties_widen_the_automatic_residual_with_a_warning():
+    X = np.repeat([[0.0], [1.0], [2.0]], [10, 80, 10], axis=0)
+    with pytest.warns(UserWarning, match="least feasible residual"):
+        model = SupportVectorDensity().fit(X)
+    G, F = constraints(X, model.bandwidth_)
+    assert 0.04 < abs(G @ model.weights_ - F).max() <= model.residual_ + 1e-9
+
+
+def test_the_automatic_estimate_is_a_sparse_density_that_its_samples_follow():
+    X = two_bumps(200, 1)
+    model = SupportVectorDensity().fit(X)
+    assert len(model.support_) < 25
+    assert model.residual_ == pytest.approx(0.4 / np.sqrt(200))
+    grid = np.linspace(-10, 14, 2401)
+    density = np.exp(model.score_samples(grid[:, None]))
+    assert density.sum() * 0.01 == pytest.approx(1)
+    assert abs(density - (stats.norm.pdf(grid) + stats.norm.pdf(grid, 4)) / 2).sum() * 0.01 < 0.3
+    draws = model.sample(5000, random_state=0)[:, 0]
+    assert stats.kstest(draws, lambda x: np.interp(x, grid, density.cumsum() * 0.01)).pvalue > 0.01
+    with pytest.raises(ValueError, match="infeasible"):
+        SupportVectorDensity(model.bandwidth_ * 2 ** (1 / 16)).fit(X)
+    tail = -cdist([[500.0]], model.support_vectors_, "sqeuclidean").min() / 2 / model.bandwidth_**2
+    assert model.score_samples([[500.0]])[0] == pytest.approx(tail, rel=1e-3)
+
+
+def test_weights_count_as_copies_and_units_do_not_matter():
+    X, counts = two_bumps(50, 2), np.random.default_rng(0).integers(3, size=50)
+    model = SupportVectorDensity(0.5, 0.08, tol=1e-10)
+    scores = model.fit(X, sample_weight=counts).score_samples(X)
+    assert_array_equal(model.weights_[counts == 0], 0)
+    assert_allclose(model.fit(X.repeat(counts, axis=0)).score_samples(X), scores)
+    plain = SupportVectorDensity().fit(X).weights_
+    for moved in (X * 1e-100, X * 1e100, X + 1e6):
+        assert_allclose(SupportVectorDensity().fit(moved).weights_, plain, atol=1e-5)
+
+
+def test_limits():
+    X = two_bumps(100, 1)
+    with pytest.raises(ValueError, match="at most 2000 distinct rows"):
+        SupportVectorDensity().fit(two_bumps(2001, 1))
+    with pytest.raises(ValueError, match="max_iter"):
+        SupportVectorDensity(0.3, 0.04, max_iter=1).fit(X)
+    with pytest.warns(ConvergenceWarning):
+        SupportVectorDensity(0.3, 1.0, max_iter=2).fit(X)
+    assert_array_equal(SupportVectorDensity(1.0, 0.6).fit(np.ones((3, 1))).weights_, [1, 0, 0])
+
+
+@pytest.mark.parametrize(
+    "bad", [{"bandwidth": 0}, {"bandwidth": "loo"}, {"residual": -1}, {"tol": 0}, {"n_jobs": 0}]
+)
+def test_bad_parameters_are_named(bad):
+    with pytest.raises(ValueError, match=next(iter(bad))):
+        SupportVectorDensity(**bad).fit([[0.0], [1.0]])
+
+
+def test_ctrl_c_ends_a_fit():
+    setup = """
+        import numpy as np
+        from cs725.svm import SupportVectorDensity
+        X = np.random.default_rng(0).normal(size=(2000, 8))
+    """
+    assert_interruptible(setup, "SupportVectorDensity(0.3).fit(X)")
