@@ -125,3 +125,15 @@ def test_the_one_class_region_does_not_depend_on_the_units_of_the_weights(rng):
     X = rng.normal(size=(80, 3))
     small = OneClassSVM().fit(X, None, np.full(80, 1e-6)).score_samples(X)
     assert_allclose(1e6 * small, OneClassSVM().fit(X).score_samples(X), rtol=0.02)
+
+
+def test_the_one_class_region_does_not_depend_on_the_units_of_the_data(rng):
+    X, model = rng.normal(size=(80, 3)) + 3, OneClassSVM(kernel="linear", nu=0.2)
+    assert_allclose(1e4 * model.fit(1e-4 * X).coef_, model.fit(X).coef_, rtol=0.02)
+
+
+@pytest.mark.parametrize("loss", ["squared_epsilon_insensitive", "huber"])
+def test_smooth_losses_fit_small_targets(loss, rng):
+    X, model = rng.normal(size=(60, 3)), SVR(loss=loss, epsilon=0, delta=10)
+    small = model.fit(X, 1e-5 * X[:, 0]).predict(X)
+    assert_allclose(1e5 * small, model.fit(X, X[:, 0]).predict(X), atol=0.01)

@@ -128,12 +128,13 @@ class OneClassSVM(_Region):
         start = self._start(rows, points.shape[0])
         if C is None:
             bounds = weighted_bounds(1.0, weights)
-            level = nu * float(bounds.sum())  # for a kernel whose values are near 1
-            batch = Batch(rows, zeros, zeros, bounds, start, sizes, np.array([[level]]))
+            mass = nu * float(bounds.sum())
+            level = mass * float(np.abs(self._kernel._checked_diagonal(points)).max())  # at most
+            batch = Batch(rows, zeros, zeros, bounds, start, sizes, np.array([[mass]]))
         else:
             bounds, level = weighted_bounds(check_real(C, "C", above=0), weights), 1.0
             batch = Batch(rows, zeros - 1, zeros, bounds, start, sizes, None)
-        solution = self._solve_one_problem(points, batch, level)
+        solution = self._solve_one_problem(points, batch, level or 1.0)
         if C is not None:
             solution.intercepts = np.array([-1.0])
         self._store_function(points, rows, solution)

@@ -28,7 +28,9 @@ class _KernelRegressor(Regressor, KernelSVM):
         # The intercept absorbs a shift of y, and the gradients are more accurate without it.
         centre = y[rows].min() / 2 + y[rows].max() / 2
         problem = self._problem(rows, y[rows] - centre, weights[rows], self._start(rows, n))
-        self._store_function(points, problem.points, self._solve_one_problem(points, problem))
+        # Under a smooth loss the problem scales with y, so a tolerance that does costs no time.
+        unit = 1.0 if problem.penalty is None else float(np.ptp(problem.linear)) or 1.0
+        self._store_function(points, problem.points, self._solve_one_problem(points, problem, unit))
         self.intercept_ = self.intercept_ + centre
         return self
 
@@ -53,6 +55,7 @@ class SVR(_KernelRegressor):
     loss : str, default="epsilon_insensitive"
         "epsilon_insensitive" is e, and "squared_epsilon_insensitive" is e². "huber" is e² up to
         `delta` and ``2 delta e - delta²`` beyond; with ``epsilon=0`` it is Huber's own loss.
+        Under these two, `tol` is relative to the range of y where that is below 1.
     delta : float, default=1.0
         For "huber".
     {kernel}
