@@ -16,10 +16,8 @@ from cs725._base.progress import monitored
 from cs725._base.scalars import check_bool, check_int, check_seed
 from cs725._base.targets import check_weights
 from cs725._base.types import Array, Data, Floats, Indices
-from cs725._core.chain.chain import Chain
 from cs725._core.chain.paths import best_paths
-from cs725._core.field.decoding import Decoder
-from cs725._core.field.features import Corpus
+from cs725._core.field.decoding import Decoder, Tagger
 from cs725._core.runtime import Monitor
 from cs725.structured._constraints import constraint_scores
 from cs725.structured._crf_features import (
@@ -227,6 +225,9 @@ class CRF(Estimator):
     def _traits(self) -> dict[str, Any]:
         return {"required": True, "two_d_array": False}
 
+    def __sklearn_is_fitted__(self) -> bool:
+        return "_views" in vars(self)
+
     def fit(
         self, X: Data, y: Data, X_dev: Data = None, y_dev: Data = None, sample_weight: Data = None
     ) -> Self:
@@ -262,6 +263,7 @@ class CRF(Estimator):
             all_states=settings.all_possible_states,
             all_moves=settings.all_possible_transitions,
         )
+        del data  # so that a trainer can free the rows
         constraint_scores(self.allowed_transitions, classes)
         if check_bool(self.warm_start, "warm_start") and self.__sklearn_is_fitted__():
             table = self._continued(table, layout, classes)
@@ -306,7 +308,8 @@ class CRF(Estimator):
                 entry["feature_norm"] = float(np.sqrt(np.einsum("i,i", weights, weights)))
             entry["active_features"] = int(np.count_nonzero(weights != 0))
             if X_dev is not None:
-                paths = self._decoder(corpus, replace(self._table, weights=weights)).paths()
+                tagger = self._build_tagger(replace(self._table, weights=weights))
+                paths = Decoder(tagger, corpus, thread_count(self.n_jobs)).paths()
                 entry |= development_scores(truth, paths, data.offsets, self.classes_)
             elapsed = perf_counter() - start
             entry["time"], log.training_seconds = elapsed - log.training_seconds, elapsed
@@ -315,21 +318,24 @@ class CRF(Estimator):
 
         return report
 
-    def _chain_scores(self, table: Table) -> tuple[Floats, Floats, Floats]:
-        """The scores of each start, move and end."""
-        if len(self.classes_) != table.n_labels:
-            raise ValueError(f"classes_ must keep its {table.n_labels} labels.")
+    def _build_tagger(self, table: Table) -> Tagger:
         allowed = constraint_scores(self.allowed_transitions, self.classes_)
-        return allowed[-1, :-1], table.transition() + allowed[:-1, :-1], allowed[:-1, -1].copy()
+        start, moves, end = allowed[-1, :-1], allowed[:-1, :-1], allowed[:-1, -1].copy()
+        return Tagger(table.compiled(), table.weights, start, table.transition() + moves, end)
 
-    def _decoder(self, corpus: Corpus, table: Table) -> Decoder:
-        scores, n_threads = self._chain_scores(table), thread_count(self.n_jobs)
-        return Decoder(corpus, table.compiled(), table.weights, *scores, n_threads)
+    def _tagger(self) -> Tagger:
+        self._require_fitted()
+        if len(self.classes_) != self._table.n_labels:
+            raise ValueError(f"classes_ must keep its {self._table.n_labels} labels.")
+        allowed = self.allowed_transitions
+        if allowed is None or isinstance(allowed, str):
+            return self._view(f"tagger {allowed!r}", self._build_tagger)
+        return self._build_tagger(self._table)  # a collection can change between calls
 
     def _read(self, X: Data) -> tuple[Decoder, Indices]:
-        self._require_fitted()
+        tagger = self._tagger()
         data = self._layout.read(X)
-        return self._decoder(as_corpus(data), self._table), data.offsets
+        return Decoder(tagger, as_corpus(data), thread_count(self.n_jobs)), data.offsets
 
     def _labels(self, X: Data) -> list[list[Any]]:
         decoder, offsets = self._read(X)
@@ -379,8 +385,7 @@ class CRF(Estimator):
         k = min(k, n_labels ** min(n, 64))
         require_memory(k * (40.0 * n + 500), f"The {k} best paths", "Lower k.")
         best = decoder.paths()
-        start, transition, _ = self._chain_scores(self._table)
-        scores, paths = best_paths(Chain(start, transition), decoder.scores(), k)
+        scores, paths = best_paths(self._tagger().chain, decoder.scores(), k)
         chances = np.exp(decoder.log_likelihoods(best)[0] + scores - scores[0]).tolist()
         # The two searches may break a tie differently.
         paths = np.vstack([best, paths[(paths != best).any(axis=1)]])[:k]
@@ -404,7 +409,7 @@ class CRF(Estimator):
         return float(np.average(right, weights=weights))
 
     def _view(self, name: str, build: Callable[[Table], Any]) -> Any:
-        """Users look these up in loops, so each is built once."""
+        """What is derived from the weights is built once, since users ask for it in loops."""
         self._require_fitted()
         if name not in self._views:
             self._views[name] = build(self._table)

@@ -41,7 +41,10 @@ class Problem:
     report: Callable[..., None]  # (weights, loss, **details) after each iteration
 
     def descent(self, c1: float, c2: float) -> Callable[[Floats, int, Any], Descent]:
-        """A maker of descents on the penalised loss, from a start, memories and scales."""
+        """A maker of descents on the penalised loss, from a start, memories and scales.
+
+        The loss lays the rows out in its own way, so this is the last use of the corpus.
+        """
         loss = Likelihood(
             self.corpus,
             self.table.compiled(),
@@ -50,6 +53,7 @@ class Problem:
             self.n_threads,
             self.monitor,
         )
+        self.corpus.free_rows()
         return lambda start, n, scales: Descent(loss, start, c1, c2, n, scales, self.n_threads)
 
     def online(self) -> tuple[Any, ...]:

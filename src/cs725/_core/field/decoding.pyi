@@ -3,20 +3,24 @@ from typing import final
 import numpy as np
 from numpy.typing import NDArray
 
+from cs725._core.chain.chain import Chain
 from cs725._core.field.features import Corpus, Features
 
 @final
-class Decoder:
+class Tagger:
+    chain: Chain
     def __init__(
         self,
-        corpus: Corpus,
         features: Features,
         weights: NDArray[np.float64],
         start: NDArray[np.float64],
         transition: NDArray[np.float64],
         end: NDArray[np.float64],
-        n_threads: int,
     ) -> None: ...
+
+@final
+class Decoder:
+    def __init__(self, tagger: Tagger, corpus: Corpus, n_threads: int) -> None: ...
     def scores(self) -> NDArray[np.float64]: ...
     def paths(self) -> NDArray[np.intp]: ...
     def marginals(self) -> NDArray[np.float64]: ...

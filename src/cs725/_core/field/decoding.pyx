@@ -31,14 +31,45 @@ cdef struct Scratch:
 
 @cython.final
 @cython.auto_pickle(False)
-cdef class Decoder:
-    """Applies weights to a corpus. A score of -inf forbids a start, a move or an end."""
+cdef class Tagger:
+    """Weights laid out for decoding. Nothing writes to it, so threads may share it.
 
+    A score of -inf forbids a start, a move or an end.
+    """
+
+    cdef Features features
+    cdef readonly Chain chain
+    cdef Chain mirrored
+    cdef const double[::1] weights, start, end
+    cdef const double[:, ::1] transition
+
+    def __init__(self, Features features, weights, start, transition, end):
+        if len(weights) < features.n_states or not len(start) == len(end) == features.n_labels:
+            raise ValueError("The weights do not fit the features.")
+        self.features, self.weights = features, weights
+        self.start, self.transition, self.end = start, transition, end
+        self.chain = Chain(start, transition)
+        self.mirrored = Chain(start[::-1], transition[::-1, ::-1])
+
+    cdef double score_of(
+        self, const Py_ssize_t* path, Py_ssize_t n, const double* scores
+    ) noexcept nogil:
+        cdef Py_ssize_t k = self.features.n_labels, t
+        for t in range(n):
+            if path[t] < 0:
+                return -INFINITY
+        return self.start[path[0]] + path_score(scores, &self.transition[0, 0], k, path, n)
+
+
+@cython.final
+@cython.auto_pickle(False)
+cdef class Decoder:
+    """Applies a tagger to a corpus."""
+
+    cdef Tagger tagger
     cdef Corpus corpus
     cdef Features features
     cdef Chain chain
-    cdef const double[::1] weights, start, end
-    cdef const double[:, ::1] transition
     cdef int n_threads
     cdef Job job
     cdef Py_ssize_t[::1] batches, codes
@@ -47,13 +78,10 @@ cdef class Decoder:
     cdef double[:, ::1] table
     cdef Scratch* scratch
 
-    def __init__(
-        self, Corpus corpus, Features features, weights, start, transition, end, int n_threads
-    ):
-        self.corpus, self.features, self.weights = corpus, features, weights
-        self.start, self.transition, self.end = start, transition, end
-        if corpus.n_attributes != features.n_attributes or len(weights) < features.n_states:
-            raise ValueError("The weights do not fit the features.")
+    def __init__(self, Tagger tagger, Corpus corpus, int n_threads):
+        self.tagger, self.corpus, self.features = tagger, corpus, tagger.features
+        if corpus.n_attributes != self.features.n_attributes:
+            raise ValueError("The corpus does not fit the features.")
         self.batches = corpus.batches(BATCH_TOKENS)
         self.n_threads = max(1, min(n_threads, self.batches.shape[0] - 1))
 
@@ -83,10 +111,7 @@ cdef class Decoder:
         cdef Arena arena = Arena()
         cdef Monitor monitor = Monitor()
         self.job, self.totals = job, np.zeros(self.corpus.n_sequences)
-        if job == PATHS:
-            self.chain = Chain(self.start[::-1], self.transition[::-1, ::-1])
-        else:
-            self.chain = Chain(self.start, self.transition)
+        self.chain = self.tagger.mirrored if job == PATHS else self.tagger.chain
         if job == SCORES or job == MARGINALS:
             self.table = np.empty((self.corpus.n_tokens, k))
         cdef Py_ssize_t cell_size = self.chain.pointer_size if job == PATHS else sizeof(double)
@@ -111,29 +136,20 @@ cdef class Decoder:
         cdef double* scores = &self.table[first, 0] if self.job == SCORES else own.scores
         if n == 0:
             return 0
-        self.features.score(self.corpus.entries, first, n, &self.weights[0], scores)
+        self.features.score(self.corpus.entries, first, n, &self.tagger.weights[0], scores)
         if not centre_scores(scores, n, k):
             return NAN
         for j in range(k):
-            scores[(n - 1) * k + j] += self.end[j]
+            scores[(n - 1) * k + j] += self.tagger.end[j]
         if self.job == SCORES:
             return 0
         if self.job == PATHS:
             return best_path(self.chain, scores, n, &self.codes[first], own.lattice, own.work)
         if self.job == LIKELIHOODS:
-            self.true_scores[i] = self.score_of(&self.codes[first], n, scores)
+            self.true_scores[i] = self.tagger.score_of(&self.codes[first], n, scores)
         else:
             own.lattice = &self.table[first, 0]
         return self.chain.forward_backward(scores, n, 1, own.lattice, NULL, own.in_logs, own.work)
-
-    cdef double score_of(
-        self, const Py_ssize_t* path, Py_ssize_t n, const double* scores
-    ) noexcept nogil:
-        cdef Py_ssize_t k = self.features.n_labels, t
-        for t in range(n):
-            if path[t] < 0:
-                return -INFINITY
-        return self.start[path[0]] + path_score(scores, &self.transition[0, 0], k, path, n)
 
     cdef void decode_batch(self, Py_ssize_t batch, int thread) noexcept nogil:
         cdef Py_ssize_t i

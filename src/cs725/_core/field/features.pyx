@@ -49,6 +49,10 @@ cdef class Corpus:
                 bounds[n] = i
         return bounds[:n + 1]
 
+    def free_rows(self):
+        """Keep only the offsets. Nothing may read the entries afterwards."""
+        self.owners, self.entries = self.owners[0], Entries(NULL, NULL, NULL)
+
     def attribute_sizes(self, const double[::1] sequence_weights):
         """Each attribute's number of entries, largest magnitude, and weighted sum of magnitudes."""
         cdef double[:, ::1] sizes = np.zeros((self.n_attributes, 3))

@@ -26,6 +26,8 @@ import numpy as np
 cdef enum:
     BATCH_TOKENS = 256
     BATCHES_PER_THREAD = 4  # with fewer, adding up a thread's slots costs more than it saves
+    FEW_THREADS = 4
+    SMALL_SUMS = 1 << 20  # slots
     SLOT_BLOCK = 4096
     SPARE = 8  # values after a table, for the last vector
 
@@ -97,9 +99,12 @@ cdef class Likelihood:
         self.chain = Chain(np.zeros(k), np.zeros((k, k)))
         self.batches = corpus.batches(BATCH_TOKENS)
         self.losses = np.empty(self.batches.shape[0] - 1)
-        self.n_threads = max(1, min(n_threads, self.losses.shape[0] // BATCHES_PER_THREAD))
         self.width = (k + self.ops.lanes - 1) // self.ops.lanes * self.ops.lanes
         self.assign_slots()
+        # Beyond a few threads, their sums may take no more memory than the data.
+        room = max(SMALL_SUMS, corpus.entries.starts[corpus.n_tokens]) // self.n_slots
+        n_threads = min(n_threads, max(FEW_THREADS, room))
+        self.n_threads = max(1, min(n_threads, self.losses.shape[0] // BATCHES_PER_THREAD))
         self.start, self.slots = self.zeros(k), self.zeros(self.n_slots)
         self.scratch = <Scratch*>self.arena.take(self.n_threads, sizeof(Scratch))
         for thread in range(self.n_threads):

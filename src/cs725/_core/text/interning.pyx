@@ -78,7 +78,7 @@ cdef class Buffer:
 
 @cython.final
 cdef class Vocabulary:
-    """Names, numbered in order of arrival. Name i is the UTF-8 ``text[bounds[i]:bounds[i + 1]]``."""
+    """Names in order of arrival. Name i is the UTF-8 ``text[bounds[i]:bounds[i + 1]]``."""
 
     cdef Buffer text, bounds
     cdef Py_ssize_t n_names
