@@ -8,7 +8,7 @@ from cpython.object cimport PyObject
 from cpython.unicode cimport PyUnicode_AsUTF8AndSize, PyUnicode_DecodeUTF8
 from libc.math cimport isfinite
 from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint8_t, uint32_t, uint64_t
-from libc.string cimport memcmp, memcpy, memset
+from libc.string cimport memcpy
 
 from collections.abc import Mapping
 
@@ -16,27 +16,52 @@ import numpy as np
 
 
 cdef enum:
-    WORD = 8  # a name is followed by this many zero bytes while it is hashed
+    WORD = 8  # names are read a word at a time, so a buffer keeps this many spare bytes
+    QUEUE_SIZE = 256
+    END_OF_TOKEN = -1
     MAX_DEPTH = 100
-    TOKENS_PER_POLL = 4096
 
 cdef struct Slot:
     uint32_t hash
     int32_t number  # plus one, so that zero marks an empty slot
 
+cdef struct Waiting:  # a feature that has yet to be numbered
+    Py_ssize_t start, size
+    double value
+    uint32_t hash
+
+cdef extern from *:
+    void prefetch "__builtin_prefetch" (const void* address) nogil
+
+cdef const char* MASKS = b"\xff\xff\xff\xff\xff\xff\xff\xff\0\0\0\0\0\0\0\0"
+
 # As Python's own, the hash differs between processes. The numbers never depend on it.
 cdef uint64_t SEED = <uint64_t><int64_t>hash("cs725")
 
 
+cdef inline uint64_t word_at(const char* name, Py_ssize_t size) noexcept nogil:
+    """The next word of a name that has `size` bytes left, with zeros after its end."""
+    cdef uint64_t word = 0, mask = 0
+    memcpy(&word, name, WORD)
+    memcpy(&mask, MASKS + WORD - min(size, <Py_ssize_t>WORD), WORD)
+    return word & mask
+
+
 cdef inline uint32_t hash_of(const char* name, Py_ssize_t size) noexcept nogil:
-    cdef uint64_t mixed = SEED + size, word = 0
-    cdef Py_ssize_t i = 0
-    while i < size:
-        memcpy(&word, name + i, WORD)
-        mixed = (mixed ^ word) * 0x9E3779B97F4A7C15ULL
+    cdef uint64_t mixed = SEED + size
+    while size > 0:
+        mixed = (mixed ^ word_at(name, size)) * 0x9E3779B97F4A7C15ULL
         mixed ^= mixed >> 32
-        i += WORD
+        name, size = name + WORD, size - WORD
     return (mixed * 0xBF58476D1CE4E5B9ULL) >> 32
+
+
+cdef inline bint same(const char* name, const char* other, Py_ssize_t size) noexcept nogil:
+    cdef uint64_t difference = 0
+    while size > 0:
+        difference |= word_at(name, size) ^ word_at(other, size)
+        name, other, size = name + WORD, other + WORD, size - WORD
+    return difference == 0
 
 
 @cython.final
@@ -68,10 +93,6 @@ cdef class Buffer:
         self.size += size
         return 0
 
-    cdef inline uint32_t hash(self) noexcept:
-        memset(self.data + self.size, 0, WORD)
-        return hash_of(self.data, self.size)
-
     cdef view(self, dtype):
         return self.array[:self.size].view(dtype)
 
@@ -100,7 +121,7 @@ cdef class Vocabulary:
                 raise ValueError("The bounds of a vocabulary must rise, within its text.")
             name.size = 0
             name.append(&text[bounds[i]], bounds[i + 1] - bounds[i])
-            self.number(name, True)
+            self.number_of(name, True)
 
     def __reduce__(self):
         return Vocabulary, (self.text.view(np.uint8), self.bounds.view(np.int64))
@@ -122,10 +143,14 @@ cdef class Vocabulary:
         self.table, self.slots, self.mask = table, slots, mask
         return 0
 
-    cdef inline int32_t number(self, Buffer name, bint learn) except -2:
+    cdef int32_t number_of(self, Buffer name, bint learn) except -2:
+        return self.number(name.data, name.size, hash_of(name.data, name.size), learn)
+
+    cdef inline int32_t number(
+        self, const char* name, Py_ssize_t size, uint32_t wanted, bint learn
+    ) except -2:
         """The number of a name. A new name gets the next one if `learn`, and else -1."""
         cdef const int64_t* bounds = <const int64_t*>self.bounds.data
-        cdef uint32_t wanted = name.hash()
         cdef size_t i = wanted & self.mask
         cdef int32_t found
         cdef int64_t end
@@ -133,8 +158,8 @@ cdef class Vocabulary:
             found = self.slots[i].number - 1
             if (
                 self.slots[i].hash == wanted
-                and bounds[found + 1] - bounds[found] == name.size
-                and memcmp(self.text.data + bounds[found], name.data, name.size) == 0
+                and bounds[found + 1] - bounds[found] == size
+                and same(self.text.data + bounds[found], name, size)
             ):
                 return found
             i = (i + 1) & self.mask
@@ -142,7 +167,7 @@ cdef class Vocabulary:
             return -1
         if self.n_names == INT32_MAX:
             raise ValueError(f"There are more than {INT32_MAX} distinct features.")
-        self.text.append(name.data, name.size)
+        self.text.append(name, size)
         end = self.text.size
         self.bounds.append(&end, sizeof(int64_t))
         self.n_names += 1
@@ -165,7 +190,7 @@ cdef class Vocabulary:
         names = []
         for i in range(self.n_names):
             self.copy_name(i, name)
-            names.append(decoded(name))
+            names.append(decoded(name, 0))
         return names
 
     def subset(self, const Py_ssize_t[::1] numbers not None):
@@ -175,7 +200,7 @@ cdef class Vocabulary:
         cdef Py_ssize_t i
         for i in range(numbers.shape[0]):
             self.copy_name(numbers[i], name)
-            kept.number(name, True)
+            kept.number_of(name, True)
         return kept
 
     def numbers_in(self, Vocabulary other not None):
@@ -185,22 +210,30 @@ cdef class Vocabulary:
         cdef Py_ssize_t i
         for i in range(self.n_names):
             self.copy_name(i, name)
-            numbers[i] = other.number(name, False)
+            numbers[i] = other.number_of(name, False)
         return np.asarray(numbers)
 
 
-cdef str decoded(Buffer name):
-    return PyUnicode_DecodeUTF8(name.data, name.size, "backslashreplace")
+cdef str decoded(Buffer text, Py_ssize_t start):
+    return PyUnicode_DecodeUTF8(text.data + start, text.size - start, "backslashreplace")
 
 
 @cython.final
 @cython.auto_pickle(False)
 cdef class Reader:
-    """Walks tokens. `name` holds the keys from the token down to the current value."""
+    """Walks tokens and spells their features' names end to end.
+
+    Names wait in a queue and are numbered together, so that their look-ups overlap in memory.
+    """
 
     cdef Vocabulary vocabulary
     cdef bint learn
-    cdef Buffer name, columns
+    cdef Buffer names
+    cdef Py_ssize_t start  # of the name being spelt
+    cdef Buffer prefix  # the keys that lead from the token to the current container
+    cdef Waiting[QUEUE_SIZE] queue
+    cdef Py_ssize_t n_waiting
+    cdef Buffer starts, columns
     cdef Buffer values  # None while every value is 1
 
     cdef inline bint spell(self, text) except -1:
@@ -213,21 +246,51 @@ cdef class Reader:
             PyBytes_AsStringAndSize(text, &letters, &size)
         else:
             return False
-        self.name.append(letters, size)
+        self.names.append(letters, size)
         return True
 
-    cdef inline int spell_key(self, key, Py_ssize_t prefix) except -1:
-        self.name.size = prefix
+    cdef inline int spell_key(self, key) except -1:
+        self.start = self.names.size
+        if self.prefix.size:
+            self.names.append(self.prefix.data, self.prefix.size)
         if not self.spell(key):
             raise TypeError(f"a feature's name must be a string, not {key!r}.")
         return 0
 
-    cdef int emit(self, double value) except -1:
-        cdef int32_t column = self.vocabulary.number(self.name, self.learn)
+    cdef inline int enqueue(self, Py_ssize_t size, double value) except -1:
+        self.queue[self.n_waiting] = Waiting(self.start, size, value, 0)
+        self.n_waiting += 1
+        return self.flush() if self.n_waiting == QUEUE_SIZE else 0
+
+    cdef inline int emit(self, double value) except -1:
+        return self.enqueue(self.names.size - self.start, value)
+
+    cdef int flush(self) except -1:
+        cdef Waiting* item
+        cdef Py_ssize_t i
+        cdef int32_t column
+        cdef int64_t n_entries
+        for i in range(self.n_waiting):
+            item = &self.queue[i]
+            item.hash = hash_of(self.names.data + item.start, item.size)
+            prefetch(&self.vocabulary.slots[item.hash & self.vocabulary.mask])
+        for i in range(self.n_waiting):
+            item = &self.queue[i]
+            if item.size == END_OF_TOKEN:
+                n_entries = self.columns.size // sizeof(int32_t)
+                self.starts.append(&n_entries, sizeof(int64_t))
+                continue
+            column = self.vocabulary.number(
+                self.names.data + item.start, item.size, item.hash, self.learn
+            )
+            if column >= 0:
+                self.store(column, item.value)
+        self.names.size = self.n_waiting = 0
+        return PyErr_CheckSignals()
+
+    cdef inline int store(self, int32_t column, double value) except -1:
         cdef double one = 1
         cdef size_t _
-        if column < 0:
-            return 0
         if self.values is None and value != 1:
             self.values = Buffer()
             for _ in range(self.columns.size // sizeof(int32_t)):
@@ -238,18 +301,18 @@ cdef class Reader:
 
     cdef int read_group(self, group, int depth) except -1:
         """Read a token, or a container inside one."""
-        cdef Py_ssize_t prefix = self.name.size, position = 0
+        cdef Py_ssize_t position = 0
         cdef PyObject* key = NULL
         cdef PyObject* value = NULL
         if depth > MAX_DEPTH:
             raise ValueError(f"features are nested more than {MAX_DEPTH} deep.")
         if type(group) is dict:
             while PyDict_Next(group, &position, &key, &value):
-                self.spell_key(<object>key, prefix)
+                self.spell_key(<object>key)
                 self.read_value(<object>value, depth)
         elif type(group) is not list and isinstance(group, Mapping):
             for name, item in group.items():
-                self.spell_key(name, prefix)
+                self.spell_key(name)
                 self.read_value(item, depth)
         else:
             if isinstance(group, (set, frozenset)):  # whose order differs between processes
@@ -259,28 +322,34 @@ cdef class Reader:
                     f"a token must be a dict of features or a list of their names, not {group!r}."
                 )
             for name in group:
-                self.spell_key(name, prefix)
+                self.spell_key(name)
                 self.emit(1)
         return 0
 
     cdef int read_value(self, value, int depth) except -1:
         cdef double number
-        self.name.append(b":", 1)
+        cdef Py_ssize_t outer = self.prefix.size
+        self.names.append(b":", 1)
         if self.spell(value):
             return self.emit(1)
         if type(value) is not bool and type(value) is not float and type(value) is not int:
             if isinstance(value, (dict, list, set, tuple, frozenset, Mapping)):
-                return self.read_group(value, depth + 1)
-        self.name.size -= 1
+                self.prefix.size = 0
+                self.prefix.append(self.names.data + self.start, self.names.size - self.start)
+                self.names.size = self.start
+                self.read_group(value, depth + 1)
+                self.prefix.size = outer
+                return 0
+        self.names.size -= 1
         try:
             number = value
         except (TypeError, OverflowError) as error:
             raise TypeError(
-                f"feature {decoded(self.name)!r} must be a string, a float, a bool, a list of "
-                f"strings or a dict ({error})."
+                f"feature {decoded(self.names, self.start)!r} must be a string, a float, a bool, "
+                f"a list of strings or a dict ({error})."
             ) from None
         if not isfinite(number):
-            raise ValueError(f"feature {decoded(self.name)!r} is NaN or infinite.")
+            raise ValueError(f"feature {decoded(self.names, self.start)!r} is NaN or infinite.")
         return self.emit(number)
 
 
@@ -291,27 +360,25 @@ def read_features(list sequences not None, Vocabulary vocabulary not None, bint 
     the vocabulary lacks is added to it if `learn`, and else left out.
     """
     cdef Reader reader = Reader()
-    cdef Buffer starts = Buffer(), offsets = Buffer()
+    cdef Buffer offsets = Buffer()
     cdef Py_ssize_t n_tokens = 0, i, first
-    cdef int64_t n_entries = 0
     reader.vocabulary, reader.learn = vocabulary, learn
-    reader.name, reader.columns = Buffer(), Buffer()
-    starts.append(&n_entries, sizeof(int64_t))
+    reader.names, reader.prefix = Buffer(), Buffer()
+    reader.starts, reader.columns = Buffer(), Buffer()
+    reader.enqueue(END_OF_TOKEN, 0)  # the first row starts at 0
     offsets.append(&n_tokens, sizeof(Py_ssize_t))
     for i, sequence in enumerate(sequences):
         first = n_tokens
         try:
             for token in sequence:
-                reader.name.size = 0
                 reader.read_group(token, 0)
-                n_entries = reader.columns.size // sizeof(int32_t)
-                starts.append(&n_entries, sizeof(int64_t))
+                reader.enqueue(END_OF_TOKEN, 0)
                 n_tokens += 1
-                if n_tokens % TOKENS_PER_POLL == 0:
-                    PyErr_CheckSignals()
         except (TypeError, ValueError) as error:
             kind = TypeError if isinstance(error, TypeError) else ValueError
             raise kind(f"In {title}[{i}][{n_tokens - first}], {error}") from None
         offsets.append(&n_tokens, sizeof(Py_ssize_t))
+    reader.flush()
+    starts = reader.starts.view(np.int64)
     values = None if reader.values is None else reader.values.view(np.float64)
-    return offsets.view(np.intp), starts.view(np.int64), reader.columns.view(np.int32), values
+    return offsets.view(np.intp), starts, reader.columns.view(np.int32), values
