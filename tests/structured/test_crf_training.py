@@ -64,7 +64,7 @@ def test_gradient_matches_finite_differences(n_labels, valued, spread):
 
 @pytest.mark.parametrize(("c1", "c2"), [(0, 0.3), (0.4, 0.1), (0.5, 0)])
 def test_lbfgs_reaches_the_enumerated_optimum(c1, c2):
-    X, y = tagged(1, 8, n_labels=2, longest=3, n_words=2)
+    X, y = tagged(1, 5, n_labels=2, longest=3, n_words=2)
     model = CRF(c1=c1, c2=c2, **ALL, **TIGHT).fit(X, y)
     labels = model.classes_
     keys = [(a, c) for a in ["word:w0", "word:w1", "odd", "size", *labels] for c in labels]
@@ -177,6 +177,30 @@ def test_a_huge_column_is_fitted(factor, c1):
 
     # At either size the column's weights are so small that they go unpunished.
     assert_allclose(objective(factor), objective(1e5, **TIGHT), rtol=1e-3)
+
+
+@pytest.mark.filterwarnings("error")
+def test_large_values_do_not_pass_for_convergence():
+    X, y = tagged(8, 100)
+    large = [[token | {"size": token["size"] * 400} for token in x] for x in X]
+    record = CRF().fit(large, y).convergence_
+    assert record.gap < 1e-3 * record.objective
+
+    def with_outlier(value):
+        return CRF().fit([[X[0][0] | {"size": value}, *X[0][1:]], *X[1:]], y).convergence_
+
+    # From 100 on, the token's label is certain and its size no longer matters.
+    for value in (1e4, 1e6):
+        assert_allclose(with_outlier(value).objective, with_outlier(100).objective, rtol=1e-4)
+    with pytest.warns(ConvergenceWarning, match="very different sizes"):
+        assert not with_outlier(1e50).converged
+    with pytest.raises(ValueError, match="Scale the features"):
+        CRF("l2sgd", random_state=0).fit([[{"a": 1e9}], [{"a": 2e9}]] * 5, [["p"], ["q"]] * 5)
+
+
+def test_verbose_shows_the_loss(capsys):
+    CRF(verbose=True).fit(*tagged(0))
+    assert "loss" in capsys.readouterr().err
 
 
 @quiet

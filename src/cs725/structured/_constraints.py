@@ -12,7 +12,7 @@ _EXPECTED = "None, 'bio' or a collection of (previous, next) pairs of labels"
 
 
 def _bio(classes: list[Any]) -> Floats:
-    if not all(isinstance(c, str) and (c in "BIO" or c[:2] in ("B-", "I-")) for c in classes):
+    if not all(isinstance(c, str) and c[:2] in ("O", "B", "I", "B-", "I-") for c in classes):
         raise ValueError(
             f"allowed_transitions='bio' needs labels such as 'O', 'B-X' and 'I-X', not {classes}."
         )

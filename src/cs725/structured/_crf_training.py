@@ -23,10 +23,14 @@ from cs725.structured._crf_features import Table
 
 LARGEST_VALUE = 1e100
 LARGEST_WEIGHT = 1e30
-PLAIN_VALUE = 1000.0  # L-BFGS rescales an attribute that has larger values
+LARGE_VALUE = 30.0  # with larger values, slow progress is no sign of convergence
+HUGE_VALUE = 1000.0  # with larger values, plain L-BFGS is not even tried
+ROUNDS = 6  # of rescaled descents
+CLOSE = 1e-3  # a gap of this share of the objective needs no further round
 ROUNDING = 1e-11  # a line search cannot see a smaller share of the objective
 
 MORE_ITERATIONS = "Increase max_iterations."
+UNEVEN = "A feature has values of very different sizes: clip them, or take their logarithms."
 STUCK = "Its line search failed. Scale the features, or increase max_linesearch or epsilon."
 
 
@@ -54,7 +58,7 @@ class Problem:
             self.monitor,
         )
         self.corpus.free_rows()
-        return lambda start, n, scales: Descent(loss, start, c1, c2, n, scales, self.n_threads)
+        return lambda start, n, scales: Descent(loss, start, c1, c2, n, scales, loss.n_threads)
 
     def online(self) -> tuple[Any, ...]:
         features, start = self.table.compiled(), self.table.weights
@@ -90,9 +94,13 @@ def _stalled(history: list[float], settings: SimpleNamespace) -> bool:
     )
 
 
+def _gap_within(share: float, descent: Descent, c2: float) -> bool:
+    return descent.value <= 0 or descent.residual <= math.sqrt(4 * c2 * share * descent.value)
+
+
 def _record(descent: Descent, c2: float, converged: bool, history: list[float]) -> Convergence:
     """The objective is at least 0, and strongly convex with modulus 2 c2."""
-    gap = min(descent.residual**2 / (4 * c2), max(descent.value, 0)) if c2 else None
+    gap = min(descent.residual * descent.residual / (4 * c2), max(descent.value, 0)) if c2 else None
     residual = descent.residual / max(descent.norm, 1)
     return Convergence(converged, len(history), descent.value, np.array(history), residual, gap)
 
@@ -106,26 +114,39 @@ def _lbfgs(
         f"L-BFGS on {len(table.weights)} features",
         "Lower num_memories, or raise min_freq.",
     )
+    large = largest > LARGE_VALUE
+    ladder = [largest, problem.corpus.typical_sizes()] if large.any() else []
     start_at = problem.descent(settings.c1, settings.c2)
     history: list[float] = []
-    weights, remedy = table.weights, ""
-    if rescaled := largest.max(initial=0) > PLAIN_VALUE:
-        # Plain steps would move only the huge attributes, and look like convergence. They still
-        # run afterwards, for an attribute that is huge only at a few tokens.
-        scales = np.where(largest > PLAIN_VALUE, largest, 1)[table.attributes()]
-        scales = np.append(scales, np.ones(len(table.moves)))
-        descent = start_at(weights, settings.num_memories, scales)
-        weights, remedy = _descend(descent, problem, settings, history)
-    descent = start_at(weights, settings.num_memories, None)
-    weights, last_remedy = _descend(descent, problem, settings, history)
-    remedy = remedy if rescaled and last_remedy == STUCK else last_remedy
-    return weights, _record(descent, settings.c2, not remedy, history), remedy
+    descent, remedy = start_at(table.weights, settings.num_memories, None), STUCK
+    if largest.max(initial=0) <= HUGE_VALUE:
+        remedy = _descend(descent, problem, settings, history)
+        if _gap_within(CLOSE, descent, settings.c2):
+            ladder = []
+    if ladder and remedy != MORE_ITERATIONS:
+        # The largest size suits an attribute until its outliers are labelled with certainty.
+        ladder.insert(1, np.sqrt(ladder[0] * ladder[1]))
+        ladder = [np.where(large, sizes, 1)[table.attributes()] for sizes in ladder]
+        ladder = [np.append(scales, np.ones(len(table.moves))) for scales in ladder]
+        for _ in range(ROUNDS):
+            before = descent.value
+            for scales in ladder:
+                descent = start_at(descent.weights, settings.num_memories, scales)
+                remedy = _descend(descent, problem, settings, history)
+            if remedy == MORE_ITERATIONS or before - descent.value <= CLOSE * before:
+                break
+        if remedy != MORE_ITERATIONS:
+            # This is the gap's formula, were every attribute of size 1 and c2 a sequence's weight.
+            gap = _squared_norm(descent.subgradient / ladder[-1]) / 4
+            allowed = 10 * CLOSE * descent.value * problem.sequence_weights.mean()
+            remedy = "" if gap <= allowed or _gap_within(CLOSE, descent, settings.c2) else UNEVEN
+    return descent.weights, _record(descent, settings.c2, not remedy, history), remedy
 
 
 def _descend(
     descent: Descent, problem: Problem, settings: SimpleNamespace, history: list[float]
-) -> tuple[Floats, str]:
-    """Iterate to a stop, adding to `history`. Returns the weights and, on failure, the remedy."""
+) -> str:
+    """Iterate to a stop, adding to `history`. Returns the remedy, or "" on success."""
     values = [_require_finite(descent.value)]
     rule = "orthant" if settings.c1 else "wolfe" if settings.linesearch[0] == "B" else "strong"
     descent.accept()
@@ -133,7 +154,7 @@ def _descend(
         if _stalled(values, settings):
             break
         if 0 < settings.max_iterations <= len(history):
-            return descent.weights, MORE_ITERATIONS
+            return MORE_ITERATIONS
         if len(values) > 1:
             descent.remember()
         step = descent.turn()
@@ -146,7 +167,8 @@ def _descend(
             step, trials = line_search.backtrack(descent, step, settings.max_linesearch, rule)
         if step == 0:
             descent.retreat()
-            return descent.weights, "" if promised <= ROUNDING * descent.value else STUCK
+            unseen = promised <= ROUNDING * descent.value
+            return "" if unseen or _gap_within(ROUNDING, descent, settings.c2) else STUCK
         descent.accept()
         values.append(descent.value)
         history.append(descent.value)
@@ -160,7 +182,7 @@ def _descend(
         )
         if values[-1] >= values[-2]:  # only rounding lets a line search accept that
             break
-    return descent.weights, ""
+    return ""
 
 
 def _squared_norm(weights: Floats) -> float:
@@ -208,9 +230,9 @@ def _sgd(problem: Problem, settings: SimpleNamespace, random: Any) -> tuple[Floa
     start_at = problem.descent(0.0, settings.c2)
     final = start_at(best, 1, None)
     final.accept()
-    if not final.value <= start_at(np.zeros(len(best)), 1, None).value * (1 + ROUNDING):
+    if not final.value <= 2 * start_at(np.zeros(len(best)), 1, None).value + ROUNDING:
         raise ValueError(
-            "l2sgd ended worse than no model. Scale the features, lower calibration_eta, "
+            "l2sgd ended far worse than no model. Scale the features, lower calibration_eta, "
             "raise max_iterations or use algorithm='lbfgs'."
         )
     return best, _record(final, settings.c2, least == 0 or _stalled(history, settings), history)

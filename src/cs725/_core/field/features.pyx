@@ -1,7 +1,7 @@
 """The tokens, the features, and the scores that they give each other."""
 
 cimport cython
-from libc.math cimport fabs
+from libc.math cimport fabs, log
 from libc.stdint cimport int32_t, int64_t
 from libc.string cimport memset
 
@@ -68,6 +68,18 @@ cdef class Corpus:
                     row[1] = max(row[1], size)
                     row[2] += size * sequence_weights[i]
         return np.asarray(sizes).T
+
+    def typical_sizes(self):
+        """The geometric mean of each attribute's magnitudes, each taken as at least 1."""
+        cdef double[::1] logs = np.zeros(self.n_attributes), counts = np.zeros(self.n_attributes)
+        cdef double size
+        cdef Py_ssize_t e
+        with nogil:
+            for e in range(self.entries.starts[self.n_tokens]):
+                size = fabs(value_at(&self.entries, e))
+                counts[self.entries.columns[e]] += size > 0
+                logs[self.entries.columns[e]] += log(size) if size > 1 else 0
+        return np.exp(logs / np.maximum(counts, 1))
 
     def seen_pairs(self, const Py_ssize_t[::1] codes, const double[::1] token_weights):
         """CSR starts, labels and weighted sums of values: the labels seen with each attribute."""

@@ -8,6 +8,7 @@ from cs725._core.runtime import Monitor
 
 @final
 class Likelihood:
+    n_threads: int
     def __init__(
         self,
         corpus: Corpus,

@@ -73,7 +73,7 @@ cdef class Likelihood:
     cdef const field_ops* ops
     cdef const Py_ssize_t[::1] codes, batches
     cdef const double[::1] sequence_weights
-    cdef int n_threads
+    cdef readonly int n_threads
     cdef Py_ssize_t width, first_row, first_rare, n_slots
     cdef int32_t[::1] slot_of  # by feature
     cdef double[::1] units  # by feature

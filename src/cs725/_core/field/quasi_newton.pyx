@@ -53,6 +53,11 @@ cdef class Descent:
         """The last point tried. Later moves overwrite it."""
         return np.asarray(self.x)
 
+    @property
+    def subgradient(self):
+        """The shortest one at the accepted point."""
+        return np.asarray(self.steepest if self.c1 else self.gradient)
+
     cdef double combine(
         self, double a, double[::1] x, double b, double[::1] y, double[::1] out, double[::1] z
     ) noexcept:

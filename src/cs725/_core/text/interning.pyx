@@ -4,6 +4,7 @@ cimport cython
 from cpython.bytes cimport PyBytes_AsStringAndSize
 from cpython.dict cimport PyDict_Next
 from cpython.exc cimport PyErr_CheckSignals
+from cpython.list cimport PyList_GetItem
 from cpython.object cimport PyObject
 from cpython.unicode cimport PyUnicode_AsUTF8AndSize, PyUnicode_DecodeUTF8
 from libc.math cimport isfinite
@@ -353,6 +354,19 @@ cdef class Reader:
         return self.emit(number)
 
 
+cdef inline void look_ahead(list tokens, Py_ssize_t t) noexcept:
+    """Start to fetch the objects of the tokens after t, which lie all over memory."""
+    cdef Py_ssize_t position = 0, n = len(tokens)
+    cdef PyObject* key = NULL
+    cdef PyObject* value = NULL
+    if t + 4 < n:
+        prefetch(PyList_GetItem(tokens, t + 4))
+    if t + 2 < n and type(token := tokens[t + 2]) is dict:
+        while PyDict_Next(token, &position, &key, &value):
+            prefetch(key)
+            prefetch(value)
+
+
 def read_features(list sequences not None, Vocabulary vocabulary not None, bint learn, str title):
     """Return the offsets of the sequences, and the tokens' CSR starts, columns and values.
 
@@ -371,6 +385,8 @@ def read_features(list sequences not None, Vocabulary vocabulary not None, bint 
         first = n_tokens
         try:
             for token in sequence:
+                if type(sequence) is list:
+                    look_ahead(<list>sequence, n_tokens - first)
                 reader.read_group(token, 0)
                 reader.enqueue(END_OF_TOKEN, 0)
                 n_tokens += 1
