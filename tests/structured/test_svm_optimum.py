@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.sparse import csr_array
+from sklearn.datasets import load_wine
 from sklearn.svm import LinearSVC
 
 from cs725.exceptions import ConvergenceWarning
@@ -142,6 +143,28 @@ def test_an_unfinished_fit_warns_and_its_gap_is_a_true_bound(solver, rescaling):
         )
         assert record.objective - record.gap <= optimum <= record.objective == record.history[-1]
         assert record.residual == record.gap / record.objective
+
+
+@rescalings
+def test_features_of_unequal_scale(rescaling):
+    (X, y), listed = load_wine(return_X_y=True), Classes(np.eye(3), 1 - np.eye(3))
+    X, y = X[::3], y[::3]
+    optimum = listed.optimum(X, y, C, rescaling)[0]
+    for model in solutions(Multiclass(), X, y, rescaling, optimum):
+        assert listed.objective(model.coef_.ravel(), X, y, C, rescaling) == pytest.approx(optimum)
+
+
+@pytest.mark.parametrize("solver", SOLVERS)
+@pytest.mark.parametrize("scale", [1e3, 1e8])
+def test_huge_features(scale, solver):
+    (X, y), listed = sequences(0, 3, [3] * 8), Paths(3)
+    huge = [x * scale for x in X]
+    model = StructuredSVM(Chain(), solver=solver).fit(huge, y)
+    assert model.convergence_.converged
+    found = listed.objective(weights(model), huge, y, 1, "margin")
+    assert found == pytest.approx(model.convergence_.objective)
+    # Past this scale the penalty on the features' weights is nothing, so the optimum is the same.
+    assert found == pytest.approx(listed.optimum([x * 1e3 for x in X], y, 1, "margin")[0], rel=1e-3)
 
 
 @rescalings

@@ -25,7 +25,7 @@ def read_lines(file: File, encoding: str) -> list[str]:
         except (EOFError, gzip.BadGzipFile, zlib.error) as error:
             raise ValueError(f"{file_name(file)} is a damaged gzip file: {error}") from None
         except UnicodeDecodeError as error:
-            line = content.count(b"\n", 0, error.start) + 1
+            line = error.object.count(b"\n", 0, error.start) + 1
             raise ValueError(
                 f"{file_name(file)}, line {line}: the text is not {encoding}. "
                 "Name its encoding, such as encoding='latin-1' or encoding='utf-16'."

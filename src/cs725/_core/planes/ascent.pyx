@@ -22,11 +22,16 @@ from cs725._core.planes.oracle cimport Oracle, Plane, prefetch, prefetch_bytes
 from cs725._core.random cimport random_below
 from cs725._core.runtime cimport Monitor
 
+from cs725._core.planes.interior import solve_planes
+
 
 cdef enum:
     PASSES_BETWEEN_CERTIFICATES = 5  # or a tenth of the passes so far, if that is more
     MAX_SWEEPS = 100  # after one pass
     SWEPT_SHARE = 3  # Frank-Wolfe's sweeps visit at most this many times as many samples as a pass
+    STALLED_PASSES = 100
+    EXACT_ROUNDS = 100
+    EXACT_CELLS = 1 << 23  # of the planes as a dense matrix
     RECENCY = 4  # the average weighs the k-th iterate by about k to this power
 
 cdef double SOLVED_SHARE = 0.1  # a visit, or a run of sweeps, ends with its gap cut to this
@@ -58,6 +63,7 @@ cdef class Ascent:
     cdef double* w
     cdef double* best  # the weights with the lowest P so far
     cdef readonly double primal, dual
+    cdef double exact_dual  # the best bound that `finish_exactly` reached
     cdef readonly Py_ssize_t n_passes
     cdef readonly bint exact  # no answer of the oracle has been worse than an earlier one
     cdef readonly list history
@@ -84,6 +90,9 @@ cdef class Ascent:
         """Return the best weights, once P - D <= tol P or after `max_passes`. Call it only once."""
         cdef Py_ssize_t due = 1, i
         cdef double estimate
+        # By then the passes have cost about as much as `finish_exactly` will.
+        cdef Py_ssize_t stalled = STALLED_PASSES
+        stalled += <Py_ssize_t>min(0.01 * self.n_weights * self.n_weights, 1e9)
         try:
             while self.n_passes < max_passes:
                 self.n_passes += 1
@@ -95,6 +104,8 @@ cdef class Ascent:
                     if self.certify(tol, self.n_passes == max_passes):
                         break
                     due = self.n_passes + max(PASSES_BETWEEN_CERTIFICATES, self.n_passes // 10)
+                if self.n_passes == stalled and self.finish_exactly(tol, max_passes):
+                    break
         finally:
             for i in range(self.n_samples):
                 release(self.bundles + i)
@@ -110,22 +121,71 @@ cdef class Ascent:
         return self.w
 
     cdef bint certify(self, double tol, bint last) except -1:
-        cdef const double* w
-        cdef double primal
         with nogil:
-            w = self.candidate()
-            primal = self.primal_objective(w, True)
-            if primal < self.primal:
-                self.primal = primal
-                memcpy(self.best, w, self.n_weights * sizeof(double))
+            self.weigh(self.candidate())
             if last or self.primal - self.dual <= tol * self.primal:
                 self.rebuild()
                 self.dual = self.dual_objective()
-        if not (isfinite(primal) and isfinite(self.dual)):
+        return self.conclude(tol)
+
+    cdef void weigh(self, const double* w) noexcept nogil:
+        """Find P(w) by a pass, and keep w if it is the best."""
+        cdef double primal = self.primal_objective(w, True)
+        if primal < self.primal:
+            self.primal = primal
+            memcpy(self.best, w, self.n_weights * sizeof(double))
+
+    cdef bint conclude(self, double tol) except -1:
+        if not (isfinite(self.primal) and isfinite(self.dual)):
             fail(self.monitor, False)
         self.monitor.report(self.n_passes, 1 - self.dual / self.primal if self.primal else 0)
         self.history.append(self.primal)
         return self.primal - self.dual <= tol * self.primal
+
+    cdef bint finish_exactly(self, double tol, Py_ssize_t max_passes) except -1:
+        """Cutting planes with an exact solver, if the model is small. False if passes must go on.
+
+        Here w is not formed from the dual weights, whose terms may cancel to the last digit.
+        """
+        cdef const double[::1] w, weights
+        cdef Py_ssize_t n_planes = 0, first, i
+        for _ in range(min(EXACT_ROUNDS, max_passes - self.n_passes)):
+            sizes = np.array([self.bundles[i].size for i in range(self.n_samples)], np.intp)
+            if sizes.sum() == n_planes:  # nothing new, so only rounding keeps the gap open
+                break
+            n_planes = sizes.sum()
+            if not self.oracle.explicit or n_planes * self.n_weights > EXACT_CELLS:
+                break
+            w, weights, dual = solve_planes(
+                *self.dense_planes(n_planes), sizes, np.asarray(self.bounds), tol / 10
+            )
+            self.dual = self.exact_dual = max(self.exact_dual, dual)
+            first = 0
+            for i in range(self.n_samples):
+                memcpy(self.bundles[i].weights, &weights[first], 8 * self.bundles[i].size)
+                first += self.bundles[i].size
+            memcpy(self.w, &w[0], self.n_weights * sizeof(double))
+            self.n_passes += 1
+            with nogil:
+                self.weigh(self.w)
+            if self.conclude(tol):
+                return True
+        with nogil:
+            self.rebuild()
+        return False
+
+    cdef tuple dense_planes(self, Py_ssize_t n_planes):
+        """The vector and the loss of every kept plane."""
+        cdef double[:, ::1] vectors = np.zeros((n_planes, self.n_weights))
+        cdef double[::1] losses = np.empty(n_planes)
+        cdef double one = 1
+        cdef Py_ssize_t row = 0, i, p
+        for i in range(self.n_samples):
+            for p in range(self.bundles[i].size):
+                self.oracle.add(i, self.bundles[i].planes + p, 1, &one, &vectors[row, 0])
+                losses[row] = self.bundles[i].planes[p].loss
+                row += 1
+        return np.asarray(vectors), np.asarray(losses)
 
     cdef void rebuild(self) noexcept nogil:
         """Form w afresh, so that D owes nothing to the rounding of many updates."""
@@ -144,7 +204,8 @@ cdef class Ascent:
         for i in range(self.n_samples):
             for p in range(self.bundles[i].size):
                 total += self.bundles[i].weights[p] * self.bundles[i].planes[p].loss
-        return total - self.oracle.squared_norm(self.w) / 2
+        total -= self.oracle.squared_norm(self.w) / 2
+        return self.exact_dual if total < self.exact_dual else total
 
     cdef double primal_objective(self, const double* w, bint ask) noexcept nogil:
         """P(w) or, if the oracle is not to be asked, its lower bound from the kept planes."""

@@ -160,6 +160,7 @@ cdef class KernelClassOracle(ClassOracle):
         cdef Py_ssize_t* points = self.arena.indices(n)
         for i in range(n):
             points[i] = i
+        self.explicit = False
         self.program, self.scratch = program, program.new_scratch(self.arena, 1)
         self.panel = Panel(points, n, self.arena.doubles(padded(n) * program.panel_depth))
         program.pack(&self.panel, 0, n)

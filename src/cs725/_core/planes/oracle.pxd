@@ -35,6 +35,7 @@ cdef class Oracle:
     cdef readonly Py_ssize_t n_samples, n_weights
     cdef readonly object vectors  # all the weights that the methods are ever handed, one a row
     cdef bint slack
+    cdef bint explicit  # the weights are w itself, and not its image under a kernel
     cdef Monitor monitor
     cdef Arena arena
     cdef Plane found

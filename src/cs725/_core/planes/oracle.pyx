@@ -44,7 +44,7 @@ cdef class Oracle:
     def __init__(self, n_samples, n_weights, bint slack, Monitor monitor not None):
         self.n_samples, self.n_weights, self.slack = n_samples, n_weights, slack
         self.monitor, self.arena = monitor, Arena()
-        self.term_size = sizeof(Term)
+        self.term_size, self.explicit = sizeof(Term), True
         # Each vector starts on a cache line, and has room for the overrun of a vector loop.
         width = (n_weights // SPARE + 2) * SPARE
         block = np.zeros(N_VECTORS * width + SPARE)
