@@ -38,6 +38,9 @@ class Family(Distribution):
     def _log_prior(self) -> float:
         return 0.0 if self.prior is None else self._log_prior_density()
 
+    def _prior_types(self) -> tuple[type, ...]:
+        return () if self._PRIOR is None else (self._PRIOR,)
+
     def _known(self) -> list[str]:
         return [name for name in self._PARAMETERS if getattr(self, name) is not None]
 
@@ -47,10 +50,10 @@ class Family(Distribution):
 
     def _lay_out(self, X: Data | None) -> None:
         if self.prior is not None:
-            assert self._PRIOR is not None
-            if not isinstance(self.prior, self._PRIOR):
-                raise invalid("prior", f"None or a {self._PRIOR.__name__}", self.prior)
-            if self._known():
+            if not isinstance(self.prior, self._prior_types()):
+                names = " or a ".join(kind.__name__ for kind in self._prior_types())
+                raise invalid("prior", f"None or a {names}", self.prior)
+            if len(self._known()) == len(self._PARAMETERS):
                 raise ValueError(
                     f"{self._known()[0]!r} is given as known, so it cannot have a prior too. "
                     "Pass one or the other."
@@ -77,8 +80,8 @@ class Family(Distribution):
 
     def _implied_width(self) -> int | None:
         if self.prior is not None:
-            sized = isinstance(self.prior, self._PRIOR or ())
-            return self.prior._width_as_prior() if sized else 1
+            sized = isinstance(self.prior, self._prior_types())
+            return max(self.prior._width_as_prior() if sized else 1, self._width_as_prior())
         if len(self._known()) < len(self._PARAMETERS):
             return None
         return self._width_as_prior()

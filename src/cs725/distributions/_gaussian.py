@@ -21,12 +21,14 @@ from cs725.distributions._estimates import WITHOUT_PRIOR, determined, ratio
 from cs725.distributions._family import Family
 from cs725.distributions._imputation import Guess
 from cs725.distributions._incomplete import IncompleteRows, by_column, column_moments
-from cs725.distributions._inputs import per_column, total_weight
+from cs725.distributions._inputs import per_column, tail_probabilities, total_weight
+from cs725.distributions._mean_belief import MeanBelief
 from cs725.distributions._normal_inverse_wishart import (
     Belief,
     NormalInverseWishart,
     check_covariance,
 )
+from cs725.distributions._special import special
 
 _EMPTY_COLUMN = "Column {column} has no values", "Drop it, or use a NormalInverseWishart prior."
 
@@ -66,11 +68,14 @@ class Gaussian(Family):
         The known covariance. A number or a vector stands for a diagonal matrix.
     covariance_type : {"full", "diag", "spherical"}, default="full"
         A matrix, a variance for each column, or one variance for all.
-    prior : NormalInverseWishart, optional
-        The prior on the mean and the covariance together.
+    prior : NormalInverseWishart or Gaussian, optional
+        The prior on the mean and the covariance together. A known `mean` leaves only its `dof` and
+        `scale` in use. A known `covariance` leaves only ``N(prior.mean, covariance / kappa)``, and
+        then any ``Gaussian(mean, covariance)`` can be the prior instead.
     estimate : {"mle", "moments", "map", "mean", "median", "average"}, optional
         The default is "mle" without a prior, and with one "average": the posterior predictive,
-        which is a Student t. A covariance matrix of several columns has no median.
+        which is a Student t unless the covariance is known. A covariance matrix of several columns
+        has no median.
     reg_covar : float or array-like of shape (n_features,), default=0
         Added to the diagonal of an estimated covariance, and under EM at every step.
     tol : float, default=1e-10
@@ -82,11 +87,11 @@ class Gaussian(Family):
     ----------
     mean_ : ndarray of shape (n_features,)
     covariance_ : ndarray of shape (n_features, n_features) or (n_features,), or float
-        For "average", the scale of the Student t. That of a spherical one is a vector.
+        For "average", the scale of the predictive. That of a spherical one is a vector.
     dof_ : float or ndarray of shape (n_features,)
         The degrees of freedom of the Student t, for each column if "diag". Else infinite.
-    posterior_ : NormalInverseWishart
-        Only with a prior, and without EM.
+    posterior_ : NormalInverseWishart or Gaussian
+        Only with a prior, and without EM. If the covariance is known, the Gaussian of the mean.
     log_evidence_ : float
         The log marginal likelihood of the training rows. Only with a prior, and without EM.
     convergence_ : Convergence
@@ -147,6 +152,16 @@ class Gaussian(Family):
         given = check_shaped(list(values.values()), "values", known.shape)
         return ready._part(ready._bell().conditional(known, given), rest)
 
+    def credible_interval(self, level: float = 0.95) -> tuple[Floats, Floats]:
+        """Return the lower and the upper ends of each column's equal-tailed interval."""
+        above, bell = tail_probabilities(level)[1], self._ready()._bell()
+        variances = bell.scale.diagonal() if bell.kind == "full" else bell.scale
+        quantile = (
+            special().ndtri(above) if bell.is_gaussian else special().stdtrit(bell.dof, above)
+        )
+        reach = quantile * np.sqrt(variances)
+        return bell.mean - reach, bell.mean + reach
+
     def _positions(self, columns: Any) -> Indices:
         names = vars(self).get("feature_names_in_")
         positions = column_positions(columns, names, self.n_features_in_, "columns")
@@ -158,6 +173,7 @@ class Gaussian(Family):
         """A fitted distribution of some columns, whose parameters alone give the same density."""
         kind, d = self.covariance_type, len(columns)
         if bell.is_gaussian:
+            kind = "diag" if kind == "spherical" and np.ptp(bell.scale) else kind
             covariance = float(bell.scale[0]) if kind == "spherical" else bell.scale
             part = Gaussian(bell.mean, covariance, covariance_type=kind)
         else:
@@ -175,8 +191,31 @@ class Gaussian(Family):
     def _is_full(self) -> bool:
         return self.covariance_type == "full"
 
-    def _belief(self) -> Belief:
-        return self.prior._resolve(self.n_features_in_, self.covariance_type)
+    def _prior_types(self) -> tuple[type, ...]:
+        if self.covariance is None:
+            return (NormalInverseWishart,)
+        return NormalInverseWishart, Gaussian
+
+    def _require_mode(self) -> None:
+        """As a prior, it always has one."""
+
+    def _belief(self) -> Belief | MeanBelief:
+        d, kind, prior = self.n_features_in_, self.covariance_type, self.prior
+        if isinstance(prior, Gaussian):
+            prior._require_known()
+            mean = per_column(prior.mean, "the prior's mean", d, "finite")
+            shape = self._engine_kind()
+            spread = check_covariance(prior.covariance, "the prior's covariance", d, shape)
+            return MeanBelief(mean, spread, self._known_covariance())
+        belief = prior._resolve(d, kind)
+        if self.mean is not None:
+            return NormalInverseWishart(self.mean, np.inf, prior.dof, prior.scale)._resolve(d, kind)
+        if self.covariance is None:
+            return belief
+        if np.isinf(belief.kappa).any():
+            raise ValueError("With a known covariance, kappa must be finite. Or give mean instead.")
+        noise = self._known_covariance()
+        return MeanBelief(belief.mean, noise / belief.kappa, noise)
 
     def _known_covariance(self) -> Any:
         d, kind = self.n_features_in_, self.covariance_type
@@ -194,7 +233,7 @@ class Gaussian(Family):
         self._ridge()
         if self._is_full():
             require_memory(48 * d * d, "A full covariance", "Use covariance_type='diag'.")
-            if self.estimate == "median" and d > 1:
+            if self.estimate == "median" and d > 1 and self.covariance is None:
                 raise ValueError(
                     "A covariance matrix has no median. Use estimate='map' or 'mean', or "
                     "covariance_type='diag'."
@@ -308,18 +347,23 @@ class Gaussian(Family):
 
     def _infer(self, sums: GaussianSums) -> None:
         prior = self._belief()
-        count, mean, scatter = sums.parts()
-        posterior = prior.updated(count, mean, scatter)
-        n_entries = np.broadcast_to(count, mean.shape).sum()
-        gain = posterior.log_normalizer() - prior.log_normalizer()
-        self.posterior_ = posterior.public()
-        self.log_evidence_ = float(gain - n_entries * np.log(2 * np.pi) / 2)
+        posterior = prior.updated(*sums.parts())
+        self.posterior_: Any = (
+            Gaussian(posterior.mean, posterior.spread, covariance_type=self._engine_kind())
+            if isinstance(posterior, MeanBelief)
+            else posterior.public()
+        )
+        self.log_evidence_ = prior.log_evidence(*sums.parts())
 
     def _estimate(self, sums: GaussianSums, estimate: str, previous: Any) -> None:
         if estimate in WITHOUT_PRIOR:
             self._set(*self._likeliest(sums, previous))
             return
         posterior = self._belief().updated(*sums.parts())
+        if isinstance(posterior, MeanBelief):
+            doubt = posterior.spread if estimate == "average" else 0.0
+            self._set(posterior.mean, posterior.noise + doubt)
+            return
         dofs = posterior.by_column()[0]
         dof = dofs if self.covariance_type == "diag" else float(dofs[0])
         covariance = self._regularised(posterior.covariance(estimate))
@@ -392,7 +436,7 @@ class Gaussian(Family):
 
     def _information(self) -> list[Floats]:
         bell = self._bell()
-        if not bell.is_gaussian:
+        if self._averages():
             posterior = self._belief().updated(*self._sums.parts())
             bell = Bell.of(bell.mean, posterior.mode()[1] * np.ones_like(bell.scale))
         if not self._is_full():

@@ -1,6 +1,6 @@
 """The conjugate prior on a Gaussian's mean and covariance."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -22,14 +22,15 @@ class NormalInverseWishart(Parameterized):
 
     For a diagonal Gaussian each column has this prior in one dimension, so that its variance is
     ``InverseGamma(dof / 2, scale / 2)``, and every argument may be a vector. For a spherical
-    Gaussian the one variance has that distribution.
+    Gaussian the one variance has that distribution. If the Gaussian's mean or covariance is known,
+    the known value takes the place of that half of the prior.
 
     Parameters
     ----------
     mean : float or array-like of shape (n_features,)
         The expected mean.
     kappa : float
-        The number of rows that `mean` is worth. Positive.
+        The number of rows that `mean` is worth. Positive. If infinite, the mean is certain.
     dof : float
         About the number of rows that `scale` is worth. Above ``n_features - 1`` for a full
         covariance, else above 0.
@@ -80,15 +81,18 @@ class NormalInverseWishart(Parameterized):
         """The checked prior, in the shapes of a "full", "diag" or "spherical" covariance."""
         mean = per_column(self.mean, "mean", n_features, "finite")
         scale = check_covariance(self.scale, "scale", n_features, kind)
-        if kind == "full":
-            kappa: Any = check_real(self.kappa, "kappa", above=0)
+        certain = isinstance(self.kappa, float) and self.kappa == np.inf
+        if certain:
+            kappa: Any = np.inf if kind == "full" else np.full(n_features, np.inf)
+        elif kind == "full":
+            kappa = check_real(self.kappa, "kappa", above=0)
         else:
             kappa = per_column(self.kappa, "kappa", n_features)
         if kind == "diag":
             dof: Any = per_column(self.dof, "dof", n_features)
         else:
             dof = check_real(self.dof, "dof", above=n_features - 1 if kind == "full" else 0)
-        return Belief(kind, mean, kappa, dof, scale)
+        return (CovarianceBelief if certain else Belief)(kind, mean, kappa, dof, scale)
 
 
 def check_covariance(value: Any, name: str, d: int, kind: str) -> Any:
@@ -133,15 +137,24 @@ class Belief:
             count > self.kappa, mean - self.kappa / kappa * step, self.mean + count / kappa * step
         )
         step = step * np.sqrt(count / kappa * self.kappa)
+        kappa = float(kappa) if self.kind == "full" else kappa
+        return replace(self._widened(count, step, scatter), mean=centre, kappa=kappa)
+
+    def _widened(self, count: Any, step: Floats, scatter: Floats) -> "Belief":
+        """This belief with the posterior's dof and scale. `step` is the weighted shift of mean."""
         if np.abs(step).max() > 1e150:
             raise ValueError("The data is so far from the prior that squares overflow. Rescale X.")
         if self.kind == "full":
-            kappa, count, gain = float(kappa), float(count), scatter + np.outer(step, step)
+            count, gain = float(count), scatter + np.outer(step, step)
         elif self.kind == "diag":
             gain = scatter + step**2
         else:
             count, gain = float(np.broadcast_to(count, step.shape).sum()), (scatter + step**2).sum()
-        return Belief(self.kind, centre, kappa, self.dof + count, self.scale + gain)
+        return replace(self, dof=self.dof + count, scale=self.scale + gain)
+
+    def log_evidence(self, count: Any, mean: Floats, scatter: Floats) -> float:
+        gain = self.updated(count, mean, scatter).log_normalizer() - self.log_normalizer()
+        return float(gain - np.broadcast_to(count, mean.shape).sum() * _LOG_TAU / 2)
 
     def mode(self) -> tuple[Floats, Any]:
         """The mean and covariance of greatest joint density."""
@@ -176,8 +189,7 @@ class Belief:
         return self.scale / (dof - 2)
 
     def log_normalizer(self) -> float:
-        d = len(self.mean)
-        of_mean = (_LOG_TAU - np.log(self.kappa * np.ones(d))).sum() / 2
+        d, of_mean = len(self.mean), self._log_normalizer_of_mean()
         if self.kind == "full":
             log_det = np.linalg.slogdet(self.scale / 2)[1]
             return float(of_mean + special().multigammaln(self.dof / 2, d) - self.dof / 2 * log_det)
@@ -185,17 +197,42 @@ class Belief:
         return float(of_mean + np.sum(terms))
 
     def log_density(self, mean: Floats, covariance: Any) -> float:
-        step = mean - self.mean
+        step = self._weighted_step(mean)
         if self.kind == "full":
             factor = precision_factors(covariance[None], "full")[0][0]
             distance = ((self.scale @ factor) * factor).sum()
-            distance += self.kappa * np.square(step @ factor).sum()
+            distance += np.square(step @ factor).sum()
             log_dets = -2 * self._power() * np.log(factor.diagonal()).sum()
         else:
-            distance = np.sum(self.scale / covariance) + (self.kappa * step**2 / covariance).sum()
+            distance = np.sum(self.scale / covariance) + (step**2 / covariance).sum()
             log_dets = np.sum(self._power() * np.log(covariance))
         return float(-(distance + log_dets) / 2 - self.log_normalizer())
+
+    def _log_normalizer_of_mean(self) -> float:
+        return float((_LOG_TAU - np.log(self.kappa * np.ones_like(self.mean))).sum() / 2)
+
+    def _weighted_step(self, mean: Floats) -> Floats:
+        return (mean - self.mean) * np.sqrt(self.kappa)
 
     def _power(self) -> Any:
         """Minus twice the power of the covariance's determinant, or of the variance."""
         return self.dof + 2 + (1 if self.kind == "diag" else len(self.mean))
+
+
+class CovarianceBelief(Belief):
+    """The mean is certain, so only the inverse Wishart is left."""
+
+    def public(self) -> NormalInverseWishart:
+        return NormalInverseWishart(self.mean, np.inf, self.dof, self.scale)
+
+    def updated(self, count: Any, mean: Floats, scatter: Floats) -> Belief:
+        return self._widened(count, (mean - self.mean) * np.sqrt(count), scatter)
+
+    def _log_normalizer_of_mean(self) -> float:
+        return 0.0
+
+    def _weighted_step(self, mean: Floats) -> Floats:
+        return np.zeros_like(mean)
+
+    def _power(self) -> Any:
+        return self.dof + 1 + (len(self.mean) if self.kind == "full" else 1)

@@ -212,6 +212,8 @@ class GaussianMixture(MixtureDensity):
             raise ValueError(f"Columns {np.flatnonzero(unseen)} of X are all NaN. Drop them.")
         if not isinstance(self.prior, NormalInverseWishart | None):
             raise invalid("prior", "None or a NormalInverseWishart", self.prior)
+        if self.prior is not None and np.array_equal(self.prior.kappa, np.inf):
+            raise ValueError("The prior's kappa must be finite, or all components have one mean.")
         return GaussianEM(
             rows,
             weights,

@@ -1,0 +1,54 @@
+"""The conjugate prior on the mean of a Gaussian whose covariance is known."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from cs725._base.types import Floats
+from cs725.distributions._bell import Bell
+
+
+@dataclass(frozen=True, eq=False)
+class MeanBelief:
+    """The mean is ``N(mean, spread)``, and a row is ``N(that, noise)``.
+
+    `spread` is a matrix for a full covariance, else a vector. `noise` is shaped as its kind is.
+    """
+
+    mean: Floats
+    spread: Floats
+    noise: Any
+
+    def updated(self, count: Any, mean: Floats, scatter: Floats) -> "MeanBelief":
+        """The posterior. Unless the covariance is full, `count` may differ between columns."""
+        pooled = self.noise + count * self.spread
+        if self.spread.ndim == 1:
+            kept, gain = self.noise / pooled, count * self.spread / pooled
+            spread, step = self.spread * kept, mean - self.mean
+            centre = np.where(gain > kept, mean - kept * step, self.mean + gain * step)
+            return replace(self, mean=centre, spread=spread)
+        if count == 0:
+            return self
+        factor = Bell.of(mean, pooled, np.inf).factor
+        kept = self.noise @ factor @ factor.T
+        spread = kept @ self.spread
+        return replace(self, mean=mean + kept @ (self.mean - mean), spread=(spread + spread.T) / 2)
+
+    def log_evidence(self, count: Any, mean: Floats, scatter: Floats) -> float:
+        """The density of the rows about their own mean, times the predictive of that mean."""
+        pooled, step = self.noise + count * self.spread, (mean - self.mean) * np.sqrt(count)
+        if self.spread.ndim == 1:
+            within = scatter / self.noise + (count - 1) * np.log(2 * np.pi * self.noise)
+        else:
+            factor = Bell.of(mean, self.noise, np.inf).factor
+            log_dets = np.log(2 * np.pi) - 2 * np.log(factor.diagonal())
+            within = ((scatter @ factor) * factor).sum(axis=0) + (count - 1) * log_dets
+        between = Bell.of(np.zeros_like(step), pooled, np.inf).log_density(step[None])
+        return float(between[0] - within.sum() / 2)
+
+    def mode(self) -> tuple[Floats, Any]:
+        return self.mean, self.noise
+
+    def log_density(self, mean: Floats, covariance: Any) -> float:
+        return float(Bell.of(self.mean, self.spread, np.inf).log_density(mean[None])[0])
