@@ -7,12 +7,13 @@ from scipy import sparse, stats
 from scipy.optimize import minimize
 from scipy.special import softmax
 from sklearn import discriminant_analysis as peers
-from sklearn.covariance import OAS
+from sklearn.covariance import OAS, ledoit_wolf_shrinkage
 from threadpoolctl import threadpool_info
 
 from cs725 import clone, config_context
 from cs725.discriminant_analysis import LinearDiscriminantAnalysis as LDA
 from cs725.discriminant_analysis import QuadraticDiscriminantAnalysis as QDA
+from cs725.discriminant_analysis._shrinkage import pairwise_share
 from tests.support import assert_same_signature, missing_members
 
 REGULARIZERS = [{}, {"shrinkage": 0.3}, {"shrinkage": "auto"}, {"covariance_estimator": OAS()}]
@@ -257,7 +258,7 @@ def test_float32_stays_float32(solver):
         (LDA("lsqr", 1.5), ValueError, "shrinkage"),
         (LDA("lsqr", 0.5, covariance_estimator=OAS()), ValueError, "Only one"),
         (LDA(n_components=3, missing="marginalize"), ValueError, "n_components"),
-        (LDA("lsqr", "auto", missing="marginalize"), ValueError, "as a number"),
+        (LDA("lsqr", covariance_estimator=OAS(), missing="marginalize"), ValueError, "complete"),
         (QDA(solver="lsqr"), ValueError, "solver"),
         (QDA(), ValueError, "NaN"),
     ],
@@ -267,3 +268,24 @@ def test_bad_settings(model, error, message):
     with pytest.raises(error, match=message):
         model.fit(with_gaps(X), y)
     assert not hasattr(model, "classes_")
+
+
+def test_the_pairwise_share_is_ledoit_and_wolfs_on_complete_rows(rng):
+    X, weights = rng.normal(size=(40, 5)) @ rng.normal(size=(5, 5)), rng.integers(1, 4, 40)
+    expected = ledoit_wolf_shrinkage(stats.zscore(X.repeat(weights, axis=0)))
+    assert_allclose(pairwise_share(X, weights.astype(float)), expected)
+
+
+@pytest.mark.parametrize("kind", [LDA, QDA])
+@pytest.mark.parametrize("width", [4, 30])
+def test_automatic_shrinkage_with_gaps(kind, width, rng):
+    y, weights = np.arange(45) % 3, rng.integers(1, 3, 45)
+    X = rng.normal(size=(45, width)) @ rng.normal(size=(width, width)) + y[:, None]
+    model = kind(solver="eigen", shrinkage="auto", store_covariance=True, missing="marginalize")
+    complete = clone(model).fit(X, y).covariance_
+    X[0, 0] = np.nan
+    assert_allclose(model.fit(X, y).covariance_, complete, atol=0.15 * np.max(complete))
+    X[rng.random(X.shape) < 0.2] = np.nan
+    repeated = clone(model).fit(X.repeat(weights, axis=0), y.repeat(weights))
+    assert model.fit(X, y, weights).convergence_.converged
+    assert_allclose(model.predict_proba(X), repeated.predict_proba(X), atol=1e-5)

@@ -1,6 +1,7 @@
 """What both kinds of discriminant analysis share: the classes' moments and their regularisation."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -16,7 +17,7 @@ from cs725._base.scalars import check_bool, check_choice, check_real, invalid
 from cs725._base.targets import check_labels, check_weights, encode_labels
 from cs725._base.types import Array, Data, Floats, Indices
 from cs725._core.gaussian import Moments, moments
-from cs725.discriminant_analysis._shrinkage import estimated_by, ledoit_wolf, shrunk
+from cs725.discriminant_analysis._shrinkage import estimated_by, ledoit_wolf, pairwise_share, shrunk
 
 
 @dataclass(frozen=True)
@@ -95,22 +96,25 @@ class Discriminant(PosteriorClassifier):
         groups: dict[str, Any] = {"labels": sample.codes, "n_groups": len(self.classes_)}
         return moments(sample.X, kind, sample.weights, n_threads=thread_count(), **groups)
 
-    def _added_variance(self, variances: Floats) -> float:
+    def _added_variance(self, sample: Sample, variances: Floats) -> Any:
         """About what regularisation adds to a covariance that has this diagonal."""
+        if self.shrinkage == "auto":
+            classes = [sample.of_class(code) for code in np.unique(sample.codes)]
+            shares = [pairwise_share(rows.X, rows.weights) for rows in classes]
+            return np.average(shares, weights=[rows.weights.sum() for rows in classes]) * variances
         return float(self.shrinkage or 0) * float(variances.mean())
 
     def _expected_statistics(self, sample: Sample) -> Moments:
         from cs725.discriminant_analysis._incomplete import expected_moments
 
-        if self._needs_rows():
+        if self.covariance_estimator is not None:
             raise ValueError(
-                "shrinkage='auto' and covariance_estimator need complete rows, but X contains NaN. "
-                "Give shrinkage as a number."
+                "covariance_estimator needs complete rows, but X contains NaN. Use shrinkage."
             )
         totals, self.convergence_ = expected_moments(
             *(sample.X, sample.codes, sample.weights, len(self.classes_)),
             shared=self._shares_covariance,
-            added_variance=self._added_variance,
+            added_variance=partial(self._added_variance, sample),
             name=type(self).__name__,
         )
         return totals
@@ -130,7 +134,9 @@ class Discriminant(PosteriorClassifier):
         self._require_room(kind)
         with serial_blas(kind != "diag" and X.shape[1] in MIDDLING_WIDTHS):
             if incomplete:
-                self._update(self._expected_statistics(sample))
+                self._update(
+                    self._expected_statistics(sample), sample if self._needs_rows() else None
+                )
             else:
                 self._update(self._statistics(sample, kind), sample)
         return self

@@ -27,7 +27,7 @@ def expected_moments(
     n_classes: int,
     *,
     shared: bool,
-    added_variance: Callable[[Floats], float],
+    added_variance: Callable[[Floats], Floats | float],
     name: str,
 ) -> tuple[Moments, Convergence]:
     """The "full" moments of each class, completed at the maximum of the observed likelihood.

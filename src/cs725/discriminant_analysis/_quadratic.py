@@ -106,8 +106,8 @@ class QuadraticDiscriminantAnalysis(Discriminant):
         super()._check_parameters()
         check_real(self.reg_param, "reg_param", at_least=0, at_most=1)
 
-    def _added_variance(self, variances: Floats) -> float:
-        return super()._added_variance(variances) + self.reg_param
+    def _added_variance(self, sample: Sample, variances: Floats) -> Any:
+        return super()._added_variance(sample, variances) + self.reg_param
 
     def _kind(self, n_samples: int) -> str:
         return "full"

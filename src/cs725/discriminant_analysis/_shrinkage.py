@@ -24,13 +24,33 @@ def ledoit_wolf(covariance: Floats, mean: Floats, rows: Floats, weights: Floats)
     scale = np.sqrt(covariance.diagonal())
     scale[scale == 0] = 1
     correlation = covariance / scale / scale[:, None]
+    if np.isnan(rows).any():
+        return shrunk(correlation, pairwise_share(rows, weights)) * scale * scale[:, None]
     total, size = weights.sum(), np.square(correlation).sum()
     standard = Gaussians(mean[None], 1 / scale[None], "diag")
     lengths = -2 * standard.log_densities(rows, -standard.log_normalizers, thread_count())[:, 0]
     noise = (np.sum(weights * lengths**2) / total - size) / total
-    distance = size - correlation.trace() ** 2 / len(scale)
-    share = min(noise / distance, 1) if noise > 0 and distance > 0 else 0
-    return shrunk(correlation, share) * scale * scale[:, None]
+    return shrunk(correlation, _share(noise, correlation)) * scale * scale[:, None]
+
+
+def pairwise_share(rows: Floats, weights: Floats) -> float:
+    """Ledoit and Wolf's share, with each correlation judged on the rows that have both columns."""
+    from cs725.distributions._incomplete import column_moments
+
+    columns, seen = column_moments(rows, weights), ~np.isnan(rows)
+    scale = np.sqrt(columns.covariances()[:, 0])
+    standard = np.where(seen, rows - columns.means[:, 0], 0) / np.where(scale > 0, scale, 1)
+    counts, products, squares = (
+        (table.T * weights) @ table for table in (seen, standard, standard**2)
+    )
+    counts[counts == 0] = 1
+    correlation = products / counts
+    return _share(np.sum((squares / counts - correlation**2) / counts), correlation)
+
+
+def _share(noise: float, correlation: Floats) -> float:
+    distance = np.square(correlation).sum() - correlation.trace() ** 2 / len(correlation)
+    return min(noise / distance, 1) if noise > 0 and distance > 0 else 0
 
 
 def estimated_by(estimator: Any, rows: Floats, weights: Floats) -> Floats:
