@@ -146,3 +146,17 @@ def test_bad_input(params, X, message):
         chain.fit(X)
     with pytest.raises(NotFittedError):
         chain.score(TEXT)
+
+
+@pytest.mark.parametrize("estimate", ESTIMATES)
+def test_a_weight_repeats_its_sequence(estimate):
+    weighted = MarkovChain(2, Dirichlet(0.5), estimate)
+    weighted.fit([*TEXT, "zz"], sample_weight=[2, 1, 3, 1, 0])
+    repeated = MarkovChain(2, Dirichlet(0.5), estimate).fit(np.repeat(TEXT, [2, 1, 3, 1]))
+    assert_allclose(weighted.predict_proba(TEXT), repeated.predict_proba(TEXT))
+    assert_allclose(weighted.log_evidence_, repeated.log_evidence_)
+
+
+def test_a_light_count_has_its_mode_at_zero():
+    chain = MarkovChain(0, Dirichlet(0.5), "map").fit(["a", "b"], sample_weight=[2, 0.1])
+    assert_allclose(chain.predict_proba([""]), [[1, 0]])

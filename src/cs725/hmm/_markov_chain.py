@@ -9,14 +9,14 @@ import numpy as np
 from cs725._base.estimator import Estimator
 from cs725._base.machine import require_memory
 from cs725._base.scalars import check_int, check_random_state, invalid
-from cs725._base.targets import encode_labels
+from cs725._base.targets import check_weights, encode_labels
 from cs725._base.types import Array, Floats, Indices
 from cs725.distributions import Dirichlet
 from cs725.distributions._estimates import resolve_estimate
 from cs725.distributions._special import log_rising
 from cs725.hmm._probabilities import log
 from cs725.hmm._stationary import stationary_distribution
-from cs725.hmm._symbols import Symbols, read_symbols
+from cs725.hmm._symbols import Symbols, list_sequences, read_symbols
 
 _START = -1  # stands in a context for the steps before a sequence begins
 _MOST_CONTEXTS = 2_000_000  # that the stationary distribution of a higher order may list
@@ -97,13 +97,16 @@ class MarkovChain(Estimator):
         self.prior = prior
         self.estimate = estimate
 
-    def fit(self, X: Any, y: None = None) -> Self:
-        """Count the transitions in the sequences X. `y` is ignored."""
+    def fit(self, X: Any, y: None = None, sample_weight: Any = None) -> Self:
+        """Count the transitions in the sequences X, each with its weight. `y` is ignored."""
         order = check_int(self.order, "order", at_most=1000)
         if self.prior is not None and not isinstance(self.prior, Dirichlet):
             raise invalid("prior", "None or a Dirichlet", self.prior)
         estimate = resolve_estimate(self.estimate, self.prior, ("mle", "map", "mean", "average"))
-        sequences = read_symbols(X)
+        X = list_sequences(X, "X")
+        weights = check_weights(sample_weight, len(X), allow_all_zero=not X)
+        sequences = read_symbols([part for part, weight in zip(X, weights) if weight])
+        weights = weights[weights > 0].repeat(np.diff(sequences.offsets))
         if not len(sequences.codes):
             raise ValueError("X has no symbols. Give at least one sequence that is not empty.")
         self.symbols_ = sequences.sorted()
@@ -114,7 +117,7 @@ class MarkovChain(Estimator):
         for column in (*_contexts(codes, sequences.offsets, order), codes):
             keys, numbers = encode_labels(self._keys(numbers, column))
             self._levels.append(keys)
-        counts, (rows, symbols) = np.bincount(numbers), self._cells()
+        counts, (rows, symbols) = np.bincount(numbers, weights), self._cells()
 
         # Probabilities are (weight of the cell + base of the symbol) / total of the context. Each
         # array ends with the entry for what training never saw.
@@ -128,7 +131,7 @@ class MarkovChain(Estimator):
             self.log_evidence_ = float(log_rising(alpha[symbols], counts).sum() - whole)
         added = alpha * (estimate != "mle") - (estimate == "map")
         self._base = np.maximum(added, 0)
-        self._weights = np.append(counts + np.minimum(added, 0)[symbols], 0)
+        self._weights = np.append(np.maximum(counts + np.minimum(added, 0)[symbols], 0), 0)
         self._totals = np.append(np.bincount(rows, self._weights[:-1]), 0) + self._base[:-1].sum()
         self._adapts = estimate == "average"
         return self
