@@ -1,6 +1,6 @@
 """What the classifiers share: class priors, and Bayes' rule over one density for each class."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -71,11 +71,17 @@ class BayesRule(Classifier):
         return 0.0 if self.priors is None else self.priors._as_prior(len(self.classes_))
 
     def _fit_copies(self, density: Any, X: Data, codes: Indices, weights: Floats | None) -> None:
+        self._fit_each(lambda rows, own: fit_copy(density, take(X, rows), own), codes, weights)
+
+    def _fit_each(
+        self, fit: Callable[[Indices, Floats | None], Any], codes: Indices, weights: Floats | None
+    ) -> None:
+        """`fit` gives a density, from the positions and the weights of a class's rows."""
         self.distributions_ = []
         for c, (rows, own) in enumerate(rows_by_class(codes, weights, len(self.classes_))):
             with self._in_class(c):
                 if len(rows):
-                    self.distributions_.append(fit_copy(density, take(X, rows), own))
+                    self.distributions_.append(fit(rows, own))
                 else:
                     self._require_impossible(c)
                     self.distributions_.append(None)

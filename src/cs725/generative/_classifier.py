@@ -8,6 +8,7 @@ import numpy as np
 from cs725._base.arrays import check_matrix
 from cs725._base.estimator import available_if
 from cs725._base.parameters import clone
+from cs725._base.posterior import log_of
 from cs725._base.scalars import check_bool
 from cs725._base.tables import categorical_by_dtype
 from cs725._base.targets import check_labels, encode_labels
@@ -18,7 +19,7 @@ from cs725.distributions._imputation import fill, mix
 from cs725.distributions._inputs import as_rows
 from cs725.distributions._multinomial import log_evidence
 from cs725.generative._bayes_rule import BayesRule, class_counts, drop_weightless, rows_by_class
-from cs725.generative._densities import check_density, guess, traits_of
+from cs725.generative._densities import check_density, guess, is_mixture_of_distributions, traits_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,6 +95,8 @@ class BayesClassifier(BayesRule):
         self._set_class_prior(class_counts(codes, weights, len(self.classes_)))
         if isinstance(self.distribution, Distribution):
             self._fit_distributions(X, codes, weights)
+        elif is_mixture_of_distributions(self.distribution):
+            self._fit_mixtures(X, codes, weights)
         else:
             self._fit_copies(self.distribution, X, codes, weights)
         self._set_evidence()
@@ -116,6 +119,16 @@ class BayesClassifier(BayesRule):
             self.distributions_.append(part)
         if all(own is not None for own in sums):
             self._seen = ClassStatistics([Statistics(own.weight, template, own) for own in sums])
+
+    def _fit_mixtures(self, X: Data, codes: Indices, weights: Floats | None) -> None:
+        """Likewise, since a class that knew fewer categories would give each more mass."""
+        template = self.distribution._template()
+        data = template._prepare(X)
+        self._fit_each(
+            lambda rows, own: clone(self.distribution)._fit_prepared(template, data[rows], own),
+            codes,
+            weights,
+        )
 
     def _fitted_to(self, c: int, statistics: Statistics) -> Any:
         with self._in_class(c):
@@ -223,6 +236,12 @@ class BayesClassifier(BayesRule):
         if isinstance(first, Distribution):
             data = first._read(X, training=False)
             return first._impute_mixture(densities, X, data, shares, return_std)
+        if is_mixture_of_distributions(first):
+            parts = [part for density in densities for part in density.components_]
+            data = parts[0]._read(X, training=False)
+            priors = [self.class_prior_[c] * d.weights_ for c, d in zip(possible, densities)]
+            joint = parts[0]._log_densities(parts, data) + log_of(np.concatenate(priors))
+            return parts[0]._impute_mixture(parts, X, data, self._posteriors(joint), return_std)
         if categorical_by_dtype(X).any():
             raise ValueError(
                 f"impute with {type(first).__name__} needs numeric columns. Encode the others, or "

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from cs725._base.arrays import check_shaped
+from cs725._base.arrays import as_floats, check_shaped
 from cs725._base.parameters import clone
 from cs725._base.scalars import invalid
 from cs725._base.types import Data, Floats
@@ -24,6 +24,15 @@ def traits_of(density: Any) -> dict[str, Any]:
     traits = density._traits() if hasattr(density, "_traits") else {}
     accepted = {name: traits.get(name, False) for name in ("allow_nan", "sparse", "positive_only")}
     return accepted | {"allow_nan": accepted["allow_nan"] or _can_marginalize(density)}
+
+
+def is_mixture_of_distributions(density: Any) -> bool:
+    """Whether it is a `Mixture`, whose family comes after this one and cannot be imported."""
+    return hasattr(density, "_fit_prepared")
+
+
+def reads_strings(density: Any) -> bool:
+    return hasattr(density, "_traits") and density._traits().get("string", False)
 
 
 def _can_marginalize(density: Any) -> bool:
@@ -59,11 +68,17 @@ def log_density(density: Any, X: Data) -> Floats:
     return scores
 
 
-def guess(density: Any, X: Data, with_variances: bool) -> Guess:
-    """The density's own imputation of a numeric table."""
+def guess(density: Any, X: Data, with_variances: bool, first: int = 0) -> Guess:
+    """The density's own imputation of the columns from `first` on, which are numeric."""
+
+    def numbers(table: Any) -> Floats:
+        if np.shape(table) != X.shape:
+            raise ValueError(f"impute(X) must have shape {X.shape}, but has {np.shape(table)}.")
+        return as_floats(np.asarray(table)[:, first:], "impute(X)")
+
     if not with_variances:
-        return Guess(check_shaped(density.impute(X), "impute(X)", X.shape, finite=False))
+        return Guess(numbers(density.impute(X)))
     if not _takes(density.impute, "return_std"):
         raise ValueError(f"{type(density).__name__}.impute takes no return_std. Leave it False.")
     means, std = density.impute(X, return_std=True)
-    return Guess(check_shaped(means, "impute(X)", X.shape, finite=False), np.square(std))
+    return Guess(numbers(means), np.square(numbers(std)))

@@ -7,11 +7,13 @@ import numpy as np
 
 from cs725._base.scalars import check_bool
 from cs725._base.supervised import Regressor
+from cs725._base.tables import is_frame, split_columns
 from cs725._base.targets import check_targets, check_weights
 from cs725._base.types import Data, Floats
 from cs725.distributions import DegenerateError, Gaussian
 from cs725.distributions._incomplete import column_moments
-from cs725.generative._densities import check_density, fit_copy, guess, traits_of
+from cs725.distributions._inputs import as_rows
+from cs725.generative._densities import check_density, fit_copy, guess, reads_strings, traits_of
 
 # Shares of a column's variance, which the default Gaussian adds if it would be singular.
 _TARGET_RIDGE = 1e-9
@@ -22,7 +24,7 @@ class GenerativeRegressor(Regressor):
     """Fit the joint density of (x, y), and predict the mean of y given the features present.
 
     With one Gaussian and complete rows this is least squares. X may hold NaN, in `fit` and in
-    `predict`.
+    `predict`. Under a `Mixture` of `Independent` it may hold strings too.
 
     Parameters
     ----------
@@ -57,10 +59,14 @@ class GenerativeRegressor(Regressor):
 
     def fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
         """Fit the joint density, and return this regressor. `y` may have several columns."""
-        X = self._check_fit_matrix(X, allow_nan=True)
-        y = check_targets(y, len(X), multi_output=True)
-        weights = None if sample_weight is None else check_weights(sample_weight, len(X))
-        joint = np.column_stack([X, y])
+        if reads_strings(self.distribution):
+            X = as_rows(X, flat_is_column=False)
+            self._record_features(X, X.shape[1])
+        else:
+            X = self._check_fit_matrix(X, allow_nan=True)
+        y = check_targets(y, X.shape[0], multi_output=True)
+        weights = None if sample_weight is None else check_weights(sample_weight, len(y))
+        joint = self._joined(X, y)
         if self.distribution is None:
             self.distribution_ = _default_gaussian(joint, weights, X.shape[1])
         else:
@@ -71,15 +77,36 @@ class GenerativeRegressor(Regressor):
 
     def predict(self, X: Data, return_std: bool = False) -> Any:
         """Return the conditional mean of y and, if `return_std`, its standard deviation too."""
-        X, return_std = (
-            self._check_new_matrix(X, allow_nan=True),
-            check_bool(return_std, "return_std"),
-        )
+        self._require_fitted()
+        return_std = check_bool(return_std, "return_std")
+        if reads_strings(self.distribution_):
+            X = as_rows(X, flat_is_column=False)
+            self._compare_names(X)
+            self._compare_width(X.shape[1])
+        else:
+            X = self._check_new_matrix(X, allow_nan=True)
         (n, d), shape = X.shape, self._target_shape
-        joint = np.column_stack([X, np.full((n, *shape), np.nan)])
-        expected = guess(self.distribution_, joint, return_std)
-        mean = expected.means[:, d:].reshape(n, *shape).copy()
-        return (mean, np.sqrt(expected.variances[:, d:]).reshape(n, *shape)) if return_std else mean
+        joint = self._joined(X, np.full((n, *shape), np.nan))
+        expected = guess(self.distribution_, joint, return_std, first=d)
+        mean = expected.means.reshape(n, *shape).copy()
+        return (mean, np.sqrt(expected.variances).reshape(n, *shape)) if return_std else mean
+
+    def _joined(self, X: Data, y: Floats) -> Data:
+        """X with the targets as its last columns. A data frame keeps its dtypes and names."""
+        if not is_frame(X):
+            return np.column_stack([X if X.dtype.kind in "iuf" else X.astype(object), y])
+        targets = y.reshape(len(y), -1).T
+        names = vars(self).get("feature_names_in_", range(X.shape[1]))
+        names = [name if isinstance(name, str) else f"x{name}" for name in names]
+        for j in range(len(targets)):
+            name = f"y{j}"
+            while name in names:
+                name += "_"
+            names.append(name)
+        columns = [*split_columns(X), *targets]
+        if hasattr(X, "iloc"):  # arrays, since an index with repeats could not be aligned
+            columns = [getattr(column, "array", column) for column in columns]
+        return type(X)(dict(zip(names, columns, strict=True)))
 
 
 def _default_gaussian(joint: Floats, weights: Floats | None, n_features: int) -> Gaussian:

@@ -17,10 +17,12 @@ from cs725._base.targets import check_weights
 from cs725._base.types import Array, Checked, Data, Floats
 from cs725.distributions import (
     Bernoulli,
+    Categorical,
     DegenerateError,
     Dirichlet,
     Distribution,
     Gaussian,
+    Independent,
     Multinomial,
     Poisson,
 )
@@ -213,15 +215,22 @@ class Mixture(MixtureDensity):
     def _traits(self) -> dict[str, Any]:
         sparse = isinstance(self.component, Bernoulli | Multinomial | Poisson)
         gaps = not isinstance(self.component, Dirichlet | Multinomial)
-        return super()._traits() | {"allow_nan": gaps, "sparse": sparse}
+        string = isinstance(self.component, Categorical | Independent)
+        return super()._traits() | {"allow_nan": gaps, "sparse": sparse, "string": string}
 
     def fit(self, X: Data, y: Data = None, sample_weight: Data = None) -> Self:
         """Fit the mixture to the rows of `X`. `y` is ignored."""
-        options, template = self._options(), self._template()
-        method = check_choice(self.init_params, "init_params", ("kmeans", "random"))
+        template = self._template()
         X, weights = weighted_rows(as_rows(X, template._FLAT_IS_COLUMN), sample_weight)
-        data = template._prepare(X)
-        self._record_features(X, template.n_features_in_)
+        return self._fit_prepared(template, template._prepare(X), weights)
+
+    def _fit_prepared(self, template: Any, data: Checked, weights: Floats | None) -> Self:
+        """Fit to rows that `template` has read, perhaps as part of a larger table."""
+        options = self._options()
+        method = check_choice(self.init_params, "init_params", ("kmeans", "random"))
+        self._record_features(None, template.n_features_in_)
+        if hasattr(template, "feature_names_in_"):
+            self.feature_names_in_ = template.feature_names_in_
         weights = check_weights(weights, data.shape[0])
         k = check_component_count(self.n_components, "n_components", weights)
         rng = check_random_state(self.random_state)
