@@ -134,5 +134,5 @@ def _singular(scale: Floats) -> DegenerateError:
     )
     return DegenerateError(
         f"The covariance is singular: {cause}. Give the Gaussian a larger reg_covar, or a "
-        "NormalInverseWishart prior."
+        "NormalInverseWishart prior whose mean is near the data."
     )

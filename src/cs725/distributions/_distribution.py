@@ -135,7 +135,11 @@ class Distribution(Estimator):
         return _block_diagonal(self._finite_information())
 
     def cramer_rao_bound(self, n: float = 1) -> Floats:
-        """Return the least covariance that an unbiased estimator can have on `n` rows."""
+        """Return the least covariance that an unbiased estimator can have on `n` rows.
+
+        Every parameter counts as unknown, at its current value. For the bound with some of them
+        known, invert the other rows and columns of `fisher_information`, and divide by `n`.
+        """
         n = check_real(n, "n", above=0)
         return _block_diagonal([np.linalg.inv(block) / n for block in self._finite_information()])
 

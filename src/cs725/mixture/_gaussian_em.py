@@ -219,8 +219,8 @@ class GaussianEM:
         if singular.any():
             raise ValueError(
                 "The components have an ill-defined empirical covariance, and so has X as a whole: "
-                "its columns are constant or collinear. Increase reg_covar, give a prior, rescale "
-                "X or drop those columns."
+                "its columns are constant or collinear. Increase reg_covar, give a prior "
+                "whose mean is near the data, rescale X or drop those columns."
             )
         return mean, covariance, factor
 
