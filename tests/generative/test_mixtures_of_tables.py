@@ -7,6 +7,7 @@ import pandas as pd
 import polars as pl
 import pytest
 from numpy.testing import assert_allclose
+from scipy import sparse
 
 from cs725.distributions import Categorical, Dirichlet, Gaussian, Independent
 from cs725.generative import BayesClassifier, GenerativeRegressor
@@ -66,3 +67,10 @@ def test_a_group_of_columns_may_join_a_name_and_the_target(rng):
     X, y = pd.DataFrame(rng.normal(size=(30, 2)), columns=["a", "b"]), rng.normal(size=30)
     model = GenerativeRegressor(Independent({("b", -1): Gaussian()})).fit(X, y)
     assert_allclose(model.predict(X), np.polyval(np.polyfit(X["b"], y, 1), X["b"]))
+
+
+def test_regression_refuses_a_categorical_target_and_a_sparse_table():
+    with pytest.raises(ValueError, match="categorical"):
+        GenerativeRegressor(Mixture(Categorical())).fit([["a"], ["b"]], [0, 1])
+    with pytest.raises(TypeError, match="toarray"):
+        GenerativeRegressor(Independent()).fit(sparse.eye_array(2), [0, 1])

@@ -7,13 +7,20 @@ import numpy as np
 
 from cs725._base.scalars import check_bool
 from cs725._base.supervised import Regressor
-from cs725._base.tables import is_frame, split_columns
+from cs725._base.tables import as_table, is_frame, split_columns
 from cs725._base.targets import check_targets, check_weights
 from cs725._base.types import Data, Floats
-from cs725.distributions import DegenerateError, Gaussian
+from cs725.distributions import DegenerateError, Distribution, Gaussian
 from cs725.distributions._incomplete import column_moments
 from cs725.distributions._inputs import as_rows
-from cs725.generative._densities import check_density, fit_copy, guess, reads_strings, traits_of
+from cs725.generative._densities import (
+    check_density,
+    fit_copy,
+    guess,
+    is_mixture_of_distributions,
+    reads_strings,
+    traits_of,
+)
 
 # Shares of a column's variance, which the default Gaussian adds if it would be singular.
 _TARGET_RIDGE = 1e-9
@@ -60,7 +67,7 @@ class GenerativeRegressor(Regressor):
     def fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
         """Fit the joint density, and return this regressor. `y` may have several columns."""
         if reads_strings(self.distribution):
-            X = as_rows(X, flat_is_column=False)
+            X = as_rows(as_table(X), flat_is_column=False)
             self._record_features(X, X.shape[1])
         else:
             X = self._check_fit_matrix(X, allow_nan=True)
@@ -72,6 +79,7 @@ class GenerativeRegressor(Regressor):
         else:
             check_density(self.distribution, "fit", "impute")
             self.distribution_ = fit_copy(self.distribution, joint, weights)
+            _require_numeric_targets(self.distribution_, X.shape[1])
         self._target_shape = y.shape[1:]
         return self
 
@@ -80,7 +88,7 @@ class GenerativeRegressor(Regressor):
         self._require_fitted()
         return_std = check_bool(return_std, "return_std")
         if reads_strings(self.distribution_):
-            X = as_rows(X, flat_is_column=False)
+            X = as_rows(as_table(X), flat_is_column=False)
             self._compare_names(X)
             self._compare_width(X.shape[1])
         else:
@@ -107,6 +115,16 @@ class GenerativeRegressor(Regressor):
         if hasattr(X, "iloc"):  # arrays, since an index with repeats could not be aligned
             columns = [getattr(column, "array", column) for column in columns]
         return type(X)(dict(zip(names, columns, strict=True)))
+
+
+def _require_numeric_targets(density: Any, n_features: int) -> None:
+    part = density.components_[0] if is_mixture_of_distributions(density) else density
+    categories = part._column_categories() if isinstance(part, Distribution) else []
+    if any(found is not None for found in categories[n_features:]):
+        raise ValueError(
+            "The distribution makes y categorical, so it has no mean. Give the last columns a "
+            "numeric distribution, or use BayesClassifier."
+        )
 
 
 def _default_gaussian(joint: Floats, weights: Floats | None, n_features: int) -> Gaussian:
