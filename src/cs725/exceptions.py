@@ -3,8 +3,15 @@
 from cs725._base.errors import (
     ConvergenceWarning,
     DataConversionWarning,
+    FitFailedWarning,
     InvalidParameterError,
     NotFittedError,
 )
 
-__all__ = ["ConvergenceWarning", "DataConversionWarning", "InvalidParameterError", "NotFittedError"]
+__all__ = [
+    "ConvergenceWarning",
+    "DataConversionWarning",
+    "FitFailedWarning",
+    "InvalidParameterError",
+    "NotFittedError",
+]

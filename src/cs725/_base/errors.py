@@ -25,6 +25,10 @@ class DataConversionWarning(UserWarning):
     """Input was reshaped or converted in a way that the caller may not expect."""
 
 
+class FitFailedWarning(RuntimeWarning):
+    """Some fits of a search or of a cross-validation failed."""
+
+
 def _rebuild(cls: type[Exception], args: tuple[Any, ...]) -> Exception:
     return twin(cls)(*args)
 

@@ -22,9 +22,10 @@ def _all_or_nothing(method: Callable[..., Any]) -> Callable[..., Any]:
         before = self.__dict__.copy()
         try:
             return method(self, *args, **kwargs)
-        except BaseException:
-            self.__dict__.clear()
-            self.__dict__.update(before)
+        except BaseException as error:
+            if not (self._keeps_interrupted_fit and isinstance(error, KeyboardInterrupt)):
+                self.__dict__.clear()
+                self.__dict__.update(before)
             raise
 
     return guarded
@@ -57,6 +58,7 @@ class Estimator(Parameterized):
 
     n_features_in_: int
     feature_names_in_: Array
+    _keeps_interrupted_fit = False
 
     set_fit_request = RequestSetter("fit")
     set_partial_fit_request = RequestSetter("partial_fit")

@@ -1,8 +1,11 @@
+from contextvars import ContextVar
+from threading import Event
 from typing import Any, Self
 
 SIMD_LEVELS: tuple[str, ...]
 SUPPORTED_SIMD_LEVELS: tuple[str, ...]
 SIMD_LEVEL: str
+cancellation: ContextVar[Event | None]
 
 def openmp_threads() -> int: ...
 

@@ -7,6 +7,7 @@ from cython.parallel cimport parallel, threadid
 from libc.math cimport NAN
 
 import os
+from contextvars import ContextVar
 
 
 cdef extern from "pythread.h":
@@ -22,6 +23,9 @@ cdef extern from "threads.h" nogil:
 
 cdef double POLL_SECONDS = 0.04
 cdef double SPIN_SECONDS = 0.002
+
+# Signals reach only the main thread, which stops fits on others by setting their event.
+cancellation = ContextVar("cancellation", default=None)
 
 SIMD_LEVELS = ("baseline", "avx2", "avx512")
 SUPPORTED_SIMD_LEVELS = SIMD_LEVELS[:best_simd_level() + 1]
@@ -90,6 +94,9 @@ cdef class Monitor:
     cdef void poll(self) noexcept:
         try:
             PyErr_CheckSignals()
+            event = cancellation.get()
+            if event is not None and event.is_set():
+                raise KeyboardInterrupt
             if self.reporter is not None:
                 self.reporter.update(self.step, self.value)
         except BaseException as error:

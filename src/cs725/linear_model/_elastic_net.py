@@ -1,5 +1,6 @@
 """The elastic net and the lasso."""
 
+from collections.abc import Iterator
 from typing import Any, Self
 
 import numpy as np
@@ -8,13 +9,14 @@ from cs725._base.arrays import check_shaped
 from cs725._base.convergence import sum_convergence, warn_unless_converged
 from cs725._base.progress import monitored
 from cs725._base.scalars import check_bool, check_real
+from cs725._base.shortcuts import SharesWork, warm_path
 from cs725._base.types import Data
 from cs725.linear_model._linear import CentredRegressor
 from cs725.linear_model._paths import REMEDY, Settings, choose_gram, enet_path
 from cs725.linear_model._squared_loss import squared_losses
 
 
-class ElasticNet(CentredRegressor):
+class ElasticNet(CentredRegressor, SharesWork):
     """Least squares under a mix of L1 and L2 penalties, by coordinate descent.
 
     With weights `s`, it minimises ``sum_i s_i (y_i - x_i . w - b)^2 / (2 sum_i s_i)`` plus
@@ -103,6 +105,14 @@ class ElasticNet(CentredRegressor):
 
         self._require_fitted()
         return csr_matrix(np.atleast_2d(self.coef_))
+
+    def _shared_parameters(self) -> tuple[str, ...]:
+        return ("alpha",)
+
+    def _fit_each(
+        self, settings: list[dict[str, Any]], X: Data, y: Data, **params: Any
+    ) -> Iterator[tuple[int, Any]]:
+        return warm_path(self, "alpha", -1, settings, X, y, **params)
 
     def fit(self, X: Data, y: Data, sample_weight: Data = None, check_input: bool = True) -> Self:
         """Fit to `X` and to `y`, which may have a column for each target.

@@ -1,6 +1,7 @@
 """Logistic and softmax regression."""
 
 import math
+from collections.abc import Iterator
 from typing import Any, Self
 
 import numpy as np
@@ -11,6 +12,7 @@ from cs725._base.convergence import warn_unless_converged
 from cs725._base.errors import warn
 from cs725._base.progress import monitored
 from cs725._base.scalars import check_bool, check_choice, check_int, check_real, check_seed
+from cs725._base.shortcuts import Settings, SharesWork, warm_path
 from cs725._base.sparse import is_sparse
 from cs725._base.targets import check_labels, check_weights, class_weights, encode_labels
 from cs725._base.types import Array, Data, Floats, Indices
@@ -78,7 +80,7 @@ class LogOddsClassifier(LinearClassifier):
         return scores - np.log1p(odds.sum(axis=1, keepdims=True))
 
 
-class LogisticRegression(LogOddsClassifier, SparsifiableClassifier):
+class LogisticRegression(LogOddsClassifier, SparsifiableClassifier, SharesWork):
     """Logistic regression for two classes, and softmax regression for more.
 
     With row weights ``s`` and ``r = l1_ratio``, it minimises::
@@ -210,6 +212,14 @@ class LogisticRegression(LogOddsClassifier, SparsifiableClassifier):
                 check_shaped(intercept, "With warm_start, the last fit's intercept_", shape[:1]),
             ]
         )
+
+    def _shared_parameters(self) -> tuple[str, ...]:
+        return ("C",)
+
+    def _fit_each(
+        self, settings: Settings, X: Data, y: Data, **params: Any
+    ) -> Iterator[tuple[int, Any]]:
+        return warm_path(self, "C", 1, settings, X, y, **params)
 
     def fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
         """Fit the model.

@@ -1,13 +1,16 @@
 """Prediction by a weighted vote of the nearest neighbours."""
 
+import copy
 from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 
 from cs725._base.arrays import as_floats, is_float32
 from cs725._base.machine import require_memory
-from cs725._base.scalars import invalid
+from cs725._base.scalars import check_int, invalid
+from cs725._base.shortcuts import Settings, SharesWork
 from cs725._base.supervised import Classifier, Regressor
 from cs725._base.targets import (
     check_labels,
@@ -33,10 +36,48 @@ def _inverse_distances(distances: Floats, has_vote: Array | None) -> Floats:
     return np.divide(nearest, distances, out=weights, where=(distances > 0) & (distances < np.inf))
 
 
-class Voter(Searcher):
+@dataclass
+class _SharedSearch:
+    """The neighbours of the last queries, enough for every candidate of a search."""
+
+    n_neighbors: int
+    found: list[tuple[Data, Any]]
+
+
+class Voter(Searcher, SharesWork):
     """Gives each neighbour a vote: a function of its distance, times its own weight."""
 
     weights: Any
+    fit: Any
+    _shared_search: _SharedSearch | None = None
+
+    def _shared_parameters(self) -> tuple[str, ...]:
+        return tuple(name for name in ("n_neighbors", "weights") if name in self._defaults())
+
+    def _fit_each(
+        self, settings: Settings, X: Data, y: Data, **params: Any
+    ) -> Iterator[tuple[int, Any]]:
+        most = max(
+            check_int(setting["n_neighbors"], "n_neighbors", at_least=1) for setting in settings
+        )
+        self.set_params(n_neighbors=most).fit(X, y, **params)
+        shared = _SharedSearch(min(most, self.n_samples_fit_), [])
+        for index, setting in enumerate(settings):
+            model = copy.copy(self).set_params(**setting)
+            model._check_weights_rule()
+            model._shared_search = shared
+            yield index, model
+
+    def _nearest(self, X: Data, n_neighbors: int | None = None) -> Any:
+        shared, k = self._shared_search, self.n_neighbors if n_neighbors is None else n_neighbors
+        if shared is None or X is None or k > shared.n_neighbors:
+            return super()._nearest(X, n_neighbors)
+        # Ties go to the lower index, so the nearest k begin every longer list.
+        found = next((found for queries, found in shared.found if queries is X), None)
+        if found is None:
+            found = super()._nearest(X, shared.n_neighbors)
+            shared.found = [*shared.found[-1:], (X, found)]  # a fold's test and training rows
+        return found[0][:, :k].copy(), found[1][:, :k].copy()
 
     def _check_weights_rule(self) -> None:
         rule = self.weights

@@ -1,8 +1,6 @@
 """The parts of the kernel machines' docstrings that they have in common."""
 
-from typing import TypeVar
-
-Machine = TypeVar("Machine", bound=type)
+from cs725._base.docstrings import with_sections
 
 _SECTIONS = {
     "kernel": """\
@@ -79,15 +77,4 @@ feature_names_in_ : ndarray of str
 }
 _SECTIONS["linear_kernel"] = _SECTIONS["kernel"].replace('default="rbf"', 'default="linear"')
 
-
-def with_shared_docs(cls: Machine) -> Machine:
-    """Fill in each line of the class's docstring that is a section's name in braces."""
-    lines = []
-    for line in (cls.__doc__ or "").splitlines():
-        indent, brace, name = line.partition("{")
-        if brace and not indent.strip():
-            lines += [indent + text for text in _SECTIONS[name.removesuffix("}")].splitlines()]
-        else:
-            lines.append(line)
-    cls.__doc__ = "\n".join(lines)
-    return cls
+with_shared_docs = with_sections(_SECTIONS)

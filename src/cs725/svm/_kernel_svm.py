@@ -11,8 +11,10 @@ from cs725._base.convergence import sum_convergence, warn_unless_converged
 from cs725._base.machine import require_memory, total_memory
 from cs725._base.progress import monitored
 from cs725._base.scalars import LARGEST_INT, check_bool, check_choice, check_int, check_real
+from cs725._base.shortcuts import Settings, SharesWork, warm_path
 from cs725._base.sparse import is_sparse
 from cs725._base.types import Array, Checked, Data, Floats, Indices
+from cs725._core.kernel.program import Program
 from cs725._core.smo.smo_batch import Batch
 from cs725.kernels import Kernel, Linear
 from cs725.kernels._machine import KernelMachine, Precomputed, seems_definite
@@ -20,6 +22,7 @@ from cs725.kernels._named import SVM_NAMES, named_kernel
 from cs725.svm._smo import CONVERGED, ITERATION_LIMIT, REMEDIES, Engine, Solution, read_solution
 
 _VALUES_AT_ONCE = 1 << 16
+_LEAST_SHARED_COST = 64  # multiply-adds for one kernel value
 
 
 def _scaled_gamma(X: Checked) -> float:
@@ -43,7 +46,7 @@ def weighted_bounds(C: float, weights: Floats) -> Floats:
     return C * weights
 
 
-class KernelSVM(KernelMachine):
+class KernelSVM(KernelMachine, SharesWork):
     degree: int
     gamma: float | str
     coef0: float
@@ -58,6 +61,7 @@ class KernelSVM(KernelMachine):
     dual_coef_: Any
     n_iter_: Any
     shape_fit_: tuple[int, ...]
+    _fold_of_gram: tuple[Floats, Indices] | None = None
 
     def _has_gram_function(self) -> bool:
         return callable(self.kernel) and not isinstance(self.kernel, Kernel)
@@ -114,10 +118,51 @@ class KernelSVM(KernelMachine):
             cache_bytes=min(cache_bytes, total_memory() / 2),
             n_threads=thread_count(self.n_jobs),
             diagonal=self._kernel._checked_diagonal(points),
-            program=self._kernel._program(points, points),
-            definite=seems_definite(self._kernel, points),
+            program=self._training_program(points),
+            definite=self._seems_definite(points),
             monitor=monitored(self.verbose, type(self).__name__),
         )
+
+    def _training_program(self, points: Checked) -> Program:
+        if self._fold_of_gram is None:
+            return self._kernel._program(points, points)
+        return Program([("subtable", *self._fold_of_gram)], points.shape[0], points.shape[0])
+
+    def _seems_definite(self, points: Checked) -> bool:
+        if self._fold_of_gram is not None and self._kernel._definite() is None:
+            return seems_definite(Precomputed(), self._fold_of_gram[0])
+        return seems_definite(self._kernel, points)
+
+    def _shared_parameters(self) -> tuple[str, ...]:
+        own = self._defaults()
+        if "warm_start" not in own or self.max_iter != -1:
+            return ()
+        return ("nu",) if getattr(self, "C", None) is None else ("C",)
+
+    def _across_folds(self, X: Data, share: float) -> Floats | None:
+        """The Gram matrix, if no fold would change the kernel, and reading beats computing it."""
+        by_fold = self.gamma == "scale" and self.kernel in ("rbf", "poly", "sigmoid")
+        if by_fold or self._is_precomputed() or self._has_gram_function():
+            return None
+        points = self._read_training_data(X)
+        if 8 * points.shape[0] ** 2 > share * check_real(self.cache_size, "cache_size") * 2**20:
+            return None
+        if self._kernel._program(points, points).cost < _LEAST_SHARED_COST:
+            return None
+        return self._kernel._gram(points, points, thread_count(self.n_jobs))
+
+    def _use_fold(self, shared: Floats | None, rows: Indices) -> None:
+        self._fold_of_gram = None if shared is None else (shared, rows)
+
+    def _fit_each(
+        self, settings: Settings, X: Data, y: Data, **params: Any
+    ) -> Iterator[tuple[int, Any]]:
+        (name,) = self._shared_parameters()
+        for index, model in warm_path(
+            self, name, 1 if name == "C" else -1, settings, X, y, **params
+        ):
+            model._forget("_fold_of_gram")
+            yield index, model
 
     def _dense_dual_coef(self, n_lines: int, n_support: int) -> Floats:
         coef = self.dual_coef_

@@ -1,7 +1,9 @@
 """The parameters that classification and regression trees share."""
 
+import copy
 import inspect
 import math
+from collections.abc import Iterator
 from numbers import Integral
 from typing import Any
 
@@ -9,10 +11,11 @@ import numpy as np
 
 from cs725._base.parameters import clone
 from cs725._base.scalars import check_choice, check_int, check_real, draw_seed, invalid
+from cs725._base.shortcuts import SharesWork
 from cs725._base.types import Array, Data, Floats
 from cs725._core.splits.settings import Settings
 from cs725.tree._model import TreeModel
-from cs725.tree._pruning import PruningPath, prune, pruning_path
+from cs725.tree._pruning import PruningPath, collapse, prune, pruning_path
 from cs725.tree._structure import Tree
 
 SHARED_PARAMETERS = """splitter : {"best", "random"}, default="best"
@@ -88,7 +91,7 @@ def _feature_count(value: Any, n_features: int) -> int:
     return max(1, int(check_real(value, "max_features", above=0, at_most=1) * n_features))
 
 
-class Cart(TreeModel):
+class Cart(TreeModel, SharesWork):
     """A tree with scikit-learn's limits on growth, and its pruning."""
 
     splitter: str
@@ -151,6 +154,27 @@ class Cart(TreeModel):
 
     def _pruned(self, tree: Tree) -> Tree:
         return prune(tree, self.ccp_alpha) if self.ccp_alpha else tree
+
+    def _shared_parameters(self) -> tuple[str, ...]:
+        # Under a limit on the leaves, a shallower tree spends them elsewhere.
+        return ("ccp_alpha", "max_depth") if self.max_leaf_nodes is None else ("ccp_alpha",)
+
+    def _fit_each(
+        self, settings: list[dict[str, Any]], X: Data, y: Data, **params: Any
+    ) -> Iterator[tuple[int, Any]]:
+        depths = [
+            _optional_int(s.get("max_depth", self.max_depth), "max_depth", 1) for s in settings
+        ]
+        deepest = None if None in depths else max(filter(None, depths))
+        full = self.set_params(max_depth=deepest, ccp_alpha=0.0).fit(X, y, **params).tree_
+        node_depths = full.compute_node_depths() - 1
+        for index, (setting, depth) in enumerate(zip(settings, depths)):
+            model = copy.copy(self).set_params(**setting)
+            check_real(model.ccp_alpha, "ccp_alpha", at_least=0)
+            model.tree_ = model._pruned(
+                full if depth == deepest else collapse(full, node_depths == depth)
+            )
+            yield index, model
 
     def cost_complexity_pruning_path(
         self, X: Data, y: Data, sample_weight: Data = None

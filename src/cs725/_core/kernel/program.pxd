@@ -40,6 +40,7 @@ cdef struct Step:
     const double* right_values
     Py_ssize_t offset  # of this step's part of a panel, in doubles for each point
     const double* table
+    const Py_ssize_t* places  # each point's row and column of the table; NULL if they are its own
     Py_ssize_t left_stride
     Py_ssize_t right_stride
     void* function
@@ -68,7 +69,7 @@ cdef class Program:
     cdef Py_ssize_t scatter_depth
     cdef readonly Py_ssize_t n_left
     cdef readonly Py_ssize_t n_right
-    cdef double cost  # of one value, roughly, in multiply-adds
+    cdef readonly double cost  # of one value, roughly, in multiply-adds
     cdef bint calls_python
     cdef Arena arena
     cdef list owners
@@ -79,6 +80,7 @@ cdef class Program:
     cdef int attach_points(self, Step* step, left, right) except -1
     cdef int attach_values(self, Step* step, left, right) except -1
     cdef int add_table(self, const double[:, :] table) except -1
+    cdef int add_subtable(self, const double[:, ::1] table, const Py_ssize_t[::1] places) except -1
     cdef Scratch* new_scratch(self, Arena arena, int n_threads) except NULL
     cdef void pack(self, const Panel* panel, Py_ssize_t first, Py_ssize_t count) noexcept nogil
     cdef void evaluate(

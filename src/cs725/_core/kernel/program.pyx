@@ -22,6 +22,8 @@ from cs725._core.tiles.tiles cimport (
 
 import numpy as np
 
+from cs725._core.matrix import all_below
+
 
 cdef extern from "kernel/kernel_ops.h" nogil:
     enum:
@@ -76,6 +78,7 @@ cdef class Program:
     ``dot``, ``manhattan``, ``chi2`` L R        push a measure of the rows of L and R
     ``gaussian`` L R gamma                      push exp(-gamma |x - z|^2)
     ``table`` K                                 push K[left, right]
+    ``subtable`` K places                       push K[places[left], places[right]]
     ``callback`` f                              push f(left indices, right indices)
     ``exp`` a, ``affine`` a b, ``power`` a      exp(a v), a v + b, v^a
     ``tanh``; ``rescale`` l r                   tanh v; v l[left] r[right]
@@ -103,6 +106,8 @@ cdef class Program:
                     raise TypeError("The chi-squared kernels need dense data, not sparse.")
             elif name == "table":
                 self.add_table(arguments[0])
+            elif name == "subtable":
+                self.add_subtable(arguments[0], arguments[1])
             elif name == "callback":
                 step = self.add_step(CALLBACK, 1e4)
                 step.function, self.calls_python = <void*>arguments[0], True
@@ -158,6 +163,15 @@ cdef class Program:
         cdef Step* step = self.add_step(TABLE, 8)
         step.table = &table[0, 0]
         step.left_stride, step.right_stride = table.strides[0] // 8, table.strides[1] // 8
+        return 0
+
+    cdef int add_subtable(self, const double[:, ::1] table, const Py_ssize_t[::1] places) except -1:
+        if not self.n_left == self.n_right == places.shape[0] or not all_below(
+            places, min(table.shape[0], table.shape[1])
+        ):
+            raise ValueError("Each point must have a place in the table.")
+        cdef Step* step = self.add_step(TABLE, 8)
+        step.table, step.left_stride, step.places = &table[0, 0], table.shape[1], &places[0]
         return 0
 
     cdef int add_measure(self, Measure measure, left, right) except -1:
@@ -315,6 +329,11 @@ cdef void push(
     elif step.operation == CALLBACK:
         with gil:
             push_callback(step, block, monitor)
+    elif step.places != NULL:
+        for r in range(block.n_rows):
+            line = step.table + step.places[block.rows[r]] * step.left_stride
+            for c in range(block.count):
+                block.values[r][c] = line[step.places[points[c]]]
     elif step.operation == TABLE:
         for r in range(block.n_rows):
             line = step.table + block.rows[r] * step.left_stride

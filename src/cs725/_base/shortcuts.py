@@ -1,0 +1,53 @@
+"""How a model lets a search share work between candidates.
+
+A shortcut must equal refitting, up to the solver's tolerance. If it raises, the search refits the
+candidates that are left.
+"""
+
+import copy
+from collections.abc import Iterator
+from typing import Any
+
+from cs725._base.parameters import clone
+from cs725._base.types import Data, Indices
+
+Settings = list[dict[str, Any]]
+
+
+class SharesWork:
+    def _shared_parameters(self) -> tuple[str, ...]:
+        """The parameters whose values one `_fit_each` can serve, given the others."""
+        raise NotImplementedError
+
+    def _fit_each(
+        self, settings: Settings, X: Data, y: Data, **params: Any
+    ) -> Iterator[tuple[int, Any]]:
+        """Yield, in any order, each setting's position and a model fitted with it."""
+        raise NotImplementedError
+
+    def _across_folds(self, X: Data, share: float) -> Any:
+        """Work on all of X that serves every fold, in this share of the model's memory; or None."""
+        return None
+
+    def _use_fold(self, shared: Any, rows: Indices) -> None:
+        """Take what `_across_folds` returned, before a `_fit_each` on these rows of its X."""
+
+
+def warm_path(
+    model: Any, name: str, sign: int, settings: Settings, X: Data, y: Data, **params: Any
+) -> Iterator[tuple[int, Any]]:
+    """Fit in increasing order of `sign` times the parameter, each fit starting from the last.
+
+    `model` is unfitted, and is used up.
+    """
+    blank = clone(model)
+    values = [setting[name] for setting in settings]
+    order = sorted(range(len(settings)), key=lambda i: sign * values[i])
+    for index in order:
+        record = (
+            model.set_params(**settings[index], warm_start=True).fit(X, y, **params).convergence_
+        )
+        if index == order[0] or (record.converged and record.gap is not None):
+            yield index, copy.copy(model).set_params(warm_start=blank.warm_start)
+        else:  # with no certificate, the result may depend on the start
+            yield index, clone(blank).set_params(**settings[index]).fit(X, y, **params)

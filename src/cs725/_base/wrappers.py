@@ -1,0 +1,40 @@
+"""For models that wrap another, which may be scikit-learn's."""
+
+from collections.abc import Callable
+from typing import Any
+
+from cs725._base.estimator import Estimator, available_if
+from cs725._base.types import Data
+
+_INPUT_TRAITS = ("pairwise", "sparse", "allow_nan", "positive_only")
+
+
+def traits_of(model: Any) -> dict[str, Any]:
+    """The traits that a wrapper takes over from any model."""
+    if isinstance(model, Estimator):
+        return model._traits()
+    if not hasattr(model, "__sklearn_tags__"):
+        return {"estimator_type": getattr(model, "_estimator_type", None)}
+    tags = model.__sklearn_tags__()
+    traits = {name: getattr(tags.input_tags, name) for name in _INPUT_TRAITS}
+    traits |= {"estimator_type": tags.estimator_type, "multi_output": tags.target_tags.multi_output}
+    if tags.transformer_tags is not None:
+        traits["preserves_dtype"] = tags.transformer_tags.preserves_dtype
+    return traits
+
+
+def needs_targets(traits: dict[str, Any]) -> bool:
+    """Other models may give the second place in ``fit`` to something else, such as lengths."""
+    return traits.get("estimator_type") in ("classifier", "regressor")
+
+
+def delegated(name: str, inner: Callable[[Any], Any], summary: str) -> Any:
+    """A method that exists if ``inner(wrapper)`` has it, and calls ``wrapper._delegate``."""
+
+    def method(self: Any, X: Data, **params: Any) -> Any:
+        return self._delegate(name, X, **params)
+
+    method.__name__, method.__doc__ = name, summary.format(name)
+    return available_if(
+        lambda wrapper: hasattr(inner(wrapper), name), "if the wrapped model has it"
+    )(method)

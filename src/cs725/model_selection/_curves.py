@@ -1,0 +1,190 @@
+"""Scores against one parameter, and against the amount of training data."""
+
+import time
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from cs725._base.docstrings import with_sections
+from cs725._base.errors import warn
+from cs725._base.parameters import clone
+from cs725._base.scalars import check_bool, check_random_state, invalid
+from cs725._base.types import Data, Floats, Indices
+from cs725.model_selection._docs import SECTIONS
+from cs725.model_selection._samples import Samples
+from cs725.model_selection._sharing import Fitted
+from cs725.model_selection._threads import check_pre_dispatch, run_all
+from cs725.model_selection._trials import Trials
+from cs725.model_selection._validation import check_one_measure
+
+_TRAIN_SIZES = np.linspace(0.1, 1.0, 5)
+
+
+@with_sections(SECTIONS)
+def validation_curve(
+    estimator: Any,
+    X: Data,
+    y: Data,
+    *,
+    param_name: str,
+    param_range: Data,
+    groups: Data = None,
+    cv: Any = None,
+    scoring: Any = None,
+    n_jobs: int | None = None,
+    pre_dispatch: int | str = "all",
+    verbose: int = 0,
+    error_score: float | str = np.nan,
+    params: dict[str, Any] | None = None,
+) -> tuple[Floats, Floats]:
+    """Return training and test scores for each value of a parameter, sharing work as a search does.
+
+    Parameters
+    ----------
+    {data}
+    param_name : str
+        The parameter to vary.
+    param_range : array-like
+        Its values.
+    {scoring}
+    {running}
+
+    Returns
+    -------
+    train_scores, test_scores : ndarray of shape (n_values, n_folds)
+        The scores.
+
+    Examples
+    --------
+    >>> from cs725.model_selection import validation_curve
+    >>> from cs725.neighbors import KNeighborsClassifier
+    >>> X, y = [[0], [1], [2], [3], [8], [9]], [0, 0, 0, 0, 1, 1]
+    >>> options = {"param_name": "n_neighbors", "param_range": [1, 3], "cv": 2}
+    >>> validation_curve(KNeighborsClassifier(), X, y, **options)[1].mean(axis=1).round(2)
+    array([1.  , 0.67])
+    """
+    check_pre_dispatch(pre_dispatch)
+    samples = Samples(estimator, X, y, params)
+    candidates = [{param_name: value} for value in param_range]
+    folds, scoring = samples.folds(cv, groups), check_one_measure(scoring)
+    trials = Trials(estimator, samples, candidates, folds, scoring, error_score, train_scores=True)
+    trials.run(n_jobs, verbose, "validation_curve")
+    return trials.table("train"), trials.table("test")
+
+
+def _absolute_sizes(train_sizes: Data, most: int) -> Indices:
+    sizes = np.asarray(train_sizes)
+    limit = 1 if sizes.dtype.kind == "f" else most
+    if (
+        sizes.ndim != 1
+        or sizes.dtype.kind not in "iuf"
+        or not (sizes.size and ((sizes > 0) & (sizes <= limit)).all())
+    ):
+        raise invalid("train_sizes", f"shares in (0, 1], or counts from 1 to {most}", train_sizes)
+    if sizes.dtype.kind == "f":
+        sizes = (sizes * most).astype(np.intp).clip(1)
+    if len(np.unique(sizes)) < len(sizes):
+        warn("Removed duplicate entries from 'train_sizes'.", RuntimeWarning)
+    return np.unique(sizes)
+
+
+def _learn_in_steps(trials: Trials, first: int, n_sizes: int) -> None:
+    """Score the trials' folds from `first` on, whose training sets grow, with one model."""
+    samples, model, seen = trials.samples, clone(trials.estimator), 0
+    is_classifier = samples.traits.get("estimator_type") == "classifier"
+    classes = {"classes": np.unique(np.asarray(samples.y))} if is_classifier else {}
+    for fold in range(first, first + n_sizes):
+        train, test = trials.folds[fold]
+        new, start = samples.part(train[seen:], train), time.perf_counter()
+        model.partial_fit(*new.fit_arguments(), **classes, **new.params)
+        seen = len(train)
+        trials.score(
+            Fitted.alone(0, model),
+            fold,
+            start,
+            samples.part(test, train),
+            samples.part(train, train),
+        )
+
+
+@with_sections(SECTIONS)
+def learning_curve(
+    estimator: Any,
+    X: Data,
+    y: Data,
+    *,
+    groups: Data = None,
+    train_sizes: Data = _TRAIN_SIZES,
+    cv: Any = None,
+    scoring: Any = None,
+    exploit_incremental_learning: bool = False,
+    n_jobs: int | None = None,
+    pre_dispatch: int | str = "all",
+    verbose: int = 0,
+    shuffle: bool = False,
+    random_state: Any = None,
+    error_score: float | str = np.nan,
+    return_times: bool = False,
+    params: dict[str, Any] | None = None,
+) -> tuple[Any, ...]:
+    """Return training and test scores for growing parts of each fold's training set.
+
+    Parameters
+    ----------
+    {data}
+    train_sizes : array-like
+        Shares of the first training set, or numbers of samples. By default five, from 0.1 to 1.
+    exploit_incremental_learning : bool, default=False
+        Whether to grow one model for each fold by ``partial_fit``.
+    shuffle : bool, default=False
+        Whether to shuffle each training set before taking its first samples.
+    random_state : int or RandomState, optional
+        Seeds the shuffle.
+    return_times : bool, default=False
+        Whether to return the times too.
+    {scoring}
+    {running}
+
+    Returns
+    -------
+    sizes : ndarray of shape (n_sizes,)
+        The numbers of training samples.
+    train_scores, test_scores : ndarray of shape (n_sizes, n_folds)
+        The scores.
+    fit_times, score_times : ndarray of shape (n_sizes, n_folds)
+        In seconds; only if `return_times`.
+
+    Examples
+    --------
+    >>> from cs725.datasets import load_letter
+    >>> from cs725.model_selection import learning_curve
+    >>> from cs725.naive_bayes import GaussianNB
+    >>> sizes, _, scores = learning_curve(GaussianNB(), *load_letter(), train_sizes=[500, 16000])
+    >>> scores.mean(axis=1).round(1)
+    array([0.6, 0.6])
+    """
+    check_pre_dispatch(pre_dispatch)
+    samples = Samples(estimator, X, y, params)
+    folds, rng = samples.folds(cv, groups), check_random_state(random_state)
+    sizes = _absolute_sizes(train_sizes, len(folds[0][0]))
+    if check_bool(shuffle, "shuffle"):
+        folds = [(rng.permutation(train), test) for train, test in folds]
+    steps = [(train[:size], test) for train, test in folds for size in sizes]
+    trials = Trials(
+        estimator, samples, [{}], steps, check_one_measure(scoring), error_score, train_scores=True
+    )
+    if not check_bool(exploit_incremental_learning, "exploit_incremental_learning"):
+        trials.run(n_jobs, verbose, "learning_curve")
+    elif hasattr(estimator, "partial_fit"):
+        tasks = [
+            partial(_learn_in_steps, trials, k, len(sizes))
+            for k in range(0, len(steps), len(sizes))
+        ]
+        run_all(tasks, n_jobs, verbose, "learning_curve")
+        trials.report_failures()
+    else:
+        raise ValueError("exploit_incremental_learning needs a model with partial_fit.")
+    tables = [trials.table("train"), trials.table("test"), trials.fit_times, trials.score_times]
+    n_tables = 4 if check_bool(return_times, "return_times") else 2
+    return sizes, *(table.reshape(len(folds), -1).T for table in tables[:n_tables])

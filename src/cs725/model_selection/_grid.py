@@ -1,0 +1,53 @@
+"""Grids of parameters, and the table of a search's results."""
+
+import itertools
+from collections.abc import Mapping, Sequence
+from numbers import Number
+from typing import Any
+
+import numpy as np
+
+from cs725._base.scalars import invalid
+from cs725._base.shortcuts import Settings
+from cs725._base.types import Array, Floats
+
+
+def expand_grid(param_grid: Any) -> Settings:
+    """Every combination, with the alphabetically last parameter varying fastest."""
+    grids = [param_grid] if isinstance(param_grid, Mapping) else param_grid
+    if (
+        not isinstance(grids, Sequence)
+        or not grids
+        or not all(isinstance(g, Mapping) for g in grids)
+    ):
+        raise invalid("param_grid", "a dict of lists, or a list of such dicts", param_grid)
+    candidates = []
+    for grid in grids:
+        for name, values in grid.items():
+            listed = isinstance(values, Sequence) or getattr(values, "ndim", 0) == 1
+            if isinstance(values, str) or not listed or not len(values):
+                raise invalid(f"param_grid[{name!r}]", "a list of at least one value", values)
+        names = sorted(grid)
+        candidates += [dict(zip(names, row)) for row in itertools.product(*map(grid.get, names))]
+    return candidates
+
+
+def parameter_columns(candidates: Settings) -> dict[str, Any]:
+    """``param_<name>``, masked where a candidate lacks the parameter, and ``params``."""
+    columns: dict[str, Any] = {}
+    for name in dict.fromkeys(name for candidate in candidates for name in candidate):
+        values = {k: candidate[name] for k, candidate in enumerate(candidates) if name in candidate}
+        numeric = all(isinstance(value, (Number, np.bool_)) for value in values.values())
+        column = np.ma.masked_all(
+            len(candidates), np.array([*values.values()]).dtype if numeric else object
+        )
+        for k, value in values.items():
+            column[k] = value
+        columns[f"param_{name}"] = column
+    return columns | {"params": candidates}
+
+
+def ranks(scores: Floats) -> Array:
+    """1 for the highest. Ties share the best rank, and NaN comes last."""
+    keys = np.where(np.isnan(scores), np.inf, -scores)
+    return (np.sort(keys).searchsorted(keys) + 1).astype(np.int32)

@@ -1,0 +1,211 @@
+"""The exhaustive search."""
+
+import time
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+
+from cs725._base.docstrings import with_sections
+from cs725._base.errors import NotFittedError, twin, warn
+from cs725._base.estimator import Estimator, available_if
+from cs725._base.scalars import check_bool, invalid
+from cs725._base.types import Data
+from cs725._base.wrappers import delegated, traits_of
+from cs725.model_selection._docs import SECTIONS
+from cs725.model_selection._grid import expand_grid, parameter_columns, ranks
+from cs725.model_selection._measures import Measures
+from cs725.model_selection._samples import Part, Samples
+from cs725.model_selection._sharing import Fitted, configured
+from cs725.model_selection._threads import check_pre_dispatch
+from cs725.model_selection._trials import Trials
+
+_SUMMARY = "Return the best model's ``{}``."
+
+
+def _chosen(search: "GridSearchCV") -> Any:
+    return vars(search).get("best_estimator_", search.estimator) if search.refit else None
+
+
+def _results(trials: Trials) -> dict[str, Any]:
+    results: dict[str, Any] = {}
+    for name, times in (("fit_time", trials.fit_times), ("score_time", trials.score_times)):
+        results |= {f"mean_{name}": times.mean(axis=1), f"std_{name}": times.std(axis=1)}
+    results |= parameter_columns(trials.candidates)
+    for name in trials.measure_names():
+        for side in trials.sides:
+            table, key = trials.table(side, name), f"{side}_{name}"
+            results |= {f"split{k}_{key}": column for k, column in enumerate(table.T)}
+            with np.errstate(invalid="ignore"):
+                results |= {f"mean_{key}": table.mean(axis=1), f"std_{key}": table.std(axis=1)}
+            if side == "test":
+                results[f"rank_{key}"] = ranks(results[f"mean_{key}"])
+    return results
+
+
+@with_sections(SECTIONS)
+class GridSearchCV(Estimator):
+    """Choose parameters by cross-validating every combination.
+
+    Candidates share work where that equals refitting them: see the guide. After Ctrl-C,
+    ``cv_results_`` holds what had finished, with NaN for the rest.
+
+    Parameters
+    ----------
+    estimator : estimator
+        Any model, of cs725 or of scikit-learn. It is cloned, never fitted itself.
+    param_grid : dict or list of dict
+        The values to try for each parameter.
+    {scoring}
+    refit : bool, str or callable, default=True
+        Whether to fit the best candidate to all the data. `scoring` may also be a list of names or
+        a dict, and this then names the measure that decides. A function of ``cv_results_`` may
+        return the best candidate's position instead.
+    return_train_score : bool, default=False
+        Whether to score the training sets too.
+    {running}
+
+    Attributes
+    ----------
+    cv_results_ : dict of ndarray
+        The times, parameters, scores and ranks of the candidates, as in scikit-learn. Shared work
+        is timed with the first candidate that needs it.
+    best_index_, best_params_, best_score_
+        The best candidate's position, parameters and mean test score.
+    best_estimator_ : estimator
+        That candidate, fitted to all the data.
+    refit_time_ : float
+        The seconds which that took.
+    scorer_ : callable or dict
+        The measure, or the measures by name.
+    multimetric_ : bool
+        Whether there were several.
+    n_splits_ : int
+        The number of folds.
+
+    Examples
+    --------
+    >>> from cs725.datasets import load_letter
+    >>> from cs725.model_selection import GridSearchCV
+    >>> from cs725.svm import SVC
+    >>> X, y = load_letter()
+    >>> GridSearchCV(SVC(), {"C": [0.1, 10]}).fit(X[:1000], y[:1000]).best_params_
+    {'C': 10}
+    """
+
+    _keeps_interrupted_fit = True
+
+    def __init__(
+        self,
+        estimator: Any,
+        param_grid: Any,
+        *,
+        scoring: Any = None,
+        n_jobs: int | None = None,
+        refit: Any = True,
+        cv: Any = None,
+        verbose: int = 0,
+        pre_dispatch: int | str = "2*n_jobs",
+        error_score: float | str = np.nan,
+        return_train_score: bool = False,
+    ) -> None:
+        self.estimator, self.param_grid, self.scoring = estimator, param_grid, scoring
+        self.n_jobs, self.refit, self.cv, self.verbose = n_jobs, refit, cv, verbose
+        self.pre_dispatch, self.error_score = pre_dispatch, error_score
+        self.return_train_score = return_train_score
+
+    def _traits(self) -> dict[str, Any]:
+        return traits_of(self.estimator)
+
+    def _deciding_measure(self, names: list[str]) -> str | None:
+        if names == ["score"]:
+            return "score"
+        if isinstance(self.refit, str) and self.refit in names:
+            return self.refit
+        if self.refit is False or callable(self.refit):
+            return None
+        raise invalid("refit", f"False, a callable or one of the measures {names}", self.refit)
+
+    def fit(self, X: Data, y: Data = None, **params: Any) -> Self:
+        """Run the search. `params` go to ``fit``, except ``groups``, which goes to the splitter.
+
+        ``sample_weight`` weights the scores too. With ``lengths``, folds are of whole sequences.
+        """
+        check_pre_dispatch(self.pre_dispatch)
+        if not (isinstance(self.refit, str) or callable(self.refit)):
+            check_bool(self.refit, "refit")
+        groups = params.pop("groups", None)
+        samples = Samples(self.estimator, X, y, params)
+        trials = Trials(
+            self.estimator,
+            samples,
+            expand_grid(self.param_grid),
+            samples.folds(self.cv, groups),
+            self.scoring,
+            self.error_score,
+            train_scores=check_bool(self.return_train_score, "return_train_score"),
+            weighted=True,
+        )
+        if not callable(self.scoring):
+            self._deciding_measure(trials.measure_names())
+        self._forget(*[name for name in vars(self) if name.endswith("_")])
+        try:
+            trials.run(self.n_jobs, self.verbose, "GridSearchCV")
+        finally:
+            self.cv_results_, self.n_splits_ = _results(trials), len(trials.folds)
+        self.multimetric_ = trials.measure_names() != ["score"]
+        scorers = trials.measures.scorers
+        self.scorer_ = scorers["score"] if list(scorers) == ["score"] else scorers
+        self._choose(self._deciding_measure(trials.measure_names()))
+        if self.refit:
+            model, start = configured(self.estimator, self.best_params_), time.perf_counter()
+            model.fit(*([X] if y is None else [X, y]), **params)
+            self.best_estimator_, self.refit_time_ = model, time.perf_counter() - start
+        return self
+
+    def _choose(self, measure: str | None) -> None:
+        results = self.cv_results_
+        if callable(self.refit):
+            index = self.refit(results)
+            if not isinstance(index, Integral) or not 0 <= int(index) < len(results["params"]):
+                raise ValueError(f"refit must return a candidate's position, not {index!r}.")
+            self.best_index_ = int(index)
+        elif measure is not None:
+            self.best_index_ = int(results[f"rank_test_{measure}"].argmin())
+            self.best_score_ = results[f"mean_test_{measure}"][self.best_index_]
+            if not np.isfinite(self.best_score_):
+                warn(f"No candidate has a finite mean score; the best is {self.best_score_}.")
+        else:
+            return
+        self.best_params_ = results["params"][self.best_index_]
+
+    def _best(self) -> Any:
+        if "best_estimator_" not in vars(self):
+            raise twin(NotFittedError)("This GridSearchCV has no best model. Fit it, with refit.")
+        return self.best_estimator_
+
+    def _delegate(self, method: str, X: Data, **params: Any) -> Any:
+        return getattr(self._best(), method)(X, **params)
+
+    predict = delegated("predict", _chosen, _SUMMARY)
+    predict_proba = delegated("predict_proba", _chosen, _SUMMARY)
+    predict_log_proba = delegated("predict_log_proba", _chosen, _SUMMARY)
+    decision_function = delegated("decision_function", _chosen, _SUMMARY)
+    score_samples = delegated("score_samples", _chosen, _SUMMARY)
+    transform = delegated("transform", _chosen, _SUMMARY)
+    inverse_transform = delegated("inverse_transform", _chosen, _SUMMARY)
+
+    @available_if(lambda search: bool(search.refit), "with refit")
+    def score(self, X: Data, y: Data = None, **params: Any) -> Any:
+        """Return the best model's score under the measure that chose it."""
+        part, model = Part(X, y, params, np.empty(0, np.intp)), Fitted.alone(0, self._best())
+        measures = Measures(self.scoring, weighted=True)
+        scores = {
+            k: v for name in measures.scorers for k, v in measures.take(name, model, part).items()
+        }
+        return scores.get(self.refit if self.multimetric_ else "score", scores)
+
+    def __getattr__(self, name: str) -> Any:
+        if name in ("classes_", "n_features_in_", "feature_names_in_"):
+            return getattr(self._best(), name)
+        return object.__getattribute__(self, name)

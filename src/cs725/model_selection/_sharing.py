@@ -1,0 +1,110 @@
+"""Sorts candidates into families that share work, and fits a family on one fold."""
+
+import copy
+import threading
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from cs725._base.parameters import clone
+from cs725._base.shortcuts import Settings, SharesWork
+from cs725._base.types import Data
+from cs725.model_selection._samples import Part
+
+
+def configured(estimator: Any, setting: dict[str, Any]) -> Any:
+    model = clone(estimator)
+    return model.set_params(**clone(setting)) if setting else model
+
+
+def _is_pipeline(model: Any) -> bool:
+    """Ours or scikit-learn's. A subclass may fit in its own way."""
+    kind = type(model)
+    return kind.__name__ == "Pipeline" and kind.__module__ in ("cs725.pipeline", "sklearn.pipeline")
+
+
+def _last_step(model: Any) -> tuple[str, Any]:
+    """The prefix of the final model's parameters, and that model."""
+    if _is_pipeline(model) and model.steps:
+        return model.steps[-1][0] + "__", model.steps[-1][1]
+    return "", model
+
+
+@dataclass
+class Fitted:
+    """A candidate's model. `final` after `prepare` equals it, and shares a pipeline's head."""
+
+    index: int
+    model: Any
+    final: Any
+    prepare: Any
+
+    @classmethod
+    def alone(cls, index: int, model: Any) -> "Fitted":
+        return cls(index, model, model, lambda part: part.X)
+
+
+@dataclass
+class Family:
+    """Candidates that differ only in parameters of the final model which it can serve at once."""
+
+    template: Any
+    shares: bool
+    indices: list[int] = field(default_factory=list)
+    settings: Settings = field(default_factory=list)  # of the final model
+    _lock: threading.Lock = field(default_factory=threading.Lock)
+    _across_folds: list[Any] = field(default_factory=list)
+
+    def release(self) -> None:
+        self._across_folds.clear()
+
+    def fit(self, train: Part, whole: Data, memory_share: float) -> Iterator[Fitted]:
+        """Fit every member by the shortcut. `whole` is the X of which `train` is a part."""
+        model = clone(self.template)
+        prefix, final = _last_step(model)
+        own = {k.removeprefix(prefix): v for k, v in train.params.items() if k.startswith(prefix)}
+        X, prepared = train.X, {}
+        if prefix:
+            others = {k: v for k, v in train.params.items() if not k.startswith(prefix)}
+            model.steps = [*model.steps[:-1], (model.steps[-1][0], "passthrough")]
+            X = model.fit_transform(*train.fit_arguments(), **others)
+        else:
+            with self._lock:
+                if not self._across_folds:
+                    self._across_folds.append(final._across_folds(whole, memory_share))
+            final._use_fold(self._across_folds[0], train.rows)
+
+        def prepare(part: Part) -> Data:
+            if prefix and id(part) not in prepared:
+                prepared[id(part)] = model.transform(part.X)
+            return prepared.get(id(part), part.X)
+
+        for position, fitted in final._fit_each(self.settings, X, train.y, **own):
+            whole_model = fitted
+            if prefix:
+                whole_model = copy.copy(model)
+                whole_model.steps = [*model.steps[:-1], (model.steps[-1][0], fitted)]
+            yield Fitted(self.indices[position], whole_model, fitted, prepare)
+
+
+def _identity(value: Any) -> Any:
+    return (type(value), value) if isinstance(value, (str, int, float)) else id(value)
+
+
+def families(estimator: Any, candidates: Settings) -> list[Family]:
+    """Raises if a candidate names a parameter that the estimator lacks."""
+    found: dict[Any, Family] = {}
+    for index, candidate in enumerate(candidates):
+        model = configured(estimator, candidate)
+        prefix, final = _last_step(model)
+        # A subclass from elsewhere may fit or predict in its own way.
+        ours = isinstance(final, SharesWork) and type(final).__module__.startswith("cs725.")
+        names = final._shared_parameters() if ours else ()
+        fixed = [
+            (k, _identity(v)) for k, v in candidate.items() if k not in {prefix + n for n in names}
+        ]
+        key = frozenset(fixed) if names else index
+        family = found.setdefault(key, Family(model, shares=bool(names)))
+        family.indices.append(index)
+        family.settings.append({name: getattr(final, name) for name in names})
+    return list(found.values())

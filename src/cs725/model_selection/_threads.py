@@ -1,0 +1,58 @@
+"""Runs independent fits on threads, with progress and Ctrl-C."""
+
+import sys
+import threading
+from collections.abc import Callable, Sequence
+from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
+from contextlib import nullcontext
+from numbers import Integral
+from typing import Any
+
+from cs725._base.config import config_context, thread_count
+from cs725._base.progress import monitored
+from cs725._base.scalars import invalid
+from cs725._core.runtime import cancellation
+
+_POLL_SECONDS = 0.05
+
+
+def check_pre_dispatch(pre_dispatch: Any) -> None:
+    """It limits scikit-learn's copies of the data. Threads share it, so here it has no effect."""
+    if not isinstance(pre_dispatch, (str, Integral)):
+        raise invalid("pre_dispatch", "an integer or a string", pre_dispatch)
+
+
+def run_all(tasks: Sequence[Callable[[], None]], n_jobs: Any, verbose: Any, title: str) -> None:
+    """Run the tasks in order. An error or Ctrl-C stops the rest, and is raised."""
+    n_threads = thread_count(n_jobs)
+    n_workers = max(1, min(n_threads, len(tasks)))
+    sklearn = sys.modules.get("sklearn")
+    settings = sklearn.get_config() if sklearn else {}  # these belong to a thread
+    stop = threading.Event()
+
+    def run(task: Callable[[], None]) -> None:
+        cancellation.set(stop)
+        with (
+            config_context(n_threads=n_threads // n_workers),
+            sklearn.config_context(**settings) if sklearn else nullcontext(),
+        ):
+            task()
+
+    with monitored(verbose, title, total=len(tasks)) as monitor:
+        if n_workers == 1:
+            with config_context(n_threads=n_threads):
+                for done, task in enumerate(tasks, 1):
+                    task()
+                    monitor.report(done, float("nan"))
+            return
+        pool = ThreadPoolExecutor(n_workers)
+        try:
+            pending = {pool.submit(run, task) for task in tasks}
+            while pending:
+                finished, pending = wait(pending, _POLL_SECONDS, FIRST_EXCEPTION)
+                for future in finished:
+                    future.result()
+                monitor.report(len(tasks) - len(pending), float("nan"))
+        finally:
+            stop.set()
+            pool.shutdown(cancel_futures=True)

@@ -1,0 +1,163 @@
+"""Cross-validated scores and predictions of one model."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from cs725._base.docstrings import with_sections
+from cs725._base.errors import warn
+from cs725._base.parameters import clone
+from cs725._base.scalars import check_choice, invalid
+from cs725._base.types import Array, Data, Floats
+from cs725.model_selection._docs import SECTIONS
+from cs725.model_selection._measures import is_one_measure
+from cs725.model_selection._samples import Samples
+from cs725.model_selection._threads import check_pre_dispatch, run_all
+from cs725.model_selection._trials import Trials
+
+_METHODS = ("predict", "predict_proba", "predict_log_proba", "decision_function")
+
+
+def check_one_measure(scoring: Any) -> Any:
+    if not is_one_measure(scoring):
+        raise invalid("scoring", "None, one name or one callable", scoring)
+    return scoring
+
+
+@with_sections(SECTIONS)
+def cross_val_score(
+    estimator: Any,
+    X: Data,
+    y: Data = None,
+    *,
+    groups: Data = None,
+    scoring: Any = None,
+    cv: Any = None,
+    n_jobs: int | None = None,
+    verbose: int = 0,
+    params: dict[str, Any] | None = None,
+    pre_dispatch: int | str = "2*n_jobs",
+    error_score: float | str = np.nan,
+) -> Floats:
+    """Return a model's score on each fold's test set, after fitting it to the rest.
+
+    Parameters
+    ----------
+    {data}
+    {scoring}
+    {running}
+
+    Returns
+    -------
+    ndarray of shape (n_folds,)
+        The scores.
+
+    Examples
+    --------
+    >>> from cs725.model_selection import cross_val_score
+    >>> from cs725.svm import SVC
+    >>> cross_val_score(SVC(), [[0], [1], [8], [9]], [0, 0, 1, 1], cv=2)
+    array([1., 1.])
+    """
+    check_pre_dispatch(pre_dispatch)
+    samples = Samples(estimator, X, y, params)
+    trials = Trials(
+        estimator, samples, [{}], samples.folds(cv, groups), check_one_measure(scoring), error_score
+    )
+    trials.run(n_jobs, verbose, "cross_val_score")
+    return trials.table("test")[0]
+
+
+def _with_every_class(values: Array, known: Array, classes: Array, method: str) -> Array:
+    """A fold's columns in the order of `classes`, though it may have seen only some of them."""
+    if len(known) == len(classes) and (values.ndim == 1 or values.shape[1] != len(known)):
+        return values
+    if values.ndim == 1 or values.shape[1] != len(known):
+        raise ValueError(f"A fold lacks a class, so its {method} has other columns. Stratify cv.")
+    if len(known) < len(classes):
+        warn(
+            f"A training fold has only {len(known)} of the {len(classes)} classes. Stratify cv.",
+            RuntimeWarning,
+        )
+    least = 0.0 if method == "predict_proba" else np.finfo(values.dtype).min
+    whole = np.full((len(values), len(classes)), least, values.dtype)
+    column_of = {label: column for column, label in enumerate(classes.tolist())}
+    whole[:, [column_of[label] for label in known.tolist()]] = values
+    return whole
+
+
+@with_sections(SECTIONS)
+def cross_val_predict(
+    estimator: Any,
+    X: Data,
+    y: Data = None,
+    *,
+    groups: Data = None,
+    cv: Any = None,
+    n_jobs: int | None = None,
+    verbose: int = 0,
+    params: dict[str, Any] | None = None,
+    pre_dispatch: int | str = "2*n_jobs",
+    method: str = "predict",
+) -> Any:
+    """Return each sample's prediction by a model that was fitted without its fold.
+
+    Parameters
+    ----------
+    {data}
+    method : str, default="predict"
+        Or "predict_proba", "predict_log_proba" or "decision_function".
+    {running}
+
+    Returns
+    -------
+    ndarray or list
+        The predictions, in the order of the samples. A tagger gives a list of sequences.
+
+    Examples
+    --------
+    >>> from cs725.model_selection import cross_val_predict
+    >>> from cs725.svm import SVC
+    >>> cross_val_predict(SVC(), [[0], [1], [8], [9]], list("aabb"), cv=2).tolist()
+    ['a', 'a', 'b', 'b']
+    """
+    check_pre_dispatch(pre_dispatch)
+    check_choice(method, "method", _METHODS)
+    samples = Samples(estimator, X, y, params)
+    folds = samples.folds(cv, groups)
+    tested = np.concatenate([test for _, test in folds])
+    if not np.array_equal(np.sort(tested), np.arange(samples.size)):
+        raise ValueError(
+            "cross_val_predict only works for partitions: each sample in one test set."
+        )
+    results: list[Any] = [None] * len(folds)
+
+    def predict(fold: int) -> None:
+        train, test = (samples.part(rows, folds[fold][0]) for rows in folds[fold])
+        model = clone(estimator)
+        model.fit(*train.fit_arguments(), **train.params)
+        lengths = {name: value for name, value in test.params.items() if name == "lengths"}
+        values = getattr(model, method)(test.X, **lengths)
+        results[fold] = test.rows, values, getattr(model, "classes_", None)
+
+    run_all([partial(predict, k) for k in range(len(folds))], n_jobs, verbose, "cross_val_predict")
+    rows, values, known = zip(*results)
+    order = np.concatenate(rows).argsort()
+
+    def joined(parts: Any, known: Any) -> Array:
+        if method != "predict" and known[0] is not None:
+            # A model that has seen every class gives their order, which need not be sorted.
+            classes, fullest = np.unique(np.concatenate(known)), max(known, key=len)
+            classes = fullest if len(fullest) == len(classes) else classes
+            parts = [
+                _with_every_class(part, own, classes, method) for part, own in zip(parts, known)
+            ]
+        return np.concatenate(parts)[order]
+
+    if not isinstance(values[0], list):
+        return joined(values, known)
+    if method != "predict" and isinstance(known[0], list):  # an array for each output
+        return [joined(parts, own) for parts, own in zip(zip(*values), zip(*known))]
+    sequences = [sequence for part in values for sequence in part]
+    return [sequences[k] for k in order]

@@ -1,0 +1,288 @@
+"""Transformers and a final model, fitted and used as one."""
+
+import sys
+import time
+from collections import Counter
+from typing import Any, Self
+
+from cs725._base.estimator import Estimator, available_if
+from cs725._base.scalars import check_bool, invalid
+from cs725._base.types import Array, Data
+from cs725._base.wrappers import delegated, needs_targets, traits_of
+
+__all__ = ["Pipeline", "make_pipeline"]
+
+_SUMMARY = "Transform `X`, then return the last step's ``{}``."
+
+
+class _Steps(dict[str, Any]):
+    def __getattr__(self, name: str) -> Any:
+        if name in self:
+            return self[name]
+        raise AttributeError(f"The pipeline has no step named {name!r}.")
+
+
+def _is_skipped(step: Any) -> bool:
+    return step is None or (isinstance(step, str) and step == "passthrough")
+
+
+def _last(pipeline: "Pipeline") -> Any:
+    return pipeline.steps[-1][1] if pipeline._is_well_formed() else None
+
+
+def _transforms(pipeline: "Pipeline") -> bool:
+    return _is_skipped(_last(pipeline)) or hasattr(_last(pipeline), "transform")
+
+
+class Pipeline(Estimator):
+    """Transformers and a final model, fitted and used as one. Steps may be scikit-learn's.
+
+    ``fit`` fits the steps themselves, not copies. A step's parameters are ``step__parameter``, both
+    in `set_params` and among the arguments of ``fit``. An index gives a step, and a slice a
+    pipeline.
+
+    Parameters
+    ----------
+    steps : list of (str, estimator)
+        Every step but the last must transform. "passthrough" or None skips one.
+    transform_input, memory : None
+        scikit-learn's routing and disk cache. Any other value is refused.
+    verbose : bool, default=False
+        Whether to print each step's fitting time.
+
+    Examples
+    --------
+    >>> from cs725.pipeline import Pipeline
+    >>> from cs725.preprocessing import StandardScaler
+    >>> from cs725.svm import SVC
+    >>> model = Pipeline([("scale", StandardScaler()), ("svm", SVC())]).set_params(svm__C=10)
+    >>> model.fit([[1e5], [2e5], [8e5], [9e5]], [0, 0, 1, 1]).predict([[7e5]])
+    array([1])
+    """
+
+    def __init__(
+        self,
+        steps: list[tuple[str, Any]],
+        *,
+        transform_input: None = None,
+        memory: None = None,
+        verbose: bool = False,
+    ) -> None:
+        self.steps, self.verbose = steps, verbose
+        self.transform_input, self.memory = transform_input, memory
+
+    def _is_well_formed(self) -> bool:
+        steps = self.steps if isinstance(self.steps, (list, tuple)) else []
+        return bool(steps) and all(
+            isinstance(step, (list, tuple)) and len(step) == 2 and isinstance(step[0], str)
+            for step in steps
+        )
+
+    def _active(self) -> list[Any]:
+        return [step for step in self.named_steps.values() if not _is_skipped(step)]
+
+    @property
+    def named_steps(self) -> dict[str, Any]:
+        """The steps by name, as keys and as attributes."""
+        return _Steps(self.steps if self._is_well_formed() else [])
+
+    def __len__(self) -> int:
+        return len(self.steps)
+
+    def __getitem__(self, key: int | str | slice) -> Any:
+        if isinstance(key, slice):
+            return type(self)(self.steps[key], verbose=self.verbose)
+        return self.named_steps[key] if isinstance(key, str) else self.steps[key][1]
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """Return the parameters and, if `deep`, each step and its own as ``step__parameter``."""
+        params = super().get_params(deep=False)
+        for name, step in self.named_steps.items() if deep else ():
+            params[name] = step
+            if hasattr(step, "get_params"):
+                params |= {f"{name}__{key}": value for key, value in step.get_params().items()}
+        return params
+
+    def set_params(self, **params: Any) -> Self:
+        """Set parameters, replace steps by name, or set theirs as ``step__parameter``."""
+        if "steps" in params:
+            self.steps = params.pop("steps")
+        if params.keys() & self.named_steps.keys():
+            self.steps = [(name, params.pop(name, step)) for name, step in self.steps]
+        for name, step in self.named_steps.items():
+            own = [key for key in params if key.startswith(f"{name}__")]
+            if own and not _is_skipped(step):
+                step.set_params(**{key[len(name) + 2 :]: params.pop(key) for key in own})
+        return super().set_params(**params)
+
+    def set_output(self, *, transform: str | None = None) -> Self:
+        """Make every transformer return "pandas" or "polars" frames, or "default" arrays."""
+        for step in self._active():
+            if hasattr(step, "transform"):
+                step.set_output(transform=transform)
+        return self
+
+    def _traits(self) -> dict[str, Any]:
+        every = [traits_of(step) for step in self._active()] or [{}]
+        traits = {} if _is_skipped(_last(self)) else dict(every[-1])
+        traits |= {
+            name: every[0].get(name, False) for name in ("pairwise", "positive_only", "string")
+        }
+        return traits | {name: all(t.get(name) for t in every) for name in ("sparse", "allow_nan")}
+
+    def _check_steps(self) -> None:
+        for name in ("transform_input", "memory"):
+            if getattr(self, name) is not None:
+                raise invalid(
+                    name, "None; scikit-learn's Pipeline offers more", getattr(self, name)
+                )
+        check_bool(self.verbose, "verbose")
+        names = list(self.named_steps)
+        if (
+            not names
+            or len(names) != len(self.steps)
+            or any("__" in name or name in self._defaults() for name in names)
+        ):
+            raise invalid("steps", "(name, estimator) pairs with distinct, plain names", self.steps)
+        for name, step in self.steps:
+            methods = ["fit"] if name == names[-1] else ["fit", "transform"]
+            if not _is_skipped(step) and not all(hasattr(step, method) for method in methods):
+                raise TypeError(f"The step {name!r} must have {' and '.join(methods)}, or be None.")
+
+    def _fit_steps(self, last_method: str, X: Data, y: Data, params: dict[str, Any]) -> Any:
+        self._check_steps()
+        routed: dict[str, dict[str, Any]] = {name: {} for name in self.named_steps}
+        for key, value in params.items():
+            name, _, argument = key.partition("__")
+            if name not in routed or not argument:
+                raise ValueError(f"Pipeline.fit takes arguments as step__name, not {key!r}.")
+            routed[name][argument] = value
+        # The steps are fitted in place, so a failure must take back those that had succeeded.
+        states = [(step, vars(step).copy()) for step in self._active() if hasattr(step, "__dict__")]
+        try:
+            for name, step in self.steps:
+                if not _is_skipped(step):
+                    method = last_method if name == self.steps[-1][0] else "fit_transform"
+                    X = self._fit_step(name, method, X, y, routed[name])
+        except BaseException:
+            for step, state in states:
+                vars(step).clear()
+                vars(step).update(state)
+            raise
+        return X
+
+    def _fit_step(self, name: str, method: str, X: Data, y: Data, params: dict[str, Any]) -> Any:
+        step, start = self[name], time.perf_counter()
+        data = (X,) if y is None and not needs_targets(traits_of(step)) else (X, y)
+        if hasattr(step, method):
+            result = getattr(step, method)(*data, **params)
+        else:
+            result = step.fit(*data, **params).transform(X)
+        if self.verbose:
+            print(
+                f"Pipeline: fitted {name} in {time.perf_counter() - start:.1f} s", file=sys.stderr
+            )
+        return result
+
+    def fit(self, X: Data, y: Data = None, **params: Any) -> Self:
+        """Fit each step to the output of the one before."""
+        self._fit_steps("fit", X, y, params)
+        return self
+
+    @available_if(_transforms, "if the last step transforms")
+    def fit_transform(self, X: Data, y: Data = None, **params: Any) -> Any:
+        """Fit, and return the last step's output."""
+        return self._fit_steps("fit_transform", X, y, params)
+
+    @available_if(lambda self: hasattr(_last(self), "fit_predict"), "if the last step has it")
+    def fit_predict(self, X: Data, y: Data = None, **params: Any) -> Any:
+        """Fit, and return the last step's predictions for `X`."""
+        return self._fit_steps("fit_predict", X, y, params)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        for step in self._active()[-1:]:
+            if hasattr(step, "__sklearn_is_fitted__"):
+                return bool(step.__sklearn_is_fitted__())
+            return any(name.endswith("_") for name in vars(step))
+        return True
+
+    def _delegate(self, method: str, X: Data, *args: Any, **params: Any) -> Any:
+        for _, step in self.steps[:-1]:
+            X = X if _is_skipped(step) else step.transform(X)
+        last = _last(self)
+        return X if _is_skipped(last) else getattr(last, method)(X, *args, **params)
+
+    predict = delegated("predict", _last, _SUMMARY)
+    predict_proba = delegated("predict_proba", _last, _SUMMARY)
+    predict_log_proba = delegated("predict_log_proba", _last, _SUMMARY)
+    decision_function = delegated("decision_function", _last, _SUMMARY)
+    score_samples = delegated("score_samples", _last, _SUMMARY)
+
+    @available_if(_transforms, "if the last step transforms")
+    def transform(self, X: Data, **params: Any) -> Any:
+        """Transform `X` by every step."""
+        return self._delegate("transform", X, **params)
+
+    @available_if(
+        lambda self: all(hasattr(step, "inverse_transform") for step in self._active()),
+        "if every step has it",
+    )
+    def inverse_transform(self, X: Data) -> Any:
+        """Undo every step, last first."""
+        for step in reversed(self._active()):
+            X = step.inverse_transform(X)
+        return X
+
+    @available_if(lambda self: hasattr(_last(self), "score"), "if the last step has it")
+    def score(self, X: Data, y: Data = None, sample_weight: Data = None) -> float:
+        """Transform `X`, then return the last step's ``score``."""
+        weights = {} if sample_weight is None else {"sample_weight": sample_weight}
+        return self._delegate("score", X, *([] if y is None else [y]), **weights)
+
+    def get_feature_names_out(self, input_features: Data = None) -> Array:
+        """Return the names of the last step's output columns."""
+        for step in self._active():
+            input_features = step.get_feature_names_out(input_features)
+        return input_features
+
+    def __getattr__(self, name: str) -> Any:
+        # The fitted attributes that describe the pipeline's input and output.
+        owner = {"classes_": -1, "log_evidence_": -1, "n_features_in_": 0, "feature_names_in_": 0}
+        if name in owner and "steps" in vars(self) and self._active():
+            return getattr(self._active()[owner[name]], name)
+        return object.__getattribute__(self, name)
+
+
+def make_pipeline(
+    *steps: Any, memory: None = None, transform_input: None = None, verbose: bool = False
+) -> Pipeline:
+    """Return a `Pipeline` whose steps are named after their classes, in lower case.
+
+    Parameters
+    ----------
+    *steps : estimator
+        The steps. Those of one class are numbered, as ``name-1`` and ``name-2``.
+    memory, transform_input, verbose
+        As in `Pipeline`.
+
+    Returns
+    -------
+    Pipeline
+        The unfitted pipeline.
+
+    Examples
+    --------
+    >>> from cs725.pipeline import make_pipeline
+    >>> from cs725.preprocessing import StandardScaler
+    >>> from cs725.svm import SVC
+    >>> list(make_pipeline(StandardScaler(), SVC()).named_steps)
+    ['standardscaler', 'svc']
+    """
+    kinds = [step if isinstance(step, str) else type(step).__name__.lower() for step in steps]
+    totals = Counter(kinds)
+    names = [
+        kind if totals[kind] == 1 else f"{kind}-{kinds[: i + 1].count(kind)}"
+        for i, kind in enumerate(kinds)
+    ]
+    pairs = list(zip(names, steps))
+    return Pipeline(pairs, memory=memory, transform_input=transform_input, verbose=verbose)

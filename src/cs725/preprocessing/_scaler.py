@@ -1,0 +1,148 @@
+"""Standardisation of columns."""
+
+from typing import Any, Self
+
+import numpy as np
+
+from cs725._base.arrays import check_matrix, check_shaped, is_float32
+from cs725._base.scalars import check_bool
+from cs725._base.sparse import is_sparse
+from cs725._base.targets import check_weights
+from cs725._base.transformer import Transformer
+from cs725._base.types import Array, Checked, Data, Floats
+
+Moments = tuple[Floats, Floats, Floats]  # each column's weight, mean and centred sum of squares
+
+
+def _share(part: Floats, whole: Floats) -> Floats:
+    return np.divide(part, whole, out=np.zeros(np.shape(part)), where=whole > 0)
+
+
+def column_moments(X: Checked, weights: Floats) -> Moments:
+    """Of the values that are not NaN. A second pass corrects the rounding of the mean."""
+    if is_sparse(X):
+        values, by_value = X.data, weights.repeat(np.diff(X.indptr))
+        seen = ~np.isnan(values)
+
+        def total(terms: Data) -> Floats:
+            return np.bincount(X.indices, by_value * terms, X.shape[1]).astype(np.float64)
+
+        count = np.maximum(weights.sum() - total(~seen), 0)
+        zeros = np.maximum(count - total(seen), 0)
+        mean = _share(total(np.where(seen, values, 0)), count)
+        deviations = np.where(seen, values - mean[X.indices], 0)
+        return count, mean, total(deviations**2) + zeros * mean**2
+    seen = ~np.isnan(X)
+    count = np.einsum("i,ij->j", weights, seen)
+    mean = _share(np.einsum("i,ij->j", weights, np.where(seen, X, 0)), count)
+    deviations = np.where(seen, X - mean, 0)
+    drift = _share(np.einsum("i,ij->j", weights, deviations), count)
+    squares = np.einsum("i,ij,ij->j", weights, deviations, deviations) - count * drift**2
+    return count, mean + drift, np.maximum(squares, 0)
+
+
+def scales(moments: Moments) -> Floats:
+    """Standard deviations, with 1 for a column that is constant up to rounding."""
+    count, mean, squares = moments
+    if not np.isfinite(squares).all():
+        raise ValueError("The variance of X overflows. Divide X by a large constant first.")
+    deviation = np.sqrt(_share(squares, count))
+    return np.where(deviation > 4 * np.finfo(float).eps * np.abs(mean), deviation, 1.0)
+
+
+class StandardScaler(Transformer):
+    """Subtract each column's mean, and divide by its standard deviation.
+
+    NaN is ignored in ``fit`` and kept by ``transform``. A constant column is only centred.
+
+    Parameters
+    ----------
+    copy : bool, default=True
+        Has no effect: input is never changed.
+    with_mean : bool, default=True
+        Whether to centre. It must be False for sparse data.
+    with_std : bool, default=True
+        Whether to scale.
+
+    Attributes
+    ----------
+    mean_, var_, scale_ : ndarray of shape (n_features,) or None
+        Each column's mean, variance and divisor; None where the options do not need them.
+    n_samples_seen_ : number or ndarray of shape (n_features,)
+        The weight of the values seen: by column, if the columns differ.
+    n_features_in_ : int
+        The number of columns of X.
+    feature_names_in_ : ndarray of str
+        Their names, if they had names.
+
+    Examples
+    --------
+    >>> from cs725.preprocessing import StandardScaler
+    >>> StandardScaler().fit_transform([[1, 50], [3, 50]])
+    array([[-1.,  0.],
+           [ 1.,  0.]])
+    """
+
+    def __init__(self, *, copy: bool = True, with_mean: bool = True, with_std: bool = True) -> None:
+        self.copy, self.with_mean, self.with_std = copy, with_mean, with_std
+
+    def _traits(self) -> dict[str, Any]:
+        own = {"allow_nan": True, "sparse": not self.with_mean}
+        return super()._traits() | own | {"preserves_dtype": ["float64", "float32"]}
+
+    def _refuse_centring(self, X: Checked) -> None:
+        if self.with_mean and is_sparse(X):
+            raise ValueError("Cannot center sparse matrices: pass with_mean=False instead.")
+
+    def fit(self, X: Data, y: Data = None, sample_weight: Data = None) -> Self:
+        """Learn the columns' means and deviations; `y` is unused."""
+        self._forget("_moments")
+        return self.partial_fit(X, y, sample_weight)
+
+    def partial_fit(self, X: Data, y: Data = None, sample_weight: Data = None) -> Self:
+        """Add more rows to what has been learnt."""
+        for name in ("copy", "with_mean", "with_std"):
+            check_bool(getattr(self, name), name)
+        earlier = vars(self).get("_moments")
+        check = self._check_fit_matrix if earlier is None else self._check_new_matrix
+        X = check(X, sparse="csr", allow_nan=True, order="any")
+        self._refuse_centring(X)
+        with np.errstate(over="ignore", invalid="ignore"):
+            count, mean, squares = column_moments(X, check_weights(sample_weight, X.shape[0]))
+            if earlier is not None:
+                shift, share = mean - earlier[1], _share(count, count + earlier[0])
+                squares = squares + earlier[2] + shift**2 * share * earlier[0]
+                count, mean = count + earlier[0], earlier[1] + shift * share
+        self._moments = count, mean, squares
+        self.n_samples_seen_ = count[0] if (count == count[0]).all() else count
+        self.scale_ = scales(self._moments) if self.with_std else None
+        self.var_ = _share(squares, count) if self.with_std else None
+        self.mean_ = mean if self.with_mean or self.with_std else None
+        return self
+
+    def _affine(self, X: Checked, inverse: bool, float32: bool) -> Checked:
+        self._refuse_centring(X)
+        shape, dtype = (self.n_features_in_,), np.float32 if float32 else np.float64
+        mean = check_shaped(self.mean_, "mean_", shape) if self.with_mean else 0.0
+        scale = check_shaped(self.scale_, "scale_", shape) if self.with_std else np.ones(shape)
+        if not is_sparse(X):
+            return (X * scale + mean if inverse else (X - mean) / scale).astype(dtype, copy=False)
+        X = X.copy()
+        X.data = (np.multiply if inverse else np.divide)(X.data, scale[X.indices]).astype(dtype)
+        return X
+
+    def transform(self, X: Data, copy: bool | None = None) -> Any:
+        """Return the standardised columns. `copy` has no effect."""
+        checked = self._check_new_matrix(X, sparse="csr", allow_nan=True, order="any")
+        return self._as_output(self._affine(checked, False, is_float32(X)), X)
+
+    def inverse_transform(self, X: Data, copy: bool | None = None) -> Any:
+        """Return standardised columns to their own units. `copy` has no effect."""
+        self._require_fitted()
+        checked = check_matrix(X, sparse="csr", allow_nan=True, order="any")
+        self._compare_width(checked.shape[1])
+        return self._affine(checked, True, is_float32(X))
+
+    def get_feature_names_out(self, input_features: Data = None) -> Array:
+        """Return the names of the input columns."""
+        return self._input_names(input_features)

@@ -1,0 +1,113 @@
+"""From a table with strings and gaps to numbers."""
+
+from typing import Any, Self
+
+import numpy as np
+
+from cs725._base.machine import require_memory
+from cs725._base.scalars import check_bool
+from cs725._base.tables import encode_table, read_table, split_columns
+from cs725._base.targets import check_weights
+from cs725._base.transformer import Transformer
+from cs725._base.types import Array, Data
+from cs725.preprocessing._scaler import column_moments, scales
+
+
+class TableEncoder(Transformer):
+    """Turn a table with strings and gaps into scaled numbers, ready for any model.
+
+    A continuous column is standardised, and its gaps get the mean, which is then 0. A categorical
+    column becomes one column of 0 and 1 for each category; a gap or an unseen category has none.
+
+    Parameters
+    ----------
+    categorical_features : "from_dtype", None or array-like, default="from_dtype"
+        Which columns are categorical: by default those of strings, objects, categories or booleans.
+        Otherwise their positions, their names or a mask.
+    add_indicator : bool, default=False
+        Whether each column that had gaps in ``fit`` is followed by one that marks its gaps.
+
+    Attributes
+    ----------
+    categories_ : list
+        The sorted categories of each column, with None for a continuous one.
+    mean_, scale_ : ndarray of shape (n_features,)
+        The mean and divisor of each continuous column; 0 and 1 for the others.
+    indicated_ : ndarray of shape (n_features,)
+        Whether each column has an indicator.
+    n_features_in_ : int
+        The number of columns of X.
+    feature_names_in_ : ndarray of str
+        Their names, if they had names.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from cs725.preprocessing import TableEncoder
+    >>> table = pd.DataFrame({"mass": [3.0, None, 5.0], "isle": ["Dream", "Biscoe", None]})
+    >>> TableEncoder().set_output(transform="pandas").fit_transform(table)
+       mass  isle_Biscoe  isle_Dream
+    0  -1.0          0.0         1.0
+    1   0.0          1.0         0.0
+    2   1.0          0.0         0.0
+    """
+
+    def __init__(
+        self, *, categorical_features: Any = "from_dtype", add_indicator: bool = False
+    ) -> None:
+        self.categorical_features, self.add_indicator = categorical_features, add_indicator
+
+    def _traits(self) -> dict[str, Any]:
+        return super()._traits() | {"allow_nan": True, "string": True}
+
+    def fit(self, X: Data, y: Data = None, sample_weight: Data = None) -> Self:
+        """Learn the categories, means and deviations; `y` is unused."""
+        table = read_table(X, self.categorical_features)
+        self._record_features(X, table.values.shape[1])
+        weights = check_weights(sample_weight, len(table.values))
+        values = table.values[weights > 0]
+        with np.errstate(over="ignore", invalid="ignore"):
+            moments = column_moments(values, weights[weights > 0])
+        self.categories_ = [
+            None if found is None else found[np.unique(codes[~np.isnan(codes)]).astype(np.intp)]
+            for found, codes in zip(table.categories, values.T)
+        ]
+        self.mean_ = np.where(table.is_categorical, 0.0, moments[1])
+        self.scale_ = np.where(table.is_categorical, 1.0, scales(moments))
+        self.indicated_ = np.isnan(values).any(axis=0) & check_bool(
+            self.add_indicator, "add_indicator"
+        )
+        return self
+
+    def transform(self, X: Data) -> Any:
+        """Return the encoded table."""
+        self._require_fitted()
+        self._compare_names(X)
+        self._compare_width(len(split_columns(X)))
+        values = (encode_table(X, self.categories_, unseen=-1) - self.mean_) / self.scale_
+        widths = [1 if found is None else len(found) for found in self.categories_]
+        size = 8 * len(values) * sum(widths)
+        require_memory(size, "The encoded table", "Drop the columns that identify rows.")
+        encoded, start = np.zeros((len(values), sum(widths) + self.indicated_.sum())), 0
+        for column, found, width, indicated in zip(
+            values.T, self.categories_, widths, self.indicated_
+        ):
+            if found is None:
+                encoded[:, start] = np.where(np.isnan(column), 0, column)
+            else:
+                known = np.flatnonzero(column >= 0)
+                encoded[known, start + column[known].astype(np.intp)] = 1
+            if indicated:
+                encoded[:, start + width] = np.isnan(column)
+            start += width + indicated
+        return self._as_output(encoded, X)
+
+    def get_feature_names_out(self, input_features: Data = None) -> Array:
+        """Return the output columns' names: ``name``, ``name_category`` and ``name_missing``."""
+        names = []
+        for name, found, indicated in zip(
+            self._input_names(input_features), self.categories_, self.indicated_
+        ):
+            names += [name] if found is None else [f"{name}_{category}" for category in found]
+            names += [f"{name}_missing"] * int(indicated)
+        return np.array(names, dtype=object)

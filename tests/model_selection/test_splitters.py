@@ -1,0 +1,69 @@
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+import sklearn.model_selection as peer
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_array_equal
+from scipy import sparse
+
+import cs725.model_selection as ours
+from tests.support import assert_same_signature
+
+
+@pytest.mark.parametrize("name", [name for name in ours.__all__ if hasattr(peer, name)])
+def test_signature(name):
+    assert_same_signature(getattr(ours, name), getattr(peer, name))
+
+
+@pytest.mark.filterwarnings("ignore:The groups parameter", "ignore:The least populated")
+@given(st.integers(0, 999), st.integers(30, 60), st.integers(2, 5))
+def test_folds_are_the_peers(seed, n, k):
+    rng = np.random.default_rng(seed)
+    X, y, groups = (
+        np.zeros((n, 1)),
+        rng.integers(3, size=n),
+        rng.permutation(np.arange(n) ** 2 % 17),
+    )
+    shuffled = {"n_splits": k, "shuffle": True, "random_state": seed}
+    cases = [
+        (name, o) for name in ("KFold", "StratifiedKFold", "GroupKFold") for o in ({}, shuffled)
+    ]
+    cases += [("LeaveOneOut", {}), ("TimeSeriesSplit", {"n_splits": k})]
+    cases += [("TimeSeriesSplit", {"test_size": 3, "gap": k, "max_train_size": 12})]
+    for name, options in cases:
+        mine, theirs = (getattr(library, name)(**options) for library in (ours, peer))
+        assert mine.get_n_splits(X) == theirs.get_n_splits(X)
+        for a, b in zip(mine.split(X, y, groups), theirs.split(X, y, groups), strict=True):
+            assert_array_equal(a[0], b[0])
+            assert_array_equal(a[1], b[1])
+
+
+@given(
+    st.integers(0, 999),
+    st.sampled_from([(None, None), (0.3, None), (None, 0.6), (7, 20), (0.2, 0.5)]),
+    st.booleans(),
+)
+def test_the_holdout_is_the_peers(seed, sizes, stratified):
+    y = np.random.default_rng(seed).permutation(np.arange(47) % 7 % 4)
+    options = {"test_size": sizes[0], "train_size": sizes[1], "random_state": seed}
+    options["stratify"] = y if stratified else None
+    for a, b in zip(*(lib.train_test_split(np.arange(47), **options) for lib in (ours, peer))):
+        assert_array_equal(a, b)
+
+
+def test_the_holdout_keeps_each_container():
+    X = np.arange(8.0).reshape(4, 2)
+    for data in (X, X.tolist(), pd.DataFrame(X), pl.DataFrame(X), sparse.csr_array(X)):
+        train, test = ours.train_test_split(data, shuffle=False)
+        assert type(train) is type(data)
+        assert_array_equal(test.toarray() if sparse.issparse(test) else test, X[3:])
+
+
+@pytest.mark.parametrize(
+    "options", [{"test_size": 1.0}, {"test_size": 3, "train_size": 3}, {"stratify": [0, 0, 0, 1]}]
+)
+def test_an_impossible_holdout_is_refused(options):
+    with pytest.raises(ValueError):
+        ours.train_test_split(range(4), **options)
