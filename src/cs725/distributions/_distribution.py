@@ -8,7 +8,7 @@ import numpy as np
 from cs725._base.arrays import check_matrix
 from cs725._base.estimator import Estimator
 from cs725._base.machine import require_memory
-from cs725._base.parameters import SETTINGS, parameter_defaults
+from cs725._base.parameters import SETTINGS
 from cs725._base.scalars import check_bool, check_int, check_random_state, check_real
 from cs725._base.tables import Categories
 from cs725._base.targets import check_weights
@@ -262,7 +262,7 @@ class Distribution(Estimator):
 
     def _copy(self, attributes: tuple[str, ...]) -> Self:
         copy, state = object.__new__(type(self)), vars(self)
-        names = (*parameter_defaults(type(self)), *SETTINGS, *attributes)
+        names = (*self._defaults(), *SETTINGS, *attributes)
         vars(copy).update({name: state[name] for name in names if name in state})
         return copy
 
