@@ -6,6 +6,7 @@ from cs725._base.errors import (
     FitFailedWarning,
     InvalidParameterError,
     NotFittedError,
+    UndefinedMetricWarning,
 )
 
 __all__ = [
@@ -14,4 +15,5 @@ __all__ = [
     "FitFailedWarning",
     "InvalidParameterError",
     "NotFittedError",
+    "UndefinedMetricWarning",
 ]

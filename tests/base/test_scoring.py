@@ -4,8 +4,11 @@ import numpy as np
 import pytest
 from sklearn.metrics import get_scorer
 
-from cs725._base.scoring import REAL_SCORES, Scorer
+from cs725._base.scoring import Scorer
 from cs725._base.supervised import Regressor
+from cs725.metrics._regression import LOSSES
+
+REAL_SCORES = ["r2", "explained_variance", "d2_absolute_error_score", *(f"neg_{n}" for n in LOSSES)]
 
 
 class Identity(Regressor):

@@ -29,6 +29,10 @@ class FitFailedWarning(RuntimeWarning):
     """Some fits of a search or of a cross-validation failed."""
 
 
+class UndefinedMetricWarning(UserWarning):
+    """A measure has no value on this data, and a stand-in was returned."""
+
+
 def _rebuild(cls: type[Exception], args: tuple[Any, ...]) -> Exception:
     return twin(cls)(*args)
 

@@ -11,7 +11,7 @@ from cs725._base.targets import check_labels, encode_labels
 from cs725._base.types import Array, Data, Indices
 
 
-def _declared_order(y: Data) -> Array | None:
+def declared_order(y: Data) -> Array | None:
     """The categories of an ordered pandas Categorical or of a polars Enum."""
     dtypes: list[Any] = list(y.dtypes) if hasattr(y, "columns") else [getattr(y, "dtype", None)]
     polars = sys.modules.get("polars")
@@ -27,7 +27,7 @@ def encode_ranks(y: Data, n_rows: int, classes: Data = None) -> tuple[Array, Ind
 
     The order is that of `classes`, else that which y's dtype declares, else the numeric one.
     """
-    order = _declared_order(y) if classes is None else np.array(classes)
+    order = declared_order(y) if classes is None else np.array(classes)
     present, codes = encode_labels(check_labels(y, n_rows, declared=order is not None))
     if order is None:
         if present.dtype.kind not in "biuf":

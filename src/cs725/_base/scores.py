@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from cs725._base.errors import warn
+from cs725._base.errors import UndefinedMetricWarning, warn
 from cs725._base.types import Array, Floats
 
 
@@ -17,18 +17,31 @@ def accuracy(y: Array, predicted: Array, weights: Floats) -> float:
 def r_squared(y: Floats, predicted: Floats, weights: Floats) -> float:
     """R^2, averaged over outputs. A constant output scores 1 if predicted exactly, else 0."""
     y, predicted = as_columns(y, predicted)
-    if len(y) < 2:
-        warn("R^2 score is not well-defined with less than two samples.")
+    if too_few_for_r_squared(y):
         return float("nan")
-    error = weights @ (y - predicted) ** 2
-    spread = weights @ (y - np.average(y, axis=0, weights=weights)) ** 2
-    return share_explained(error, spread)
+    error = column_means((y - predicted) ** 2, weights)
+    return float(share_explained(error, column_variances(y, weights)).mean())
 
 
-def share_explained(error: Floats, spread: Floats) -> float:
-    """1 - error / spread, averaged over outputs. With no spread it is 1 for no error, else 0."""
-    unexplained = np.divide(error, spread, out=(error > 0).astype(np.float64), where=spread > 0)
-    return float(1 - unexplained.mean())
+def too_few_for_r_squared(y: Floats) -> bool:
+    if len(y) < 2:
+        warn("R^2 score is not well-defined with less than two samples.", UndefinedMetricWarning)
+    return len(y) < 2
+
+
+def column_means(values: Floats, weights: Floats) -> Floats:
+    return weights @ values / weights.sum()
+
+
+def column_variances(values: Floats, weights: Floats) -> Floats:
+    # Measured from a row that counts, a constant column has a variance of exactly 0.
+    values = values - values[weights.argmax()]
+    return column_means((values - column_means(values, weights)) ** 2, weights)
+
+
+def share_explained(error: Floats, spread: Floats) -> Floats:
+    """1 - error / spread. With no spread it is 1 for no error, else 0."""
+    return 1 - np.divide(error, spread, out=(error > 0).astype(np.float64), where=spread > 0)
 
 
 def as_columns(y: Array, predicted: Array) -> tuple[Array, Array]:

@@ -1,0 +1,211 @@
+"""The confusion matrix, and the measures that sum it up in one number."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from cs725._base.errors import warn
+from cs725._base.scalars import check_bool, check_choice, check_real, invalid
+from cs725._base.scores import accuracy
+from cs725._base.targets import check_labels, check_weights
+from cs725._base.types import Array, Data
+from cs725.metrics._docs import documented
+from cs725.metrics._labels import Pairs, as_rows, undefined
+
+_SUMMED_AXES = {"true": 1, "pred": 0, "all": None}
+
+
+@documented(
+    normalize='"true", "pred" or "all", optional\n'
+    "    Make each row, each column or the whole matrix sum to 1."
+)
+def confusion_matrix(
+    y_true: Data,
+    y_pred: Data,
+    *,
+    labels: Data = None,
+    sample_weight: Data = None,
+    normalize: str | None = None,
+) -> Array:
+    """Count the rows of each true class (down) that were given each class (across).
+
+    {parameters}
+
+    Examples
+    --------
+    >>> from cs725.metrics import confusion_matrix
+    >>> confusion_matrix(["a", "a", "b"], ["a", "b", "b"]).tolist()
+    [[1, 1], [0, 1]]
+    """
+    check_choice(normalize, "normalize", (None, *_SUMMED_AXES))
+    pairs = Pairs.read(y_true, y_pred, labels, sample_weight)
+    if pairs.true.min() == len(pairs.classes):
+        raise ValueError("At least one label specified must be in y_true.")
+    table = pairs.table()
+    if normalize is None:
+        counted = np.asarray(sample_weight).dtype.kind in "biu"
+        return table.astype(np.int64) if counted else table
+    sums = table.sum(axis=_SUMMED_AXES[normalize], keepdims=True)
+    return table / np.where(sums > 0, sums, 1)
+
+
+@documented(normalize="bool, default=True\n    If False, return the number of right rows.")
+def accuracy_score(
+    y_true: Data, y_pred: Data, *, normalize: bool = True, sample_weight: Data = None
+) -> float:
+    """Return the share of rows that are right, in every column if there are several.
+
+    {parameters}
+
+    Examples
+    --------
+    >>> from cs725.metrics import accuracy_score
+    >>> accuracy_score([0, 1, 2, 2], [0, 1, 2, 1])
+    0.75
+    """
+    n = len(true := as_rows(y_true, "y_true"))
+    true, predicted = (
+        check_labels(y, n, multi_output=True) for y in (true, as_rows(y_pred, "y_pred", n))
+    )
+    weights = check_weights(sample_weight, n)
+    share = accuracy(true, predicted, weights)
+    if check_bool(normalize, "normalize"):
+        return share
+    return float(round(share * n) if sample_weight is None else share * weights.sum())
+
+
+@documented(adjusted="bool, default=False\n    Rescale so that chance scores 0.")
+def balanced_accuracy_score(
+    y_true: Data, y_pred: Data, *, sample_weight: Data = None, adjusted: bool = False
+) -> float:
+    """Return the mean recall of the classes in `y_true`.
+
+    {parameters}
+
+    Examples
+    --------
+    >>> from cs725.metrics import balanced_accuracy_score
+    >>> balanced_accuracy_score([0, 0, 0, 1], [0, 0, 0, 0])
+    0.5
+    """
+    hits, true, predicted = Pairs.read(y_true, y_pred, None, sample_weight).totals()
+    if predicted[true == 0].any():
+        warn("y_pred contains classes not in y_true.")
+    recalls = hits[true > 0] / true[true > 0]
+    if not check_bool(adjusted, "adjusted"):
+        return float(recalls.mean())
+    if len(recalls) == 1:
+        return undefined("Adjusted balanced accuracy needs two classes in y_true")
+    return float((recalls.sum() - 1) / (len(recalls) - 1))
+
+
+@documented()
+def matthews_corrcoef(y_true: Data, y_pred: Data, *, sample_weight: Data = None) -> float:
+    """Return the correlation of true and predicted class indicators: 0 if either is constant.
+
+    {parameters}
+
+    Examples
+    --------
+    >>> from cs725.metrics import matthews_corrcoef
+    >>> matthews_corrcoef([0, 0, 1, 1], [1, 1, 0, 0])
+    -1.0
+    """
+    hits, true, predicted = Pairs.read(y_true, y_pred, None, sample_weight).totals()
+    hits, true, predicted = hits / true.sum(), true / true.sum(), predicted / predicted.sum()
+    spread = (true @ (1 - true)) * (predicted @ (1 - predicted))
+    if spread <= 0:
+        return 0.0
+    return float(np.clip((hits.sum() - true @ predicted) / np.sqrt(spread), -1, 1))
+
+
+@documented(
+    y1="array-like\n    The labels from one rater.",
+    y2="array-like\n    The labels from the other.",
+    weights='"linear" or "quadratic", optional\n'
+    "    Charge a disagreement by the distance between the classes, or by its square.",
+    replace_undefined_by="float, default=nan\n    The result if chance gives no disagreement.",
+)
+def cohen_kappa_score(
+    y1: Data,
+    y2: Data,
+    *,
+    labels: Data = None,
+    weights: str | None = None,
+    sample_weight: Data = None,
+    replace_undefined_by: float = np.nan,
+) -> float:
+    """Return 1 - (disagreement) / (disagreement expected of independent raters).
+
+    {parameters}
+
+    Examples
+    --------
+    >>> from cs725.metrics import cohen_kappa_score
+    >>> cohen_kappa_score([0, 0, 1, 1], [0, 0, 1, 0])
+    0.5
+    """
+    check_choice(weights, "weights", (None, "linear", "quadratic"))
+    fallback = _stand_in(replace_undefined_by, -1, 1)
+    table = confusion_matrix(y1, y2, labels=labels, sample_weight=sample_weight, normalize="all")
+    gaps = abs(np.arange(len(table)) - np.arange(len(table))[:, None])
+    costs = gaps > 0 if weights is None else gaps if weights == "linear" else gaps**2
+    by_chance = table.sum(axis=1) @ costs @ table.sum(axis=0)
+    if by_chance == 0:
+        return undefined("Kappa is undefined when chance gives no disagreement", fallback)
+    return float(1 - (costs * table).sum() / by_chance)
+
+
+def _stand_in(value: Any, low: float, high: float) -> float:
+    if isinstance(value, float) and np.isnan(value):
+        return value
+    return check_real(value, "replace_undefined_by", at_least=low, at_most=high)
+
+
+@documented(
+    labels="array-like, optional\n    ``[negative, positive]``. By default the classes, sorted.",
+    replace_undefined_by="nan, 1.0 or dict, default=nan\n"
+    '    The value of a ratio that divides by zero; a dict has the keys "LR+" and "LR-".',
+)
+def class_likelihood_ratios(
+    y_true: Data,
+    y_pred: Data,
+    *,
+    labels: Data = None,
+    sample_weight: Data = None,
+    replace_undefined_by: Any = np.nan,
+) -> tuple[float, float]:
+    """Return the factors by which a positive and a negative prediction multiply the odds.
+
+    They are ``recall / (1 - specificity)`` and ``(1 - recall) / specificity``.
+
+    {parameters}
+
+    Examples
+    --------
+    >>> from cs725.metrics import class_likelihood_ratios
+    >>> class_likelihood_ratios([0, 0, 0, 0, 1, 1], [0, 0, 0, 1, 1, 1])
+    (4.0, 0.0)
+    """
+    given = replace_undefined_by
+    if not isinstance(given, Mapping):
+        given = {"LR+": given, "LR-": given}
+    if given.keys() != {"LR+", "LR-"}:
+        raise invalid("replace_undefined_by", "nan, 1.0 or a dict of 'LR+' and 'LR-'", given)
+    fallbacks = _stand_in(given["LR+"], 1, np.inf), _stand_in(given["LR-"], 0, 1)
+    pairs = Pairs.read(y_true, y_pred, labels, sample_weight)
+    if len(pairs.classes) != 2 or max(pairs.true.max(), pairs.predicted.max()) > 1:
+        raise ValueError(
+            "Likelihood ratios need two classes. Name them in labels if one is absent."
+        )
+    negatives, positives = pairs.table().astype(float)
+
+    def ratio(name: str, called: int, fallback: float) -> float:
+        if not negatives[called]:
+            return undefined(f"{name} is undefined: no negative row has that prediction", fallback)
+        if not positives.any():
+            return undefined(f"{name} is undefined without positive rows")
+        return float(positives[called] / positives.sum() / (negatives[called] / negatives.sum()))
+
+    return ratio("LR+", 1, fallbacks[0]), ratio("LR-", 0, fallbacks[1])

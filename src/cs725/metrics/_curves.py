@@ -1,0 +1,137 @@
+"""What happens as a threshold sweeps over the scores of two classes."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from cs725._base.arrays import check_shaped
+from cs725._base.scalars import check_bool
+from cs725._base.targets import check_weights
+from cs725._base.types import Array, Data, Floats
+from cs725.metrics._docs import documented
+from cs725.metrics._labels import as_vector, positions, read_labels, undefined
+
+_CURVE = {
+    "y_score": "array-like of shape (n_samples,)\n    Higher for the positive class.",
+    "pos_label": "label, optional\n    The positive class, unless the labels are 0/1 or -1/1.",
+    "drop_intermediate": "bool\n    Leave out thresholds that do not change the curve's shape.",
+}
+
+
+class Sweep(NamedTuple):
+    """The weight of the negative and of the positive rows at or above each falling threshold."""
+
+    alarms: Floats
+    hits: Floats
+    thresholds: Floats
+
+    @classmethod
+    def of(cls, positive: Array, scores: Floats, weights: Floats) -> "Sweep":
+        order = np.argsort(scores)[::-1]
+        order = order[weights[order] > 0]
+        positive, scores, weights = positive[order], scores[order], weights[order]
+        last = np.append(scores[1:] != scores[:-1], True)
+        alarms, hits = (weights * ~positive).cumsum(), (weights * positive).cumsum()
+        return cls(alarms[last], hits[last], scores[last])
+
+    @classmethod
+    def read(cls, y_true: Data, y_score: Data, pos_label: Any, sample_weight: Data) -> "Sweep":
+        classes, codes = read_labels(y_true, "y_true")
+        scores = check_shaped(as_vector(y_score, "y_score", len(codes)), "y_score", codes.shape)
+        found = set(classes.tolist())
+        if pos_label is None and not (found <= {0, 1} or found <= {-1, 1}):
+            raise ValueError("y_true is not 0/1 or -1/1. Name its positive class as pos_label.")
+        position = positions(np.array([1 if pos_label is None else pos_label]), classes)[0]
+        if position == len(classes) > 1:
+            raise ValueError(f"pos_label={pos_label!r} is not a label of y_true.")
+        return cls.of(codes == position, scores, check_weights(sample_weight, len(codes)))
+
+    def keeping(self, inner: Array) -> "Sweep":
+        """The two ends, and those thresholds between them that `inner` marks."""
+        kept = np.ones(len(self.hits), bool)
+        kept[1:-1] = inner
+        return Sweep(*(values[kept] for values in self))
+
+    def roc(self) -> tuple[Floats, Floats]:
+        def rate(counts: Floats, kind: str) -> Floats:
+            total = counts[-1] or undefined(f"y_true has no {kind} rows to give a rate")
+            return np.append(0.0, counts) / total
+
+        return rate(self.alarms, "negative"), rate(self.hits, "positive")
+
+    def precision_recall(self) -> tuple[Floats, Floats]:
+        precision = self.hits / (self.hits + self.alarms)
+        if self.hits[-1]:
+            return precision, self.hits / self.hits[-1]
+        return precision, np.full(len(precision), undefined("Recall needs a positive row", 1.0))
+
+
+@documented(**_CURVE)
+def roc_curve(
+    y_true: Data,
+    y_score: Data,
+    *,
+    pos_label: Any = None,
+    sample_weight: Data = None,
+    drop_intermediate: bool = True,
+) -> tuple[Floats, Floats, Floats]:
+    """Return the false and the true positive rates, and their thresholds, falling from infinity.
+
+    {parameters}
+
+    Examples
+    --------
+    >>> from cs725.metrics import roc_curve
+    >>> roc_curve([0, 1, 0], [0.1, 0.4, 0.7])
+    (array([0. , 0.5, 0.5, 1. ]), array([0., 0., 1., 1.]), array([inf, 0.7, 0.4, 0.1]))
+    """
+    sweep = Sweep.read(y_true, y_score, pos_label, sample_weight)
+    if check_bool(drop_intermediate, "drop_intermediate"):
+        sweep = sweep.keeping((np.diff(sweep.alarms, 2) != 0) | (np.diff(sweep.hits, 2) != 0))
+    return *sweep.roc(), np.append(np.inf, sweep.thresholds)
+
+
+@documented(**_CURVE)
+def precision_recall_curve(
+    y_true: Data,
+    y_score: Data,
+    *,
+    pos_label: Any = None,
+    sample_weight: Data = None,
+    drop_intermediate: bool = False,
+) -> tuple[Floats, Floats, Floats]:
+    """Return precision, recall and their rising thresholds. The last point, (1, 0), has none.
+
+    {parameters}
+
+    Examples
+    --------
+    >>> from cs725.metrics import precision_recall_curve
+    >>> precision_recall_curve([0, 1], [0.1, 0.4])
+    (array([0.5, 1. , 1. ]), array([1., 1., 0.]), array([0.1, 0.4]))
+    """
+    sweep = Sweep.read(y_true, y_score, pos_label, sample_weight)
+    if check_bool(drop_intermediate, "drop_intermediate"):
+        sweep = sweep.keeping(sweep.hits[:-2] != sweep.hits[2:])
+    precision, recall = sweep.precision_recall()
+    return np.append(precision[::-1], 1.0), np.append(recall[::-1], 0.0), sweep.thresholds[::-1]
+
+
+@documented(x="array-like\n    Rising or falling positions.", y="array-like\n    The heights.")
+def auc(x: Data, y: Data) -> float:
+    """Return the area under a curve, by the trapezoid rule.
+
+    {parameters}
+
+    Examples
+    --------
+    >>> from cs725.metrics import auc
+    >>> auc([0, 0.5, 1], [0, 1, 1])
+    0.75
+    """
+    x = check_shaped(as_vector(x, "x"), "x", (None,))
+    y = check_shaped(as_vector(y, "y"), "y", x.shape)
+    steps = np.diff(x)
+    if len(x) < 2 or steps.min() < 0 < steps.max():
+        raise ValueError("x must have at least 2 points, and be increasing or decreasing.")
+    return float(abs(steps) @ (y[1:] + y[:-1]) / 2)

@@ -1,0 +1,112 @@
+"""Pairs of label vectors, checked and turned into positions among the classes."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from cs725._base.errors import UndefinedMetricWarning, warn
+from cs725._base.machine import require_memory
+from cs725._base.scalars import invalid
+from cs725._base.targets import check_labels, check_weights, encode_labels
+from cs725._base.types import Array, Data, Floats, Indices
+
+
+def as_rows(y: Data, name: str, n_rows: int | None = None) -> Array:
+    """An array with at least one row and, if given, as many as y_true."""
+    array = np.asanyarray(y)
+    if array.ndim == 0 or len(array) == 0:
+        raise ValueError(f"{name} must be a dense array-like with at least one row. Got {y!r}.")
+    if n_rows not in (None, len(array)):
+        raise ValueError(
+            f"y_true and {name} have inconsistent numbers of samples: [{n_rows}, {len(array)}]."
+        )
+    return array
+
+
+def as_vector(y: Data, name: str, n_rows: int | None = None) -> Array:
+    array = as_rows(y, name, n_rows)
+    if array.size != len(array):
+        raise ValueError(
+            f"{name} must have one value a row, but has shape {array.shape}. "
+            "Score each column on its own."
+        )
+    return array.reshape(-1)
+
+
+def read_labels(y: Data, name: str, n_rows: int | None = None) -> tuple[Array, Indices]:
+    """The sorted classes of a vector of labels, and each label's position among them."""
+    array = as_vector(y, name, n_rows)
+    return encode_labels(check_labels(array, len(array)))
+
+
+def is_numeric(labels: Array) -> bool:
+    return labels.dtype.kind in "biuf"
+
+
+def listed_classes(labels: Data) -> Array:
+    classes = np.asarray(labels)
+    if classes.ndim != 1 or not 0 < len(classes) == len(set(classes.tolist())):
+        raise invalid("labels", "a list of distinct labels", labels)
+    return classes
+
+
+def positions(values: Array, classes: Array) -> Indices:
+    """Where each value is in `classes`; ``len(classes)`` if it is not there."""
+    where = {label: i for i, label in enumerate(classes.tolist())}
+    return np.array([where.get(value, len(classes)) for value in values.tolist()], np.intp)
+
+
+def cross_table(
+    rows: Indices, columns: Indices, shape: tuple[int, int], weights: Floats | None
+) -> Array:
+    size = shape[0] * shape[1]
+    require_memory(32 * size, f"A table of {shape[0]} by {shape[1]} classes", "Merge classes.")
+    return np.bincount(rows * shape[1] + columns, weights, size).reshape(shape)
+
+
+def undefined(reason: str, value: float = np.nan) -> float:
+    warn(f"{reason}, so it is set to {value}.", UndefinedMetricWarning)
+    return float(value)
+
+
+class Pairs(NamedTuple):
+    """True and predicted labels as positions in `classes`, ``len(classes)`` for any other."""
+
+    classes: Array
+    true: Indices
+    predicted: Indices
+    weights: Floats | None
+
+    @classmethod
+    def read(cls, y_true: Data, y_pred: Data, labels: Data, sample_weight: Data) -> "Pairs":
+        true_classes, true = read_labels(y_true, "y_true")
+        predicted_classes, predicted = read_labels(y_pred, "y_pred", len(true))
+        if is_numeric(true_classes) != is_numeric(predicted_classes):
+            raise ValueError("y_true and y_pred must both be strings or both be numbers.")
+        classes = (
+            np.union1d(true_classes, predicted_classes)
+            if labels is None
+            else listed_classes(labels)
+        )
+        if is_numeric(classes) != is_numeric(true_classes):
+            raise ValueError("labels and y_true must both be strings or both be numbers.")
+        return cls(
+            classes,
+            positions(true_classes, classes)[true],
+            positions(predicted_classes, classes)[predicted],
+            None if sample_weight is None else check_weights(sample_weight, len(true)),
+        )
+
+    def table(self) -> Array:
+        k = len(self.classes)
+        return cross_table(self.true, self.predicted, (k + 1, k + 1), self.weights)[:k, :k].copy()
+
+    def totals(self) -> tuple[Array, Array, Array]:
+        """For each class, the weight of its hits, of its true rows and of its predictions."""
+        k = len(self.classes)
+        hits = np.where(self.true == self.predicted, self.true, k)
+        hit, true, predicted = (
+            np.bincount(codes, self.weights, k + 1)[:k]
+            for codes in (hits, self.true, self.predicted)
+        )
+        return hit, true, predicted

@@ -1,0 +1,210 @@
+"""Measures for classes that have an order (Cardoso and Sousa, 2011)."""
+
+import numpy as np
+
+from cs725._base.arrays import check_shaped
+from cs725._base.ordinal import declared_order
+from cs725._base.scalars import check_choice, check_real
+from cs725._base.targets import check_weights
+from cs725._base.types import Data, Floats, Indices
+from cs725.metrics._docs import documented
+from cs725.metrics._labels import (
+    as_vector,
+    cross_table,
+    is_numeric,
+    listed_classes,
+    positions,
+    undefined,
+)
+
+_ordinal = documented(
+    labels="array-like, optional\n"
+    "    Every class from lowest to highest, absent ones too. By default the categories of an\n"
+    "    ordered `y_true`, or else the numbers that occur.",
+    average='"micro" or "macro", default="micro"\n'
+    "    The mean over rows, or the mean over the classes in `y_true` of each one's mean.",
+    beta="float, default=0.75\n    The weight of the penalty for distance from the diagonal.",
+    gamma="float, default=1.0\n    The power, at least 1, to which that distance is raised.",
+)
+
+
+def _ranks(y_true: Data, y_pred: Data, labels: Data) -> tuple[Indices, Indices, int]:
+    """The true and the predicted ranks, and the number of classes."""
+    true = as_vector(y_true, "y_true")
+    predicted = as_vector(y_pred, "y_pred", len(true))
+    order = declared_order(y_true) if labels is None else listed_classes(labels)
+    if order is None:
+        if not (is_numeric(true) and is_numeric(predicted)):
+            raise ValueError(
+                "The labels are not numbers, so their order is unknown. Pass "
+                "labels=[lowest, ..., highest], or y_true as an ordered pandas Categorical."
+            )
+        check_shaped(true, "y_true", true.shape)
+        check_shaped(predicted, "y_pred", true.shape)
+        order, ranks = np.unique(np.concatenate([true, predicted]), return_inverse=True)
+    else:
+        ranks = np.concatenate([positions(true, order), positions(predicted, order)])
+        if ranks.max() == len(order):
+            raise ValueError(f"y_true or y_pred has labels that are not among {order.tolist()}.")
+    return ranks[: len(true)], ranks[len(true) :], len(order)
+
+
+def _class_ranks(y_true: Data, y_pred: Data, labels: Data) -> tuple[Indices, Indices, int]:
+    """`_ranks` for the measures of distance, which a regressor's raw output would inflate."""
+    ranks = _ranks(y_true, y_pred, labels)
+    values = np.asarray(y_pred)
+    guessed = labels is None and declared_order(y_true) is None and values.dtype.kind == "f"
+    if guessed and not np.isin(values[values % 1 != 0], y_true).all():
+        raise ValueError("y_pred has fractions that are not in y_true. Round it, or pass labels.")
+    return ranks
+
+
+def _occupied_table(y_true: Data, y_pred: Data, labels: Data, sample_weight: Data) -> Floats:
+    """The confusion matrix without its unused rows and columns, which no pair of rows sees."""
+    true, predicted, _ = _ranks(y_true, y_pred, labels)
+    rows, columns = (np.unique(ranks, return_inverse=True)[1] for ranks in (true, predicted))
+    shape = int(rows.max()) + 1, int(columns.max()) + 1
+    return cross_table(rows, columns, shape, check_weights(sample_weight, len(rows)))
+
+
+def _is_constant(*totals: Floats) -> bool:
+    return min(map(np.count_nonzero, totals)) < 2
+
+
+@_ordinal
+def mean_absolute_rank_error(
+    y_true: Data,
+    y_pred: Data,
+    *,
+    labels: Data = None,
+    average: str = "micro",
+    sample_weight: Data = None,
+) -> float:
+    """Return the mean number of classes by which a prediction is off.
+
+    {parameters}
+
+    Examples
+    --------
+    >>> from cs725.metrics import mean_absolute_rank_error
+    >>> mean_absolute_rank_error(["low", "low"], ["low", "high"], labels=["low", "mid", "high"])
+    1.0
+    """
+    true, predicted, _ = _class_ranks(y_true, y_pred, labels)
+    weights = check_weights(sample_weight, len(true))
+    if check_choice(average, "average", ("micro", "macro")) == "macro":
+        totals = np.bincount(true, weights)
+        weights = weights / np.where(totals > 0, totals, 1)[true]
+    return float(np.average(abs(true - predicted), weights=weights))
+
+
+@_ordinal
+def kendall_tau_b(
+    y_true: Data, y_pred: Data, *, labels: Data = None, sample_weight: Data = None
+) -> float:
+    """Return the excess of concordant over discordant pairs, scaled for ties, from -1 to 1.
+
+    It is NaN, with a warning, if either argument is constant.
+
+    {parameters}
+
+    Examples
+    --------
+    >>> from cs725.metrics import kendall_tau_b
+    >>> round(kendall_tau_b([1, 2, 3, 3], [1, 1, 2, 3]), 3)
+    0.8
+    """
+    table = _occupied_table(y_true, y_pred, labels, sample_weight)
+    table /= table.sum()
+    rows, columns = table.sum(axis=1), table.sum(axis=0)
+    if _is_constant(rows, columns):
+        return undefined("Kendall's tau is undefined for a constant y_true or y_pred")
+    above = table.cumsum(axis=0) - table
+    left_less_right = 2 * above.cumsum(axis=1) - above - above.sum(axis=1, keepdims=True)
+    untied = (rows @ (1 - rows)) * (columns @ (1 - columns))
+    return float(np.clip(2 * (table * left_less_right).sum() / np.sqrt(untied), -1, 1))
+
+
+@_ordinal
+def spearman(
+    y_true: Data, y_pred: Data, *, labels: Data = None, sample_weight: Data = None
+) -> float:
+    """Return the correlation of the rows' mid-ranks, from -1 to 1.
+
+    It is NaN, with a warning, if either argument is constant.
+
+    {parameters}
+
+    Examples
+    --------
+    >>> from cs725.metrics import spearman
+    >>> round(spearman([1, 2, 3, 3], [1, 1, 2, 3]), 3)
+    0.889
+    """
+    true, predicted, _ = _ranks(y_true, y_pred, labels)
+    weights = check_weights(sample_weight, len(true))
+    weights = weights / weights.sum()
+    totals = np.bincount(true, weights), np.bincount(predicted, weights)
+    if _is_constant(*totals):
+        return undefined("Spearman's correlation is undefined for a constant y_true or y_pred")
+    a, b = ((t.cumsum() - t / 2 - 0.5)[ranks] for t, ranks in zip(totals, (true, predicted)))
+    return float(np.clip(weights @ (a * b) / np.sqrt((weights @ a**2) * (weights @ b**2)), -1, 1))
+
+
+@_ordinal
+def r_int(y_true: Data, y_pred: Data, *, labels: Data = None) -> float:
+    """Return ``2 B / sqrt(A_true A_pred) - 1``, an agreement of orders from -1 to 1.
+
+    Each A counts the ordered pairs of distinct rows with ``y[i] <= y[j]``, and B the pairs that
+    both count. Unlike the correlations, it is defined for a constant prediction.
+
+    {parameters}
+
+    Examples
+    --------
+    >>> from cs725.metrics import r_int
+    >>> r_int([1, 2, 3], [2, 3, 4])
+    1.0
+    """
+    table = _occupied_table(y_true, y_pred, labels, None)
+    n = table.sum()
+    if n < 2:
+        return undefined("r_int is undefined for a single row")
+    both = (table * table.cumsum(axis=0).cumsum(axis=1)).sum() - n
+    true, predicted = (t @ t.cumsum() - n for t in (table.sum(axis=1), table.sum(axis=0)))
+    return float(2 * both / np.sqrt(true * predicted) - 1)
+
+
+@_ordinal
+def ordinal_classification_index(
+    y_true: Data, y_pred: Data, labels: Data = None, beta: float = 0.75, gamma: float = 1.0
+) -> float:
+    """Return the cost of the best monotone path through the confusion matrix. 0 is perfect.
+
+    A path gains the rows that it covers and pays for their distance from the diagonal, so the
+    index judges both the order and the size of the errors. It depends on the number of classes:
+    pass `labels` if some may be absent.
+
+    {parameters}
+
+    Examples
+    --------
+    >>> from cs725.metrics import ordinal_classification_index
+    >>> round(ordinal_classification_index([1, 2, 3, 3], [1, 1, 2, 3]), 3)
+    0.521
+    """
+    beta, gamma = check_real(beta, "beta", at_least=0), check_real(gamma, "gamma", at_least=1)
+    true, predicted, k = _class_ranks(y_true, y_pred, labels)
+    table, n = cross_table(true, predicted, (k, k), None), len(true)
+    gaps = np.where(table > 0, abs(np.arange(k) - np.arange(k)[:, None]), 0)
+    # In units of the widest gap, no power overflows.
+    widest = max(gaps.max(), 1)
+    spread = table * (gaps / widest) ** gamma
+    dispersion = widest * spread.sum() ** (1 / gamma)
+    costs = beta * spread * (widest / max(k - 1, 1)) ** gamma / n - table / (n + dispersion)
+    best = costs[0].cumsum()
+    for row in costs[1:]:
+        # A path enters the row at some column, from above or diagonally, then moves right.
+        entering, along = np.minimum(best, np.append(np.inf, best[:-1])), row.cumsum()
+        best = along + np.minimum.accumulate(entering - (along - row))
+    return max(float(1 + best[-1]), 0.0) if gaps.any() else 0.0

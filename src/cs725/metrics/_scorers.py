@@ -1,0 +1,157 @@
+"""The measures by the names that ``scoring=`` takes."""
+
+import inspect
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from cs725._base.errors import warn
+from cs725._base.ordinal import declared_order
+from cs725._base.types import Data
+from cs725.metrics import _agreement, _chunks, _ordinal, _rates, _regression, _scores, _sequences
+from cs725.metrics._labels import is_numeric
+
+
+def _predictions(model: Any, X: Data, y: Data) -> tuple[Any, dict[str, Any]]:
+    return model.predict(X), {}
+
+
+def _ordered_predictions(model: Any, X: Data, y: Data) -> tuple[Any, dict[str, Any]]:
+    """With the order of the classes, so that one which the test rows lack still has a rank."""
+    predicted, order = model.predict(X), declared_order(y)
+    last = model.steps[-1][1] if hasattr(model, "steps") else model
+    if getattr(last, "classes", None) is not None:
+        order = last.classes
+    elif order is None and hasattr(model, "classes_") and is_numeric(np.asarray(model.classes_)):
+        order = np.union1d(model.classes_, y)
+    return predicted, {"labels": order}
+
+
+def _probabilities(model: Any, X: Data, y: Data) -> tuple[Any, dict[str, Any]]:
+    order = np.argsort(model.classes_)
+    return model.predict_proba(X)[:, order], {"labels": np.asarray(model.classes_)[order]}
+
+
+def _binary_scores(model: Any, X: Data, y: Data) -> tuple[Any, dict[str, Any]]:
+    """The score of the greater class, or of being an inlier."""
+    classes = getattr(model, "classes_", (-1, 1))
+    if len(classes) != 2:
+        raise ValueError(f"This measure needs 2 classes, but the model has {len(classes)}.")
+    if hasattr(model, "decision_function"):
+        scores = model.decision_function(X)
+    else:
+        scores = model.predict_proba(X)[:, 1]
+    return scores if classes[0] < classes[1] else -scores, {}
+
+
+def _class_scores(model: Any, X: Data, y: Data) -> tuple[Any, dict[str, Any]]:
+    classes = getattr(model, "classes_", (-1, 1))
+    if len(classes) == 2:
+        return _binary_scores(model, X, y)[0], {"pos_label": max(classes)}
+    method = getattr(model, "decision_function", None) or model.predict_proba
+    return method(X)[:, np.argsort(classes)], {}
+
+
+_NEEDS = {_probabilities: "predict_proba", _binary_scores: "scores", _class_scores: "scores"}
+
+
+class NamedScorer(NamedTuple):
+    """A measure, the sign that makes higher better, and how to ask a model for what it judges."""
+
+    measure: Callable[..., Any]
+    sign: int = 1
+    respond: Callable[[Any, Data, Data], tuple[Any, dict[str, Any]]] = _predictions
+
+    @property
+    def needs(self) -> str:
+        return _NEEDS.get(self.respond, "predict")  # type: ignore[arg-type]
+
+    def __call__(self, model: Any, X: Data, y: Data, sample_weight: Data = None) -> float:
+        response, options = self.respond(model, X, y)
+        if sample_weight is not None:
+            if "sample_weight" in inspect.signature(self.measure).parameters:
+                options["sample_weight"] = sample_weight
+            else:
+                warn("This measure takes no sample_weight, so every row counts equally in it.")
+        return self.sign * float(self.measure(y, response, **options))
+
+
+def _likelihood_ratio(which: int, y: Data, predicted: Data, sample_weight: Data = None) -> float:
+    return _agreement.class_likelihood_ratios(
+        y, predicted, sample_weight=sample_weight, replace_undefined_by=1.0
+    )[which]
+
+
+def _ranked(measure: Callable[..., float], sign: int = 1, **options: Any) -> NamedScorer:
+    return NamedScorer(partial(measure, **options), sign, _ordered_predictions)
+
+
+_RATES: dict[str, Callable[..., Any]] = {
+    "precision": _rates.precision_score,
+    "recall": _rates.recall_score,
+    "specificity": _rates.specificity_score,
+    "f1": _rates.f1_score,
+    "f2": partial(_rates.fbeta_score, beta=2),
+    "f0.5": partial(_rates.fbeta_score, beta=0.5),
+}
+_AVERAGES = {"": "binary", "_micro": "micro", "_macro": "macro", "_weighted": "weighted"}
+
+SCORERS: dict[str, NamedScorer] = {
+    "accuracy": NamedScorer(_agreement.accuracy_score),
+    "balanced_accuracy": NamedScorer(_agreement.balanced_accuracy_score),
+    "matthews_corrcoef": NamedScorer(_agreement.matthews_corrcoef),
+    "cohen_kappa": NamedScorer(_agreement.cohen_kappa_score),
+    "positive_likelihood_ratio": NamedScorer(partial(_likelihood_ratio, 0)),
+    "neg_negative_likelihood_ratio": NamedScorer(partial(_likelihood_ratio, 1), -1),
+    **{
+        name + suffix: NamedScorer(partial(rate, average=average))
+        for name, rate in _RATES.items()
+        for suffix, average in _AVERAGES.items()
+    },
+    "roc_auc": NamedScorer(_scores.roc_auc_score, 1, _binary_scores),
+    **{
+        f"roc_auc_{scheme}{suffix}": NamedScorer(
+            partial(_scores.roc_auc_score, multi_class=scheme, average=average), 1, _probabilities
+        )
+        for scheme in ("ovr", "ovo")
+        for suffix, average in (("", "macro"), ("_weighted", "weighted"))
+    },
+    "average_precision": NamedScorer(_scores.average_precision_score, 1, _class_scores),
+    "neg_log_loss": NamedScorer(_scores.log_loss, -1, _probabilities),
+    "r2": NamedScorer(_regression.r2_score),
+    "explained_variance": NamedScorer(_regression.explained_variance_score),
+    "d2_absolute_error_score": NamedScorer(
+        partial(_regression.measure, _regression.explained_absolute_error)
+    ),
+    **{
+        f"neg_{name}": NamedScorer(partial(_regression.measure, loss), -1)
+        for name, loss in _regression.LOSSES.items()
+    },
+    "neg_mean_absolute_rank_error": _ranked(_ordinal.mean_absolute_rank_error, -1),
+    "neg_mean_absolute_rank_error_macro": _ranked(
+        _ordinal.mean_absolute_rank_error, -1, average="macro"
+    ),
+    "neg_ordinal_classification_index": _ranked(_ordinal.ordinal_classification_index, -1),
+    "kendall_tau_b": _ranked(_ordinal.kendall_tau_b),
+    "spearman": _ranked(_ordinal.spearman),
+    "r_int": _ranked(_ordinal.r_int),
+    "token_accuracy": NamedScorer(_sequences.token_accuracy_score),
+    "sequence_accuracy": NamedScorer(_sequences.sequence_accuracy_score),
+    "chunk_precision": NamedScorer(_chunks.chunk_precision_score),
+    "chunk_recall": NamedScorer(_chunks.chunk_recall_score),
+    "chunk_f1": NamedScorer(_chunks.chunk_f1_score),
+}
+
+
+def get_scorer_names() -> list[str]:
+    """Return the names that ``scoring=`` accepts. Those of errors begin with ``neg_``.
+
+    Examples
+    --------
+    >>> from cs725.metrics import get_scorer_names
+    >>> [name for name in get_scorer_names() if name.startswith("chunk")]
+    ['chunk_f1', 'chunk_precision', 'chunk_recall']
+    """
+    return sorted(SCORERS)

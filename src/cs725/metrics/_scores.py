@@ -1,0 +1,209 @@
+"""Measures of scores and probabilities: the areas under the curves, and the log loss."""
+
+from collections.abc import Callable
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+
+from cs725._base.arrays import check_shaped, is_float32
+from cs725._base.errors import warn
+from cs725._base.scalars import check_bool, check_choice, check_real
+from cs725._base.targets import check_weights
+from cs725._base.types import Data, Floats, Indices
+from cs725.metrics._curves import Sweep, auc
+from cs725.metrics._docs import documented
+from cs725.metrics._labels import as_rows, listed_classes, positions, read_labels, undefined
+
+_AVERAGES = ("macro", "weighted", "micro", None)
+_AREA = {
+    "y_score": "array-like of shape (n_samples,) or (n_samples, n_classes)\n"
+    "    The score of the positive class of two (by default the greater),\n"
+    "    or a column for each class in sorted order.",
+    "average": '"macro", "weighted", "micro" or None, default="macro"\n'
+    "    With a column for each class: their mean area, that weighted by true rows, the area of\n"
+    "    all columns pooled, or an array of areas.",
+}
+
+
+def _read(y_true: Data, scores: Data, name: str, labels: Data) -> tuple[Indices, Floats, int]:
+    """Each row's column, the scores (a vector if they have one column), the number of classes."""
+    classes, codes = read_labels(y_true, "y_true")
+    if labels is not None:
+        present, classes = classes, listed_classes(labels)
+        codes = positions(present, classes)[codes]
+        if codes.max() == len(classes):
+            raise ValueError("y_true has labels that are not in labels. Add them.")
+    scores = as_rows(scores, name, len(codes))
+    if scores.size == len(codes) and len(classes) <= 2:
+        return codes, check_shaped(scores.reshape(-1), name, codes.shape), len(classes)
+    what = f"With {len(classes)} classes, {name}"
+    return codes, check_shaped(scores, what, (len(codes), len(classes))), len(classes)
+
+
+def _sums_to_one(probabilities: Floats) -> bool:
+    return bool(abs(probabilities.sum(axis=1) - 1).max() <= 1e-5)
+
+
+def _each_against_rest(
+    area: Callable[[Sweep], float], codes: Indices, scores: Floats, weights: Floats, average: Any
+) -> Any:
+    k = scores.shape[1]
+    member = codes[:, None] == np.arange(k)
+    if average == "micro":
+        return area(Sweep.of(member.ravel(), scores.ravel(), weights.repeat(k)))
+    shares = np.bincount(codes, weights, k) if average == "weighted" else np.ones(k)
+    areas = [area(Sweep.of(member[:, c], scores[:, c], weights)) for c in shares.nonzero()[0]]
+    if average is None:
+        return np.array(areas)
+    return float(np.average(areas, weights=shares[shares > 0]))
+
+
+def _roc_area(sweep: Sweep, max_fpr: float = 1.0) -> float:
+    if not (sweep.hits[-1] and sweep.alarms[-1]):
+        return undefined("Only one class is present in y_true. ROC AUC is not defined")
+    x, y = sweep.roc()
+    if max_fpr == 1:
+        return auc(x, y)
+    stop = x.searchsorted(max_fpr, "right")
+    height = np.interp(max_fpr, x[stop - 1 : stop + 1], y[stop - 1 : stop + 1])
+    area, chance = auc(np.append(x[:stop], max_fpr), np.append(y[:stop], height)), max_fpr**2 / 2
+    return (1 + (area - chance) / (max_fpr - chance)) / 2
+
+
+def _pairwise_roc_area(codes: Indices, scores: Floats, weights: Floats, average: str) -> float:
+    totals = np.bincount(codes, weights)
+    areas, shares = [], []
+    for a, b in combinations(totals.nonzero()[0], 2):
+        rows = (codes == a) | (codes == b)
+        for c in (a, b):
+            areas.append(_roc_area(Sweep.of(codes[rows] == c, scores[rows, c], weights[rows])))
+            shares.append(totals[a] + totals[b] if average == "weighted" else 1)
+    if not areas:
+        return undefined("Only one class is present in y_true. ROC AUC is not defined")
+    return float(np.average(areas, weights=shares))
+
+
+@documented(
+    **_AREA,
+    max_fpr="float, optional\n"
+    "    For two classes: the area up to this false positive rate, rescaled so that chance is 0.5.",
+    multi_class='"raise", "ovr" or "ovo", default="raise"\n'
+    "    With a probability for each class: set each against the rest, or against each other one.",
+    labels="array-like, optional\n    The class of each column, if there are several.",
+)
+def roc_auc_score(
+    y_true: Data,
+    y_score: Data,
+    *,
+    average: str | None = "macro",
+    sample_weight: Data = None,
+    max_fpr: float | None = None,
+    multi_class: str = "raise",
+    labels: Data = None,
+) -> Any:
+    """Return the chance that a positive row outscores a negative one, a tie counting half.
+
+    {parameters}
+
+    Examples
+    --------
+    >>> from cs725.metrics import roc_auc_score
+    >>> roc_auc_score([0, 0, 1, 1], [0.1, 0.4, 0.35, 0.8])
+    0.75
+    """
+    check_choice(average, "average", _AVERAGES)
+    check_choice(multi_class, "multi_class", ("raise", "ovr", "ovo"))
+    limit = 1.0 if max_fpr is None else check_real(max_fpr, "max_fpr", above=0, at_most=1)
+    codes, scores, k = _read(y_true, y_score, "y_score", labels if np.ndim(y_score) > 1 else None)
+    weights = check_weights(sample_weight, len(codes))
+    if scores.ndim == 1:
+        return _roc_area(Sweep.of(codes == 1, scores, weights), limit)
+    if multi_class == "raise" or limit < 1:
+        raise ValueError(
+            f"With scores for {k} classes, multi_class must be 'ovo' or 'ovr' and max_fpr None. "
+            "For two classes, pass the positive one's column."
+        )
+    if not _sums_to_one(scores):
+        raise ValueError("Multiclass ROC AUC needs probabilities: each row must sum to 1.")
+    if multi_class == "ovr":
+        return _each_against_rest(_roc_area, codes, scores, weights, average)
+    return _pairwise_roc_area(
+        codes, scores, weights, check_choice(average, "average", ("macro", "weighted"))
+    )
+
+
+def _average_precision(sweep: Sweep) -> float:
+    precision, recall = sweep.precision_recall()
+    return float(np.diff(recall, prepend=0) @ precision)
+
+
+@documented(**_AREA, pos_label="label, default=1\n    The positive class of two.")
+def average_precision_score(
+    y_true: Data,
+    y_score: Data,
+    *,
+    average: str | None = "macro",
+    pos_label: Any = 1,
+    sample_weight: Data = None,
+) -> Any:
+    """Return the area under the precision-recall curve, taken as steps.
+
+    {parameters}
+
+    Examples
+    --------
+    >>> from cs725.metrics import average_precision_score
+    >>> round(average_precision_score([0, 0, 1, 1], [0.1, 0.4, 0.35, 0.8]), 3)
+    0.833
+    """
+    check_choice(average, "average", _AVERAGES)
+    codes, scores, _ = _read(y_true, y_score, "y_score", None)
+    if scores.ndim == 1:
+        return _average_precision(Sweep.read(y_true, scores, pos_label, sample_weight))
+    if pos_label != 1:
+        raise ValueError("pos_label applies only to a single column of scores. Leave it as 1.")
+    weights = check_weights(sample_weight, len(codes))
+    return _each_against_rest(_average_precision, codes, scores, weights, average)
+
+
+@documented(
+    y_proba="array-like of shape (n_samples, n_classes) or (n_samples,)\n"
+    "    The probability of each class in sorted order, or of the greater of two.",
+    normalize="bool, default=True\n    If False, return the sum in place of the mean.",
+    labels="array-like, optional\n    All the classes, if `y_true` lacks some.",
+)
+def log_loss(
+    y_true: Data,
+    y_proba: Data,
+    *,
+    normalize: bool = True,
+    sample_weight: Data = None,
+    labels: Data = None,
+) -> float:
+    """Return the mean of -log(probability of the true class), clipped at machine precision.
+
+    {parameters}
+
+    Examples
+    --------
+    >>> from cs725.metrics import log_loss
+    >>> round(log_loss(["ham", "spam"], [[0.9, 0.1], [0.2, 0.8]]), 3)
+    0.164
+    """
+    if labels is not None:
+        given, labels = labels, np.unique(labels)
+        if not np.array_equal(given, labels):
+            warn(f"The columns of y_proba are taken in sorted order, {labels}, not that of labels.")
+    codes, p, k = _read(y_true, y_proba, "y_proba", labels)
+    if k < 2:
+        raise ValueError("y_true contains only one label. Pass all the classes as labels.")
+    if p.min() < 0 or p.max() > 1:
+        raise ValueError("y_proba must hold probabilities, from 0 to 1.")
+    if p.ndim == 2 and not _sums_to_one(p):
+        warn("The y_proba values do not sum to one. Make sure to pass probabilities.")
+    of_truth = np.where(codes, p, 1 - p) if p.ndim == 1 else p[np.arange(len(p)), codes]
+    eps = float(np.finfo(np.float32 if is_float32(np.asarray(y_proba)) else np.float64).eps)
+    weights = check_weights(sample_weight, len(codes))
+    total = -weights @ np.log(of_truth.clip(eps, 1 - eps))
+    return float(total / weights.sum() if check_bool(normalize, "normalize") else total)
