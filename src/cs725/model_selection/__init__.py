@@ -1,19 +1,24 @@
 """Cross-validation and searches that share work between candidates."""
 
 from cs725._base.folds import KFold, StratifiedKFold
+from cs725.model_selection._bias_variance import BiasVariance, bias_variance
 from cs725.model_selection._curves import learning_curve, validation_curve
 from cs725.model_selection._holdout import train_test_split
+from cs725.model_selection._novelty import NoveltyDetector
 from cs725.model_selection._search import GridSearchCV
 from cs725.model_selection._splitters import GroupKFold, LeaveOneOut, TimeSeriesSplit
 from cs725.model_selection._validation import cross_val_predict, cross_val_score
 
 __all__ = [
+    "BiasVariance",
     "GridSearchCV",
     "GroupKFold",
     "KFold",
     "LeaveOneOut",
+    "NoveltyDetector",
     "StratifiedKFold",
     "TimeSeriesSplit",
+    "bias_variance",
     "cross_val_predict",
     "cross_val_score",
     "learning_curve",

@@ -1,0 +1,139 @@
+"""The bootstrap decomposition of a model's error."""
+
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from cs725._base.parameters import clone
+from cs725._base.scalars import check_choice, check_int, check_random_state
+from cs725._base.targets import check_labels, check_targets
+from cs725._base.types import Array, Data, Floats
+from cs725.model_selection._samples import Samples, count
+from cs725.model_selection._threads import run_all
+
+
+class BiasVariance(NamedTuple):
+    """The parts of an expected loss, each averaged over the test samples.
+
+    The main prediction for a sample is the mean, or for the 0/1 loss the mode, of the models'.
+
+    Attributes
+    ----------
+    loss : float
+        The expected loss, which is ``bias + net_variance``.
+    bias : float
+        The loss of the main prediction. It includes the noise in y.
+    variance : float
+        The expected loss of a model's prediction against the main one.
+    net_variance : float
+        What varying adds to the loss. It is `variance` for the squared loss. For the 0/1 loss,
+        varying helps where the main prediction is wrong (Domingos, 2000).
+    """
+
+    loss: float
+    bias: float
+    variance: float
+    net_variance: float
+
+
+def _squared(predicted: Array, tested: Array, y: Floats) -> tuple[Floats, Floats, Floats]:
+    main = predicted.mean(axis=0, where=tested)
+    return (
+        ((predicted - y) ** 2).mean(axis=0, where=tested),
+        (main - y) ** 2,
+        predicted.var(axis=0, where=tested),
+    )
+
+
+def _zero_one(predicted: Array, tested: Array, y: Array) -> tuple[Floats, Floats, Floats]:
+    labels = np.unique(predicted[tested])
+    shares = np.array([(predicted == label).mean(axis=0, where=tested) for label in labels])
+    wrong = (labels[shares.argmax(axis=0)] != y).astype(np.float64)
+    return (predicted != y).mean(axis=0, where=tested), wrong, 1 - shares.max(axis=0)
+
+
+def bias_variance(
+    estimator: Any,
+    X: Data,
+    y: Data,
+    *,
+    X_test: Data = None,
+    y_test: Data = None,
+    loss: str | None = None,
+    n_rounds: int = 100,
+    random_state: Any = None,
+    n_jobs: int | None = None,
+    verbose: int = 0,
+) -> BiasVariance:
+    """Split a model's expected loss into bias and variance, by fitting it to bootstrap samples.
+
+    Parameters
+    ----------
+    estimator : estimator
+        A regressor or classifier with one output. It is cloned, never fitted itself.
+    X, y : array-like
+        The samples from which the training sets are drawn.
+    X_test, y_test : array-like, optional
+        The samples on which to measure. By default each row of X is predicted by the models whose
+        training set lacks it.
+    loss : "squared" or "zero_one", optional
+        By default "zero_one" for a classifier, and otherwise "squared".
+    n_rounds : int, default=100
+        The number of bootstrap samples.
+    random_state : int or RandomState, optional
+        Draws them.
+    n_jobs : int, optional
+        Threads; see `cs725.set_config`.
+    verbose : int, default=0
+        Whether to show progress.
+
+    Returns
+    -------
+    BiasVariance
+        The loss and its parts.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from cs725.model_selection import bias_variance
+    >>> from cs725.tree import DecisionTreeRegressor
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.random((200, 1))
+    >>> y = 4 * X[:, 0] + rng.normal(size=200)
+    >>> stump, full = (
+    ...     bias_variance(DecisionTreeRegressor(max_depth=depth), X, y, random_state=0)
+    ...     for depth in (1, None)
+    ... )
+    >>> stump.variance < full.variance
+    True
+    """
+    samples = Samples(estimator, X, y, None)
+    if check_choice(loss, "loss", ("squared", "zero_one", None)) is None:
+        loss = "zero_one" if samples.traits.get("estimator_type") == "classifier" else "squared"
+    if (X_test is None) != (y_test is None):
+        raise ValueError("Pass both X_test and y_test, or neither.")
+    check = check_labels if loss == "zero_one" else check_targets
+    truth = check(y, samples.size) if X_test is None else check(y_test, count(X_test))
+    shape = check_int(n_rounds, "n_rounds", at_least=2), samples.size
+    draws = check_random_state(random_state).randint(samples.size, size=shape)
+    tested = np.ones((n_rounds, len(truth)), bool)
+    if X_test is None:
+        np.put_along_axis(tested, draws, False, axis=1)
+    predictions: list[Any] = [None] * n_rounds
+
+    def run_round(k: int) -> None:
+        train = samples.part(draws[k], draws[k])
+        queries = samples.X if X_test is None else X_test
+        if samples.traits.get("pairwise"):
+            queries = np.asarray(queries)[:, draws[k]]
+        predictions[k] = np.ravel(clone(estimator).fit(train.X, train.y).predict(queries))
+
+    run_all([partial(run_round, k) for k in range(n_rounds)], n_jobs, verbose, "bias_variance")
+    used = tested.any(axis=0)
+    if not used.any():
+        raise ValueError("No row was ever left out. Pass more rows, or X_test.")
+    decompose = _zero_one if loss == "zero_one" else _squared
+    parts = decompose(np.array(predictions)[:, used], tested[:, used], truth[used])
+    total, bias, variance = (float(part.mean()) for part in parts)
+    return BiasVariance(total, bias, variance, total - bias)
