@@ -150,3 +150,12 @@ def test_extreme_cases(X, settings, n_clusters):
 def test_bad_parameters_are_named(bad):
     with pytest.raises(ValueError, match=next(iter(bad))):
         SupportVectorClustering(**bad).fit([[0.0], [1.0]])
+
+
+def test_a_path_bends_along_an_arc_but_does_not_cross_a_gap():
+    angles = np.linspace(0, 1.5, 20)
+    points = np.vstack([4 * np.column_stack([np.cos(angles), np.sin(angles)]), [[7.0, 0.0]]])
+    region = LevelSet(points, np.array([0.8] * 20 + [3.0]), 2.5, 1)
+    starts, ends = points[[0, 0]], points[-2:]
+    assert_array_equal(region.holds_segments(starts, ends), [False, False])
+    assert_array_equal(region.holds_paths(starts, ends), [True, False])

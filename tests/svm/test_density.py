@@ -15,6 +15,8 @@ from cs725.exceptions import ConvergenceWarning
 from cs725.svm import SupportVectorDensity
 from tests.support import assert_interruptible
 
+pytestmark = pytest.mark.filterwarnings("error::cs725.exceptions.ConvergenceWarning")
+
 
 def two_bumps(n, d, seed=0):
     rng = np.random.default_rng(seed)
@@ -144,3 +146,13 @@ def test_ctrl_c_ends_a_fit():
         X = np.random.default_rng(0).normal(size=(2000, 8))
     """
     assert_interruptible(setup, "SupportVectorDensity(0.3).fit(X)")
+
+
+@pytest.mark.parametrize("jitter", [1e-13, 1e-11, 1e-9, 1e-7])
+def test_near_copies_make_no_difference_to_feasibility_or_convergence(jitter):
+    for seed in range(4):
+        rng = np.random.default_rng(seed)
+        X = np.tile(rng.normal(size=(30, 3)), (2, 1)) + jitter * rng.normal(size=(60, 3))
+        model, (G, F) = SupportVectorDensity(0.01).fit(X), constraints(X, 0.01)
+        assert model.convergence_.converged
+        assert abs(G @ model.weights_ - F).max() <= model.residual_ + 1e-9

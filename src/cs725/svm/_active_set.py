@@ -21,7 +21,10 @@ from cs725._core.runtime import Monitor
 
 _OVERSHOOT = 1e-12  # by which a step may pass a constraint, so as to stop at a steeper one
 _ROUNDING = 1e-13
+_LEAST_PIVOT = 1e-11  # a constraint that nears more slowly depends on those already held
 _LINEAR_TOL = 1e-9
+# Makes elimination pivot on the constraints first. Pivots in K would square their condition number.
+_CONSTRAINT_SCALE = 2.0**20
 
 
 class BandedSimplex:
@@ -118,7 +121,10 @@ class BandedSimplex:
         from scipy.linalg.lapack import dgetrs
 
         solution = np.zeros(len(right))
-        solution[self.members] = dgetrs(*self.factors, right[self.members])[0]
+        right = self.scales * right[self.members]
+        rough = dgetrs(*self.factors, right)[0]
+        # One refinement wins back the digits that the scaled pivots cost.
+        solution[self.members] = rough + dgetrs(*self.factors, right - self.block @ rough)[0]
         return solution
 
     def _settle(self) -> tuple[Floats, Floats]:
@@ -129,8 +135,9 @@ class BandedSimplex:
         self._measure()
         while True:
             members = self.members = self.working.nonzero()[0]
-            block = self.system[members].take(members, axis=1)
-            *self.factors, singular = dgetrf(block.T, overwrite_a=True)
+            self.scales = np.where(members > n, _CONSTRAINT_SCALE, 1.0)
+            self.block = (self.system[members].take(members, axis=1) * self.scales).T
+            *self.factors, singular = dgetrf(self.block)
             if singular:
                 raise FloatingPointError("Rounding errors made the active constraints dependent.")
             solution = self._solve(np.concatenate([-self.gradient, np.zeros(n + 1)]))
@@ -181,7 +188,7 @@ class BandedSimplex:
         rates = np.concatenate(
             [(rises - widening) * loose, (-rises - widening) * loose, -direction[free]]
         )
-        nearing = (rates > _ROUNDING * np.abs(direction).max()).nonzero()[0]
+        nearing = (rates > _LEAST_PIVOT * np.abs(direction).max()).nonzero()[0]
         slacks, rates = np.maximum(slacks[nearing], 0), rates[nearing]
         # Harris's test: of the constraints met at almost the same time, take the steepest.
         reach = ((slacks + _OVERSHOOT) / rates).min(initial=math.inf)

@@ -214,7 +214,9 @@ class SupportVectorDensity(Estimator):
         shares = np.bincount(copy_of.ravel(), counts[rows] / counts.max())
         if residual is None:
             n = max(float(shares.sum()) * float(counts.max()), len(rows))
-            factor = np.interp(X.shape[1], *map(list, zip(*_RESIDUAL_FACTORS.items())))
+            factor = np.interp(
+                X.shape[1], list(_RESIDUAL_FACTORS), list(_RESIDUAL_FACTORS.values())
+            )
             residual = float(factor) / math.sqrt(n)
 
         monitor = monitored(self.verbose, type(self).__name__)

@@ -20,6 +20,8 @@ from cs725.neighbors import NearestNeighbors
 _CLIMBS = 5
 _LEAST_CLIMB = 1e-4
 _SMALL_PART = 200  # seeds
+_BENDS = 3
+_BENT_PAIRS = 500
 _NEIGHBORS = 10
 _FIRST_BATCH = 128
 _SHORTEST_PIECE = 1e-9
@@ -57,14 +59,16 @@ class LevelSet:
     n_threads: int
 
     def balls(self, queries: Floats) -> tuple[Array, Floats, Floats]:
-        """Whether each query is in the set, and if so its ball's centre and squared radius."""
+        """Whether each query x is in the set; m(x); and for those inside, the squared radius."""
         lines = np.ascontiguousarray(np.vstack([self.coef, self.coef * self.points.T]))
         program = Gaussian(gamma=1.0)._bound(None)._program(self.points, queries)
         ends, targets = np.array([len(self.coef)]), np.arange(len(lines))[None]
         sums = expand(program, lines, ends, targets, len(lines), self.n_threads)
-        values = np.maximum(sums[0], self.level)
+        values = np.maximum(sums[0], np.finfo(float).tiny)
         centres = np.ascontiguousarray((sums[1:] / values).T)
-        squared_radii = _squared_norms(centres - queries) + np.log(values / self.level)
+        squared_radii = _squared_norms(centres - queries) + np.log(
+            np.maximum(values / self.level, 1)
+        )
         return sums[0] >= self.level, centres, squared_radii
 
     def holds_segments(self, starts: Floats, ends: Floats) -> Array:
@@ -89,6 +93,25 @@ class LevelSet:
                 np.concatenate([low[:size], middle + along + half, low[size:]]),
                 np.concatenate([middle + along - half, high[:size], high[size:]]),
             )
+        return holds
+
+    def holds_paths(self, starts: Floats, ends: Floats, n_bends: int = _BENDS) -> Array:
+        """Like `holds_segments`, but a segment that fails may be bent towards a ridge of f."""
+        holds = self.holds_segments(starts, ends)
+        if n_bends == 0 or holds.all():
+            return holds
+        failed = (~holds).nonzero()[0]
+        spans, bends = ends[failed] - starts[failed], (starts[failed] + ends[failed]) / 2
+        spans /= np.sqrt(_squared_norms(spans))[:, None]
+        for _ in range(2 * _CLIMBS):
+            inside, centres = self.balls(bends)[:2]
+            shifts = centres - bends
+            bends += shifts - np.einsum("ij,ij->i", shifts, spans)[:, None] * spans
+        failed, bends = failed[inside], bends[inside]
+        halves = self.holds_paths(
+            np.vstack([starts[failed], bends]), np.vstack([bends, ends[failed]]), n_bends - 1
+        )
+        holds[failed] = halves.reshape(2, -1).all(axis=0)
         return holds
 
     def reachable(self, rows: Floats, queries: Floats) -> Indices:
@@ -121,7 +144,13 @@ class _Labelling:
         self._climb(seeds[np.bincount(parts)[parts] <= _SMALL_PART], _CLIMBS)
         for positions in (self.summits, self.rows):
             self._test(positions, *self._neighbor_pairs(positions, seeds))
-        self._test(self.rows, *self._closest_pairs(seeds))
+        left, right = self._closest_pairs(seeds)
+        self._test(self.rows, left, right)
+        open_ = (self.roots[left] != self.roots[right]).nonzero()[0]
+        open_ = open_[_ranks_within(self.roots[left[open_]]) < _NEIGHBORS][:_BENT_PAIRS]
+        left, right = left[open_], right[open_]
+        holds = self.region.holds_paths(self.rows[left], self.rows[right])
+        self._join(left[holds], right[holds])
         return self.roots
 
     def _join(self, left: Indices, right: Indices) -> None:
@@ -147,7 +176,7 @@ class _Labelling:
 
     def _climb(self, climbers: Indices, n_steps: int) -> list[_Balls]:
         """Move each summit x to m(x), which is in its ball. Returns the balls on the way."""
-        balls = []
+        balls: list[_Balls] = []
         while len(climbers) and len(balls) < n_steps:
             _, centres, squared_radii = self.region.balls(self.summits[climbers])
             balls.append((climbers, centres, squared_radii))
@@ -183,10 +212,10 @@ class _Labelling:
         return asking.repeat(found[1].shape[1]), seeds[found[1].ravel()]
 
     def _closest_pairs(self, seeds: Indices) -> tuple[Indices, Indices]:
-        """The closest seeds between each of the largest parts and every smaller part."""
+        """Close seeds between each of the largest parts and every smaller one, closest first."""
         parts = self.roots[seeds]
         sizes = np.bincount(parts)
-        n_parts = np.count_nonzero(sizes)
+        n_parts = int(np.count_nonzero(sizes))
         left, right, lengths = [seeds[:0]], [seeds[:0]], [np.zeros(0)]
         for part in (-sizes).argsort(kind="stable")[: min(n_parts - 1, _MOST_TARGET_PARTS)]:
             if n_parts > _MOST_TARGET_PARTS and sizes[part] <= _NEIGHBORS:
