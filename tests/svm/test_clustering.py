@@ -159,3 +159,10 @@ def test_a_path_bends_along_an_arc_but_does_not_cross_a_gap():
     starts, ends = points[[0, 0]], points[-2:]
     assert_array_equal(region.holds_segments(starts, ends), [False, False])
     assert_array_equal(region.holds_paths(starts, ends), [True, False])
+
+
+def test_a_tiny_nu_gives_the_region_that_holds_every_row():
+    X, gamma, _ = SHAPES["rings"]
+    tiny, hard = (SupportVectorClustering(gamma, nu).fit(X) for nu in (1e-12, 1 / len(X)))
+    assert_allclose(tiny.offset_, hard.offset_, rtol=0.01)
+    assert (tiny.n_clusters_, tiny.labels_.min()) == (2, 0)

@@ -139,7 +139,10 @@ class BandedSimplex:
             self.block = (self.system[members].take(members, axis=1) * self.scales).T
             *self.factors, singular = dgetrf(self.block)
             if singular:
-                raise FloatingPointError("Rounding errors made the active constraints dependent.")
+                raise ValueError(
+                    "Rounding errors made the constraints dependent. Round X, so that rows which "
+                    "are almost equal become equal, or change the bandwidth."
+                )
             solution = self._solve(np.concatenate([-self.gradient, np.zeros(n + 1)]))
             at_vertex = 2 * len(self._free()) == len(members)
             if at_vertex or self.settled:

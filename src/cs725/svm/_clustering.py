@@ -49,7 +49,8 @@ class SupportVectorClustering(KernelSVM):
     n_clusters_ : int
     offset_ : ndarray of shape (1,)
         The region's level, which is minus ``intercept_``. It is the one-class machine's less
-        `tol`, so that the support vectors on the contour count as inside.
+        `tol`, so that the support vectors on the contour count as inside. Weights are scaled up
+        first, until the largest is at least 1, and so is `nu` times their sum.
     {fitted}
 
     Examples
@@ -122,8 +123,9 @@ class SupportVectorClustering(KernelSVM):
 
     def _fit_region(self, points: Floats, rows: Indices, weights: Floats, nu: float) -> Floats:
         """Solve the one-class problem, set the level, and return f at `rows`."""
-        # f grows with the weights but tol does not, so small weights are scaled up.
+        # f grows with nu and the weights but tol does not, so a small problem is scaled up.
         bounds = weighted_bounds(1.0, weights / min(weights.max(), 1))
+        bounds = weighted_bounds(1 / min(max(nu * bounds.sum(), 1e-200), 1), bounds)
         zeros, start = np.zeros(len(rows)), self._start(rows, len(points))
         sizes, totals = np.array([[len(rows)]]), np.array([[nu * bounds.sum()]])
         batch = Batch(rows, zeros, zeros, bounds, start, sizes, totals)

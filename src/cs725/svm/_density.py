@@ -224,7 +224,7 @@ class SupportVectorDensity(Estimator):
             problem = _Problem(distinct, shares / shares.sum(), tol, max_iter, monitor)
             found, self.residual_ = self._solve(problem, bandwidth, residual)
             assert found.record is not None and found.record.gap is not None
-            height = float(np.exp(min(found.log_height, 709)))
+            height = float(np.exp(found.log_height))
         self.bandwidth_, self.n_iter_ = found.bandwidth, found.record.n_iter
         self.weights_ = np.zeros(len(X))
         self.weights_[rows[first]] = found.weights
@@ -236,7 +236,7 @@ class SupportVectorDensity(Estimator):
             found.record,
             objective=height * found.record.objective,
             history=height * found.record.history,
-            gap=height * found.record.gap,
+            gap=height * found.record.gap if found.record.gap else 0.0,
         )
         warn_unless_converged(self.convergence_, self, "Increase max_iter, tol or residual.")
         return self
