@@ -9,10 +9,13 @@ import pytest
 import sklearn.metrics as peer
 from numpy.testing import assert_allclose
 from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import GridSearchCV as PeerSearch
 from sklearn.naive_bayes import GaussianNB
 
 from cs725 import metrics
 from cs725._base.scoring import Scorer
+from cs725.model_selection import GridSearchCV
+from cs725.neighbors import KNeighborsClassifier
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning", "ignore::RuntimeWarning:sklearn")
 
@@ -127,3 +130,14 @@ def test_named_scorers(model, k, weights, rng):
         )
         compared += 1
     assert compared > 40
+
+
+def test_names_serve_a_search_that_shares_work(rng):
+    y = np.arange(60) % 2
+    X = rng.normal(size=(60, 2)) + y[:, None]
+    names = ["f1_macro", "roc_auc", "average_precision", "neg_log_loss", "matthews_corrcoef"]
+    options = {"param_grid": {"n_neighbors": [3, 9]}, "scoring": names, "refit": False}
+    ours = GridSearchCV(KNeighborsClassifier(), **options).fit(X, y).cv_results_
+    theirs = PeerSearch(KNeighborsClassifier(), **options).fit(X, y).cv_results_
+    for name in names:
+        assert_allclose(ours[f"mean_test_{name}"], theirs[f"mean_test_{name}"])

@@ -33,11 +33,6 @@ class Scorer:
         if not (isinstance(self.scoring, str) and self.scoring in names):
             raise invalid("scoring", f"None, a callable or one of {names}", self.scoring)
 
-    @property
-    def needs(self) -> str | None:
-        """What a named measure judges: "predict", "predict_proba" or "scores" (for ranking)."""
-        return _named_scorers()[self.scoring].needs if isinstance(self.scoring, str) else None
-
     def __call__(self, model: Any, X: Data, y: Data, sample_weight: Data = None) -> float:
         if isinstance(self.scoring, str):
             return float(_named_scorers()[self.scoring](model, X, y, sample_weight))

@@ -4,6 +4,8 @@ import inspect
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+from cs725._base.docstrings import with_sections
+
 Measure = TypeVar("Measure", bound=Callable[..., Any])
 
 _PARAMETERS = {
@@ -33,7 +35,6 @@ def documented(**own: str) -> Callable[[Measure], Measure]:
         texts = _PARAMETERS | own
         entries = [f"{name} : {texts[name]}" for name in inspect.signature(measure).parameters]
         section = "\n".join(["Parameters", "----------", *entries])
-        measure.__doc__ = inspect.cleandoc(measure.__doc__ or "").replace("{parameters}", section)
-        return measure
+        return with_sections({"parameters": section})(measure)
 
     return decorate

@@ -6,7 +6,7 @@ from cs725._base.arrays import check_shaped
 from cs725._base.ordinal import declared_order
 from cs725._base.scalars import check_choice, check_real
 from cs725._base.targets import check_weights
-from cs725._base.types import Data, Floats, Indices
+from cs725._base.types import Array, Data, Floats, Indices
 from cs725.metrics._docs import documented
 from cs725.metrics._labels import (
     as_vector,
@@ -67,8 +67,8 @@ def _occupied_table(y_true: Data, y_pred: Data, labels: Data, sample_weight: Dat
     return cross_table(rows, columns, shape, check_weights(sample_weight, len(rows)))
 
 
-def _is_constant(*totals: Floats) -> bool:
-    return min(map(np.count_nonzero, totals)) < 2
+def _is_constant(*totals: Array) -> bool:
+    return any(np.count_nonzero(total) < 2 for total in totals)
 
 
 @_ordinal

@@ -54,19 +54,12 @@ def _class_scores(model: Any, X: Data, y: Data) -> tuple[Any, dict[str, Any]]:
     return method(X)[:, np.argsort(classes)], {}
 
 
-_NEEDS = {_probabilities: "predict_proba", _binary_scores: "scores", _class_scores: "scores"}
-
-
 class NamedScorer(NamedTuple):
     """A measure, the sign that makes higher better, and how to ask a model for what it judges."""
 
     measure: Callable[..., Any]
     sign: int = 1
     respond: Callable[[Any, Data, Data], tuple[Any, dict[str, Any]]] = _predictions
-
-    @property
-    def needs(self) -> str:
-        return _NEEDS.get(self.respond, "predict")  # type: ignore[arg-type]
 
     def __call__(self, model: Any, X: Data, y: Data, sample_weight: Data = None) -> float:
         response, options = self.respond(model, X, y)
