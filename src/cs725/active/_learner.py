@@ -1,0 +1,216 @@
+"""The loop of asking for labels and learning from them."""
+
+import copy
+from typing import Any, Self
+
+import numpy as np
+
+from cs725._base.arrays import check_indices
+from cs725._base.errors import NotFittedError, twin
+from cs725._base.estimator import Estimator
+from cs725._base.parameters import clone
+from cs725._base.scalars import check_choice, check_int, check_seed, draw_seed, invalid
+from cs725._base.targets import check_labels, check_targets
+from cs725._base.types import Data, Indices
+from cs725._base.wrappers import traits_of
+from cs725.active._rows import stack
+from cs725.active._strategies import (
+    OF_PROBABILITIES,
+    Doubt,
+    disagreement,
+    last_step,
+    predictive_variance,
+    uncertainty,
+)
+from cs725.model_selection._samples import count, indexable, take
+
+_BLOCK = 8192
+
+
+def _kind(estimator: Any) -> str:
+    """One of "classifier", "regressor" and "sequences"."""
+    kind = traits_of(last_step(estimator)).get("estimator_type")
+    return str(kind) if kind in ("classifier", "regressor") else "sequences"
+
+
+def _most_doubted(doubt: Doubt, X: Data, rows: Indices, n: int, rng: Any) -> Indices:
+    """The n best of `rows`, ties going by lot. Only one block is scored at a time."""
+    best, scores, lots = rows[:0], np.empty(0), np.empty(0)
+    size = max(_BLOCK, min(n, 8 * _BLOCK))
+    for start in range(0, len(rows), size):
+        block = rows[start : start + size]
+        found = doubt(take(X, block))
+        if np.isnan(found).any():
+            raise ValueError(f"The model gave NaN for row {block[np.isnan(found)][0]} of the pool.")
+        drawn = rng.random(len(block))
+        hopeful = found >= (scores[-1] if len(scores) == n else -np.inf)
+        best, scores = np.append(best, block[hopeful]), np.append(scores, found[hopeful])
+        lots = np.append(lots, drawn[hopeful])
+        kept = np.lexsort((lots, -scores))[:n]
+        best, scores, lots = best[kept], scores[kept], lots[kept]
+    return best
+
+
+class ActiveLearner(Estimator):
+    """Asks for the labels that a model is least sure of, and refits it as they come.
+
+    Parameters
+    ----------
+    estimator : model or pipeline
+        A classifier, regressor or sequence tagger, of cs725 or scikit-learn. It is cloned.
+    strategy : str, default="margin"
+        Which rows to ask for first. A sequence gets the mean over its tokens.
+
+        - "least_confidence": the lowest probability of the likeliest class.
+        - "margin": the smallest lead of the best class over the next, in probability or else in
+          decision value. An SVC's comes from its pairwise values.
+        - "entropy": the highest entropy of the class probabilities.
+        - "committee": the most disagreement among fits to bootstrap samples. It suits any model.
+        - "variance": the highest predictive variance, from ``predict(X, return_std=True)``.
+        - "random": any.
+    n_members : int, default=5
+        The size of the committee.
+    min_labels : int, default=2
+        The model is first fitted when this many rows are labelled and, for a classifier, two
+        classes are seen. Until then queries are random. Raise it for a model that needs more rows.
+    random_state : int or RandomState, optional
+        For random queries, ties and the committee. With an integer, a query depends only on the
+        pool and on what has been taught.
+
+    Attributes
+    ----------
+    estimator_ : model
+        The clone, fitted to all that has been taught.
+    X_, y_
+        The labelled rows, in the order taught.
+
+    Examples
+    --------
+    >>> from cs725.active import ActiveLearner
+    >>> from cs725.svm import SVC
+    >>> learner = ActiveLearner(SVC(kernel="linear")).teach([[0], [10]], ["low", "high"])
+    >>> learner.query([[1], [9], [5.5], [3]], n=2).tolist()
+    [2, 3]
+    >>> learner.teach([[5.5], [3]], ["high", "low"]).predict([[5]]).tolist()
+    ['high']
+    """
+
+    estimator_: Any
+    X_: Data
+    y_: Data
+
+    def __init__(
+        self,
+        estimator: Any,
+        strategy: str = "margin",
+        *,
+        n_members: int = 5,
+        min_labels: int = 2,
+        random_state: Any = None,
+    ) -> None:
+        self.estimator, self.strategy = estimator, strategy
+        self.n_members, self.min_labels, self.random_state = n_members, min_labels, random_state
+
+    def _check_parameters(self) -> None:
+        if isinstance(self.estimator, type) or not hasattr(self.estimator, "fit"):
+            raise invalid("estimator", "a model with fit and predict", self.estimator)
+        check_choice(
+            self.strategy, "strategy", (*OF_PROBABILITIES, "committee", "variance", "random")
+        )
+        check_int(self.n_members, "n_members", at_least=2)
+        check_int(self.min_labels, "min_labels", at_least=1)
+        check_seed(self.random_state)
+
+    def _committee(self, rng: Any) -> list[Any]:
+        y, groups = self.y_, [np.arange(count(self.y_))]
+        if _kind(self.estimator) == "classifier":
+            # Resampling within each class keeps every class known to every member.
+            codes = np.unique(np.asarray(y), return_inverse=True)[1]
+            groups = [np.flatnonzero(codes == code) for code in range(codes.max() + 1)]
+        samples = (
+            np.concatenate([rng.choice(group, len(group)) for group in groups])
+            for _ in range(self.n_members)
+        )
+        return [clone(self.estimator).fit(take(self.X_, rows), take(y, rows)) for rows in samples]
+
+    def query(self, X_pool: Data, n: int = 1, *, exclude: Data = None) -> Indices:
+        """Return the positions of the `n` rows most worth labelling, the most doubted first.
+
+        Parameters
+        ----------
+        X_pool : array-like, sparse matrix, data frame or list of sequences
+            The candidates. They are scored in blocks, so a memory-mapped array will do.
+        n : int, default=1
+            Fewer are returned if fewer are left.
+        exclude : array-like of int, optional
+            Positions not to return, such as those already labelled.
+        """
+        self._check_parameters()
+        X_pool, n = indexable(X_pool), check_int(n, "n", at_least=1)
+        wanted = np.ones(count(X_pool), bool)
+        if exclude is not None:
+            wanted[check_indices(exclude, "exclude", len(wanted))] = False
+        rows = np.flatnonzero(wanted)
+        rng = np.random.default_rng([draw_seed(self.random_state), len(getattr(self, "y_", ()))])
+        if self.strategy == "random" or not hasattr(self, "estimator_"):
+            return rng.choice(rows, min(n, len(rows)), replace=False)
+        if self.strategy == "committee":
+            doubt = disagreement(self._committee(rng), _kind(self.estimator))
+        elif self.strategy == "variance":
+            doubt = predictive_variance(self.estimator_)
+        else:
+            doubt = uncertainty(self.estimator_, self.strategy)
+        return _most_doubted(doubt, X_pool, rows, n, rng)
+
+    def _refit(self, X: Data, y: Data) -> Any:
+        last = last_step(getattr(self, "estimator_", None))
+        # In other libraries warm_start may mean something else, such as keeping a forest's trees.
+        if isinstance(last, Estimator) and hasattr(last, "warm_start"):
+            model = clone(self.estimator)
+            state = vars(copy.deepcopy(last))
+            fresh = last_step(model)
+            if type(fresh) is type(last):
+                vars(fresh).update(state | fresh.get_params(deep=False) | {"warm_start": True})
+                try:
+                    return model.fit(X, y)
+                except ValueError:
+                    pass  # A new class or column does not fit the last solution: start afresh.
+        return clone(self.estimator).fit(X, y)
+
+    def teach(self, X: Data, y: Data) -> Self:
+        """Add labelled rows and refit, warm if the model is cs725's and has ``warm_start``.
+
+        If the fit fails the rows are not added, and the learner stays as it was.
+        """
+        self._check_parameters()
+        X, y, kind = indexable(X), indexable(y), _kind(self.estimator)
+        if count(X) != count(y):
+            raise ValueError(f"X has {count(X)} rows, but y has {count(y)}. Give a label for each.")
+        if not count(X):
+            return self
+        if kind == "sequences":
+            X, y = list(X), list(y)
+        elif isinstance(y, (list, tuple)):
+            y = np.asarray(y)
+        X, y = stack(getattr(self, "X_", None), X), stack(getattr(self, "y_", None), y)
+        ready = len(y) >= self.min_labels
+        if kind == "classifier":
+            ready &= len(np.unique(check_labels(y, len(y), declared=True))) > 1
+        elif kind == "regressor":
+            check_targets(y, len(y), multi_output=True)
+        if ready or hasattr(self, "estimator_"):
+            self.estimator_ = self._refit(X, y)
+        self.X_, self.y_ = X, y
+        return self
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "estimator_")
+
+    def predict(self, X: Data) -> Any:
+        """Return the predictions of ``estimator_``."""
+        if not hasattr(self, "estimator_"):
+            raise twin(NotFittedError)(
+                f"This ActiveLearner has no model yet. Teach it at least {self.min_labels} rows, "
+                "of two classes if it classifies."
+            )
+        return self.estimator_.predict(X)

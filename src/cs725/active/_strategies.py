@@ -1,0 +1,122 @@
+"""How much a model doubts each row. A strategy turns a fitted model into such a function."""
+
+import copy
+import inspect
+from collections.abc import Callable, Mapping
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from cs725._base.types import Array, Data, Floats
+
+Doubt: TypeAlias = Callable[[Data], Floats]
+
+
+def last_step(model: Any) -> Any:
+    return last_step(model.steps[-1][1]) if hasattr(model, "steps") else model
+
+
+def _margin(values: Floats) -> Floats:
+    top = np.partition(values, -2, axis=1)[:, -2:] if values.shape[1] > 1 else values * [0, 1]
+    return top[:, 0] - top[:, 1]
+
+
+def _entropy(p: Floats) -> Floats:
+    return -(p * np.log(np.where(p > 0, p, 1))).sum(axis=1)
+
+
+OF_PROBABILITIES: dict[str, Callable[[Floats], Floats]] = {
+    "least_confidence": lambda p: -p.max(axis=1),
+    "margin": _margin,
+    "entropy": _entropy,
+}
+
+
+def _mean_over_tokens(doubt: Callable[[Any], Floats], sequences: Any) -> Floats:
+    return np.array([doubt(tokens).mean() if len(tokens) else -np.inf for tokens in sequences])
+
+
+def _as_table(marginals: Any) -> Floats:
+    if isinstance(marginals[0], Mapping):
+        return np.array([list(token.values()) for token in marginals])
+    return np.asarray(marginals, dtype=float)
+
+
+def _pairwise_margin(model: Any) -> Doubt:
+    """Minus the best class's least lead over a rival. Scores made of votes hide that lead."""
+    model = copy.deepcopy(model)
+    last_step(model).decision_function_shape = "ovo"
+    k = len(last_step(model).classes_)
+    first, second = np.triu_indices(k, 1)
+
+    def doubt(X: Data) -> Floats:
+        values = model.decision_function(X).reshape(-1, len(first)).T
+        leads = [
+            np.vstack([values[first == c], -values[second == c]]).min(axis=0) for c in range(k)
+        ]
+        return -np.max(leads, axis=0)
+
+    return doubt
+
+
+def _decision_margin(values: Floats) -> Floats:
+    return -abs(values) if values.ndim == 1 else _margin(values)
+
+
+def uncertainty(model: Any, strategy: str) -> Doubt:
+    """Least confidence, margin or entropy, from the best evidence that the model offers."""
+    doubt, last = OF_PROBABILITIES[strategy], last_step(model)
+    if hasattr(last, "predict_marginals"):
+
+        def marginals(X: Data) -> Any:
+            return last.predict_marginals(X if last is model else model[:-1].transform(X))
+
+        return lambda X: _mean_over_tokens(lambda m: doubt(_as_table(m)), marginals(X))
+    if strategy == "margin" and hasattr(last, "decision_function_shape"):
+        return _pairwise_margin(model)
+    if hasattr(model, "predict_proba"):
+        return lambda X: doubt(model.predict_proba(X))
+    if strategy == "margin" and hasattr(last, "thresholds_") and last is model:
+        return lambda X: -abs(model.latent(X)[:, None] - model.thresholds_).min(axis=1)
+    if strategy == "margin" and hasattr(model, "decision_function"):
+        return lambda X: _decision_margin(model.decision_function(X))
+    raise ValueError(
+        f"strategy={strategy!r} needs class probabilities, which {type(last).__name__} does not "
+        "give. 'margin' needs only decision values, 'variance' suits a Bayesian regressor, and "
+        "'committee' suits any model."
+    )
+
+
+def predictive_variance(model: Any) -> Doubt:
+    last = last_step(model)
+    if "return_std" not in inspect.signature(last.predict).parameters:
+        raise ValueError(
+            f"strategy='variance' needs predict(X, return_std=True), which {type(last).__name__} "
+            "lacks. Use 'committee'."
+        )
+
+    def doubt(X: Data) -> Floats:
+        std = model.predict(X, return_std=True)[1]
+        return (std**2).reshape(len(std), -1).sum(axis=1)
+
+    return doubt
+
+
+def _vote_entropy(votes: Array) -> Floats:
+    """`votes` has a row for each thing voted on and a column for each member."""
+    agreeing = np.array([(votes == vote[:, None]).mean(axis=1) for vote in votes.T])
+    return -np.log(np.sort(agreeing, axis=0)).mean(axis=0)
+
+
+def disagreement(members: list[Any], kind: str) -> Doubt:
+    """The entropy of the members' votes or, for regressors, the variance of their predictions."""
+
+    def doubt(X: Data) -> Floats:
+        opinions = [member.predict(X) for member in members]
+        if kind == "regressor":
+            return np.var(opinions, axis=0).reshape(len(opinions[0]), -1).sum(axis=1)
+        if kind == "classifier":
+            return _vote_entropy(np.column_stack(opinions))
+        return _mean_over_tokens(_vote_entropy, map(np.column_stack, zip(*opinions)))
+
+    return doubt
