@@ -1,5 +1,6 @@
 """MarginClassifier against primal problems in cvxpy, and against closed forms."""
 
+import itertools
 import pickle
 
 import cvxpy as cp
@@ -168,14 +169,16 @@ def test_infinite_C_on_classes_that_are_apart_or_touch(loss, middle, least_hinge
         assert_allclose(risk_of(model.fit(X, y), X, y, np.ones(6)), least_hinge_risk, atol=1e-6)
 
 
-@pytest.mark.parametrize("loss", ENTROPIC)
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    ("loss", "C"), [*itertools.product(ENTROPIC, [1e-8, 1]), ("logistic", 100)]
+)
 @pytest.mark.parametrize("intercept", [True, False])
-@pytest.mark.parametrize("C", [1e-8, 1])
 def test_smo_agrees_with_newton_where_dual_variables_reach_their_limits(loss, intercept, C):
     x = np.r_[np.linspace(-3, 3, 200), 500, -25]
     y, weights = x > 0, np.r_[np.ones(201), 1e-4]
     y[-1] = True  # so far on the wrong side that its logistic slope rounds to 1
-    model = MarginClassifier(loss, C, fit_intercept=intercept, tol=1e-8, max_iter=300_000)
+    model = MarginClassifier(loss, C, fit_intercept=intercept, tol=1e-7, max_iter=300_000)
     expected = model.fit(x[:, None], y, weights).decision_function(x[:, None])
     model.set_params(kernel="precomputed").fit(np.outer(x, x), y, weights)
     assert_allclose(model.decision_function(np.outer(x, x)), expected, rtol=1e-5, atol=1e-6)
@@ -186,7 +189,9 @@ def test_smo_agrees_with_newton_where_dual_variables_reach_their_limits(loss, in
 def test_large_problems_are_certified_and_ignore_the_thread_count(loss, intercept):
     X, y, _ = problem(3100)
     one, two = (
-        MarginClassifier(loss, 0.3, "rbf", fit_intercept=intercept, n_jobs=n).fit(X, y)
+        MarginClassifier(loss, 0.3, "rbf", fit_intercept=intercept, cache_size=40, n_jobs=n).fit(
+            X, y
+        )
         for n in (1, 2)
     )
     assert_array_equal(one.dual_coef_, two.dual_coef_)

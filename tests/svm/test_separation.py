@@ -49,6 +49,15 @@ def test_units_and_origin_do_not_matter(seed, exponent, shift):
     assert not separates(np.vstack([X, X[y].mean(axis=0)]), np.append(y, False))
 
 
+@pytest.mark.parametrize("layout", [np.asarray, sparse.csr_array])
+def test_one_row_among_thousands_decides(layout):
+    X = np.random.default_rng(0).normal(size=(5000, 4))
+    y = X.sum(axis=1) > 0.3
+    assert separates(layout(X), y)
+    X[1], y[1] = X[y].mean(axis=0), False
+    assert not separates(layout(X), y)
+
+
 def test_thin_margins_and_distant_rows():
     y = [0, 0, 0, 1, 1, 1]
     assert separates(np.c_[[-2, -1, 0, 1e-7, 1, 2]], y)

@@ -21,6 +21,7 @@ _TOLERANCES = {"primal_feasibility_tolerance": 1e-9, "dual_feasibility_tolerance
 _SOLVED, _INFEASIBLE = 0, 2
 _WIDEST_RANGE = 1e12  # of a feature's largest value to its unit
 _LONGEST_ROW = 1e3
+_LEAST_BATCH = 500
 
 
 def scale_rows(A: Checked, factors: Floats) -> Checked:
@@ -107,10 +108,22 @@ def _tamed(A: Checked) -> Checked:
 
 
 def separating_weights(A: Checked) -> Floats | None:
-    """A w whose least margin is 1, if there is one."""
-    weights = least_hinge(_tamed(A), np.ones(A.shape[0]))[0]
-    least = (A @ weights).min()
-    return weights / least if least > 0.5 else None
+    """A w whose least margin is 1, if there is one.
+
+    Few rows decide the matter, so the programme starts from a sample and adds those it gets wrong.
+    """
+    batch = max(_LEAST_BATCH, 4 * A.shape[1])
+    chosen = np.zeros(A.shape[0], bool)
+    chosen[:: max(len(chosen) // batch, 1)] = True
+    while True:
+        rows = chosen.nonzero()[0]
+        weights = least_hinge(_tamed(A[rows]), np.ones(len(rows)))[0]
+        margins = A @ weights
+        if margins.min() > 0.5:
+            return np.asarray(weights / margins.min())
+        if not margins[rows].min() > 0.5:
+            return None
+        chosen[np.where(chosen, np.inf, margins).argsort(kind="stable")[:batch]] = True
 
 
 def overlaps(A: Checked) -> bool:

@@ -182,7 +182,7 @@ cdef int run(
         return 0
     for k in range(n):
         most_members = max(
-            most_members, working_set_size(program, problems[order[k]].size, settings.cache_bytes)
+            most_members, working_set_size(program, &problems[order[k]], settings.cache_bytes)
         )
     cdef bint shared_points = problems[order[0]].size > program.n_left
     if side_by_side:

@@ -1,5 +1,6 @@
 # The terms of the objective that belong to one variable v, at the value u.
 
+from libc.float cimport DBL_EPSILON
 from libc.math cimport INFINITY, copysign, exp, fabs, log, log1p
 
 from cs725._core.smo.problem cimport LOGISTIC, NO_PENALTY, SQUARED, Problem
@@ -33,18 +34,25 @@ cdef inline double penalty_curvature(const Problem* p, Py_ssize_t v, double u) n
     return 1 / a + (1 / (c - a) if p.penalty == LOGISTIC else 0)
 
 
+cdef inline double slope_error(const Problem* p, Py_ssize_t v, double u) noexcept nogil:
+    """Close to c, the logistic slope jumps between neighbouring floats. No step can do better."""
+    if p.penalty != LOGISTIC or fabs(u) < 0.999 * p.strengths[v]:
+        return 0
+    return 2 * DBL_EPSILON * p.strengths[v] / (p.strengths[v] - fabs(u))
+
+
 cdef inline double up_offset(const Problem* p, Py_ssize_t v, double u) noexcept nogil:
     """Raising u changes the objective at the rate gradient + this."""
     if u >= p.upper[v]:
         return INFINITY
-    return penalty_slope(p, v, u) + (p.epsilon if u >= 0 else -p.epsilon)
+    return penalty_slope(p, v, u) + slope_error(p, v, u) + (p.epsilon if u >= 0 else -p.epsilon)
 
 
 cdef inline double down_offset(const Problem* p, Py_ssize_t v, double u) noexcept nogil:
     """Lowering u changes the objective at minus the rate gradient + this."""
     if u <= p.lower[v]:
         return -INFINITY
-    return penalty_slope(p, v, u) + (-p.epsilon if u <= 0 else p.epsilon)
+    return penalty_slope(p, v, u) - slope_error(p, v, u) + (-p.epsilon if u <= 0 else p.epsilon)
 
 
 cdef inline double regret(const Problem* p, Py_ssize_t v, double level) noexcept nogil:

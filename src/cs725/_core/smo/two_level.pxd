@@ -18,7 +18,9 @@ cdef struct Epoch:
     Py_ssize_t first_snapshot
 
 
-cdef Py_ssize_t working_set_size(Program program, Py_ssize_t n, double cache_bytes) noexcept nogil
+cdef Py_ssize_t working_set_size(
+    Program program, const Problem* p, double cache_bytes
+) noexcept nogil
 
 
 cdef class Solver:

@@ -13,7 +13,9 @@ from cs725._core.smo.problem cimport (
     CONVERGED,
     HISTORY_LENGTH,
     ITERATION_LIMIT,
+    NO_PENALTY,
     ROUNDING_LIMIT,
+    SQUARED,
     STALLED,
 )
 from cs725._core.smo.select cimport select_smallest
@@ -23,22 +25,34 @@ from cs725._core.tiles.tiles cimport padded
 
 cdef enum:
     WORKING_SET = 1008
+    PENALISED_WORKING_SET = 2016
     LARGEST_WHOLE_PROBLEM = 2400
     LEAST_CACHED_COST = 128
     STEPS_PER_MEMBER = 50  # in one round
+    PENALISED_STEPS_PER_MEMBER = 3
     FEWEST_SHRUNK = 96
     SHRINK_SHARE = 5  # shrink when 1 in this many can go, so snapshots total this many times n
     MOST_EPOCHS = 256
     STALL_STEPS = 10_000_000
 
 cdef double ROUND_REDUCTION = 0.1  # of the violation, before choosing again
+cdef double PENALISED_ROUND_REDUCTION = 0.25
 cdef double STALL_REDUCTION = 0.95  # of the gap, over STALL_STEPS
 
 
-cdef Py_ssize_t working_set_size(Program program, Py_ssize_t n, double cache_bytes) noexcept nogil:
-    """The whole problem if it is small, or if its rows are dear and enough of them can be kept."""
+cdef Py_ssize_t working_set_size(
+    Program program, const Problem* p, double cache_bytes
+) noexcept nogil:
+    """The whole problem if it is small, or if its rows are dear and enough of them can be kept.
+
+    A penalty frees most variables, and each is visited many times. Under an entropy all are.
+    """
+    cdef Py_ssize_t n = p.size
     cdef bint worth_caching = program.cost >= LEAST_CACHED_COST and 2.0 * n * n <= cache_bytes
-    return n if n <= LARGEST_WHOLE_PROBLEM or worth_caching or program.calls_python else WORKING_SET
+    worth_caching |= p.penalty > SQUARED and 8.0 * n * n <= cache_bytes
+    if n <= LARGEST_WHOLE_PROBLEM or worth_caching or program.calls_python:
+        return n
+    return WORKING_SET if p.penalty == NO_PENALTY else PENALISED_WORKING_SET
 
 
 cdef void make_feasible(
@@ -153,7 +167,7 @@ cdef class Solver:
     cdef void iterate(self) noexcept nogil:
         """Run rounds until the problem has a status, leaving every gradient current."""
         cdef Problem* p = self.problem
-        cdef Py_ssize_t size = working_set_size(self.program, p.size, self.settings.cache_bytes)
+        cdef Py_ssize_t size = working_set_size(self.program, p, self.settings.cache_bytes)
         cdef Py_ssize_t stall_steps = max(<Py_ssize_t>STALL_STEPS, 100 * p.size)
         cdef Py_ssize_t next_review = stall_steps, steps_before
         cdef double best_gap = INFINITY, reviewed_gap = INFINITY, best_whole_gap = INFINITY, target
@@ -194,7 +208,11 @@ cdef class Solver:
             self.shrink()
         if not self.holds_all_active:
             self.choose(size)
-        if not self.holds_all_active:
+        if not self.holds_all_active and p.penalty != NO_PENALTY:
+            # The free variables outside the set will soon undo any finer solution.
+            target = max(target, PENALISED_ROUND_REDUCTION * p.violation)
+            steps_per_member = PENALISED_STEPS_PER_MEMBER
+        elif not self.holds_all_active:
             target = max(target, ROUND_REDUCTION * p.violation)
         elif self.n_active > FEWEST_SHRUNK:
             # Shrinking empties the cache, so look again once the steps have cost as much as rows.

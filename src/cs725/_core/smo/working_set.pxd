@@ -68,6 +68,10 @@ cdef class WorkingSet:
 
     cdef void load(self, Problem* problem, const Py_ssize_t* chosen, Py_ssize_t n) noexcept nogil
     cdef bint optimise(self, double tol, Py_ssize_t last_step) noexcept nogil
+    cdef bint step_for_gain(self, Py_ssize_t group, double tol) noexcept nogil
+    cdef Py_ssize_t partner(
+        self, Py_ssize_t group, Py_ssize_t i, const double* row_i, double level
+    ) noexcept nogil
     cdef bint step(self, Py_ssize_t group) noexcept nogil
     cdef bint advance(
         self, Py_ssize_t i, const double* row_i, Py_ssize_t j, const double* row_j

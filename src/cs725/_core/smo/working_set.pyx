@@ -230,11 +230,68 @@ cdef class WorkingSet:
                     worst, violation = group, excess
             if worst < 0:
                 break
-            if not self.step(worst):
+            if not (self.step_for_gain(worst, tol) or self.step(worst)):
                 return False
             if self.problem.n_steps % STEPS_BETWEEN_POLLS == 0 and self.monitor.stopped():
                 break
         return True
+
+    cdef bint step_for_gain(self, Py_ssize_t group, double tol) noexcept nogil:
+        """Under an entropy, choose every second step by its gain. False if none was taken.
+
+        There the worst violators are often so near their limits that they can barely move.
+        """
+        if self.problem.penalty <= SQUARED or self.problem.n_steps % 2 == 0:
+            return False
+        cdef Py_ssize_t start = self.group_starts[group], stop = self.group_starts[group + 1]
+        cdef Py_ssize_t best = -1, j, m
+        cdef double level = 0, total = 0, gain = 0, pair_gain, ease, slope
+        if self.problem.totals != NULL:
+            for m in range(start, stop):
+                if self.up[m] == self.down[m]:
+                    ease = 1 / self.diagonal[m]
+                    level += ease * (self.gradient[m] + self.up[m])
+                    total += ease
+            if not total > 0:
+                return False
+            level /= total
+        for m in range(start, stop):
+            slope = max(level - self.gradient[m] - self.up[m] - tol / 8, 0.0)
+            if slope * slope > gain * self.diagonal[m]:
+                best, gain = m, slope * slope / self.diagonal[m]
+        cdef const double* row_best = self.zeros if best < 0 else self.row(best)
+        if best >= 0:
+            level = self.gradient[best] + self.up[best]
+        j = self.partner(group, best, row_best, level + tol / 8)
+        if self.problem.totals != NULL:
+            return best >= 0 and j >= 0 and self.advance(best, row_best, j, self.row(j))
+        if best >= 0 and j >= 0:
+            # The sum is free, so either of the pair may gain more by moving alone.
+            slope = self.gradient[j] + self.down[j] - level
+            pair_gain = slope * slope / max(
+                self.diagonal[best] + self.diagonal[j] - 2 * row_best[j], self.least_curvature
+            )
+            m = self.partner(group, -1, self.zeros, tol / 8)
+            slope = self.gradient[m] + self.down[m] if m >= 0 else 0
+            if m >= 0 and slope * slope > max(pair_gain, gain) * self.diagonal[m]:
+                best, row_best, j = -1, self.zeros, m
+            elif gain > pair_gain:
+                j = -1
+        return max(best, j) >= 0 and self.advance(
+            best, row_best, j, self.zeros if j < 0 else self.row(j)
+        )
+
+    cdef Py_ssize_t partner(
+        self, Py_ssize_t group, Py_ssize_t i, const double* row_i, double level
+    ) noexcept nogil:
+        """The best member above `level` to lower along with i, or alone if i is -1; or -1."""
+        cdef Py_ssize_t start = self.group_starts[group]
+        cdef Py_ssize_t j = ops.partner(
+            self.gradient + start, self.down + start, self.diagonal + start, row_i + start,
+            self.group_starts[group + 1] - start, level, 0 if i < 0 else self.diagonal[i],
+            self.least_curvature,
+        )
+        return j if j < 0 else start + j
 
     cdef bint step(self, Py_ssize_t group) noexcept nogil:
         """Raise the group's most promising variable and lower its best partner, as far as pays.
@@ -246,20 +303,19 @@ cdef class WorkingSet:
         cdef bint fixed_sum = self.problem.totals != NULL
         cdef const double* row_i = self.zeros
         cdef const double* row_j = self.zeros
-        cdef double slope_i = 0, diagonal_i = 0
+        cdef double level = 0
         if fixed_sum or -3 * ends.least_up > ends.most_down:
             if ends.rising < 0:
                 return False
             i = start + ends.rising
-            row_i, slope_i, diagonal_i = self.row(i), ends.least_up, self.diagonal[i]
+            row_i, level = self.row(i), ends.least_up
         if fixed_sum or 3 * ends.most_down > -ends.least_up:
-            j = ops.partner(
-                self.gradient + start, self.down + start, self.diagonal + start, row_i + start,
-                self.group_starts[group + 1] - start, slope_i, diagonal_i, self.least_curvature,
-            )
+            if self.problem.penalty > SQUARED:
+                # Only a real violator will do, or one that can barely move would never be chosen.
+                level += (ends.most_down - level) / 4
+            j = self.partner(group, i, row_i, level)
             if j < 0:
                 return False
-            j += start
             row_j = self.row(j)
         return self.advance(i, row_i, j, row_j)
 
