@@ -54,7 +54,7 @@ def standardise(X: Checked, intercept: bool) -> Standardised:
     size = (X.nnz if is_sparse(X) else X.size) + n + d
     require_memory(_BYTES_PER_VALUE * size, "The linear programme", "Use fewer rows or features.")
     origin, units = np.zeros(d), np.ones(d)
-    columns = sparse.csc_array(X, copy=True) if is_sparse(X) else np.array(X, order="F")
+    columns: Any = sparse.csc_array(X, copy=True) if is_sparse(X) else np.array(X, order="F")
     for j in range(d):
         values = columns.data[slice(*columns.indptr[j : j + 2])] if is_sparse(X) else columns[:, j]
         if intercept and len(values) == n:
@@ -80,6 +80,8 @@ def _balance(A: Checked, gain: float, least: Any, most: Any, outcomes: tuple[int
     n, width = A.shape
     bounds = np.empty((n, 2))
     bounds[:, 0], bounds[:, 1] = least, most
+    settings: Any = _TOLERANCES | {"presolve": False}
+    method: Any
     for method in ("highs-ds", "highs-ipm"):
         result = linprog(
             np.full(n, -gain),
@@ -87,7 +89,7 @@ def _balance(A: Checked, gain: float, least: Any, most: Any, outcomes: tuple[int
             b_eq=np.zeros(width),
             bounds=bounds,
             method=method,
-            options=_TOLERANCES | {"presolve": False},
+            options=settings,
         )
         if result.status in outcomes:
             return result
