@@ -72,6 +72,15 @@ def test_svc_margins_come_from_pairs(cls, data):
     assert binary.query(X)[0] == abs(binary.estimator_.decision_function(X)).argmin()
 
 
+def test_an_ordinal_margin_is_found_inside_a_pipeline(data):
+    X, y = data
+    scaled = StandardScaler().fit(X[:40]).transform(X)
+    piped = taught(make_pipeline(StandardScaler(), OrdinalSVM()), "margin", X, y)
+    assert_array_equal(
+        piped.query(X, 5), taught(OrdinalSVM(), "margin", scaled, y).query(scaled, 5)
+    )
+
+
 def test_a_committee_doubts_split_votes_and_far_rows(data, rng):
     X, y = data
     members = [DecisionTreeClassifier().fit(X[i::30], y[i::30]) for i in range(5)]

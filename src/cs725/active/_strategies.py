@@ -16,6 +16,13 @@ def last_step(model: Any) -> Any:
     return last_step(model.steps[-1][1]) if hasattr(model, "steps") else model
 
 
+def _prepared(model: Any, X: Data) -> Data:
+    """X as `last_step` sees it."""
+    if not hasattr(model, "steps"):
+        return X
+    return _prepared(model[-1], model[:-1].transform(X) if len(model) > 1 else X)
+
+
 def _margin(values: Floats) -> Floats:
     top = np.partition(values, -2, axis=1)[:, -2:] if values.shape[1] > 1 else values * [0, 1]
     return top[:, 0] - top[:, 1]
@@ -67,23 +74,21 @@ def uncertainty(model: Any, strategy: str) -> Doubt:
     """Least confidence, margin or entropy, from the best evidence that the model offers."""
     doubt, last = OF_PROBABILITIES[strategy], last_step(model)
     if hasattr(last, "predict_marginals"):
-
-        def marginals(X: Data) -> Any:
-            return last.predict_marginals(X if last is model else model[:-1].transform(X))
-
-        return lambda X: _mean_over_tokens(lambda m: doubt(_as_table(m)), marginals(X))
+        return lambda X: _mean_over_tokens(
+            lambda tokens: doubt(_as_table(tokens)), last.predict_marginals(_prepared(model, X))
+        )
     if strategy == "margin" and hasattr(last, "decision_function_shape"):
         return _pairwise_margin(model)
     if hasattr(model, "predict_proba"):
         return lambda X: doubt(model.predict_proba(X))
-    if strategy == "margin" and hasattr(last, "thresholds_") and last is model:
-        return lambda X: -abs(model.latent(X)[:, None] - model.thresholds_).min(axis=1)
+    if strategy == "margin" and hasattr(last, "thresholds_"):
+        return lambda X: -abs(last.latent(_prepared(model, X))[:, None] - last.thresholds_).min(1)
     if strategy == "margin" and hasattr(model, "decision_function"):
         return lambda X: _decision_margin(model.decision_function(X))
+    needed = "probabilities or decision values" if strategy == "margin" else "probabilities"
     raise ValueError(
-        f"strategy={strategy!r} needs class probabilities, which {type(last).__name__} does not "
-        "give. 'margin' needs only decision values, 'variance' suits a Bayesian regressor, and "
-        "'committee' suits any model."
+        f"strategy={strategy!r} needs class {needed}, which {type(last).__name__} does not give. "
+        "'committee' suits any model, and 'variance' a Bayesian regressor."
     )
 
 
