@@ -4,6 +4,7 @@ import pickle
 import tracemalloc
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse, stats
@@ -199,14 +200,69 @@ def test_a_tree_100_000_levels_deep_is_usable():
     assert prune(model.tree_, pruning_path(model.tree_).ccp_alphas[-1]).node_count == 1
 
 
-@pytest.mark.parametrize("kind", ["float64", "float32", "csr", "csc"])
-def test_peak_memory(rng, kind):
-    n, d = 2000, 300
-    X, y = rng.normal(size=(n, d)), rng.integers(2, size=n)
-    X = X.astype(kind) if kind.startswith("float") else sparse.csr_array(X).asformat(kind)
+def mixed_frame(X):
+    """Columns of many types, each in a block of its own."""
+    types = ["float64", "int64", "int32", "float64", "float32", "bool", "Int64", "category"]
+    return pd.DataFrame(
+        {
+            f"x{j}": pd.Series(column if j % 8 < 5 else column % 2).astype(types[j % 8])
+            for j, column in enumerate(X.T)
+        }
+    )
+
+
+FORMS = {
+    "float64": lambda X: X.astype(float),
+    "float32": lambda X: X.astype(np.float32),
+    "int64": lambda X: X,
+    "strided": lambda X: X.astype(float).repeat(2, axis=1)[::-1, ::2],
+    "csr": lambda X: sparse.csr_array(X.astype(float)),
+    "csc": lambda X: sparse.csc_array(X.astype(float)),
+    "csr of int64": sparse.csr_array,
+    "csc of float32": lambda X: sparse.csc_matrix(X.astype(np.float32)),
+    "frame of int64": pd.DataFrame,
+    "mixed frame": mixed_frame,
+}
+
+
+@pytest.mark.parametrize("dtype", [*"?bBhHiIlLqQefdg", ">i4", ">f8"])
+@pytest.mark.parametrize("form", [np.asarray, np.flip, sparse.csr_array, sparse.csc_array, "frame"])
+def test_every_type_of_number_gives_the_same_tree(rng, dtype, form):
+    if np.dtype(dtype).kind in "iu":  # the whole range of the type
+        X = rng.integers(256, size=(300, 3 * np.dtype(dtype).itemsize), dtype=np.uint8).view(dtype)
+    else:
+        X = rng.normal(size=(300, 3)).round().astype(dtype)
+    X[:, 0], y = X[rng.integers(5, size=300), 0], rng.integers(2, size=300)
+    if form == "frame":
+        given = pd.DataFrame({0: X[:, 0], 1: X[:, 1], 2: X[:, 2].astype(float)})
+    elif form in (np.asarray, np.flip) or dtype in "?bBhHiIlLqQfdg":
+        given = form(X)
+    else:
+        given = form(X.astype(float))  # SciPy lacks this type
+    plain = np.array(given.toarray() if sparse.issparse(given) else given, float)
+    assert_same_tree(make("gini").fit(given, y).tree_, make("gini").fit(plain, y).tree_, rtol=0)
+
+
+@pytest.mark.parametrize("library", ["pandas", "polars"])
+def test_long_frames_keep_their_gaps_and_refuse_infinity(rng, library):
+    X, y = rng.integers(-300, 300, size=(400, 3)) / [1, 1, 3], rng.integers(2, size=400)
+    X[::7, 1] = np.nan
+    gappy = [None if np.isnan(value) else int(value) for value in X[:, 1]]
+    columns = {"a": X[:, 0].astype(int), "b": gappy, "c": X[:, 2]}
+    frame = pytest.importorskip(library).DataFrame
+    given = frame(columns).convert_dtypes() if library == "pandas" else frame(columns)
+    assert_same_tree(make("gini").fit(given, y).tree_, make("gini").fit(X, y).tree_, rtol=0)
+    with pytest.raises(ValueError, match="infinity"):
+        make("gini").fit(frame(columns | {"c": np.full(400, np.inf)}), y)
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_peak_memory(rng, form):
+    n, d = 4000, 150
+    X, y = FORMS[form](rng.integers(1, 2**30, size=(n, d))), rng.integers(2, size=n)
     tracemalloc.start()
     with cs725.config_context(n_threads=2):
-        make("gini", max_depth=3).fit(X, y)
+        make("gini", max_depth=3, categorical_features="from_dtype").fit(X, y)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 1.5 * 8 * n * d + 200 * n

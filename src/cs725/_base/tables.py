@@ -7,7 +7,7 @@ if all its values are numbers. None, NaN, NaT and ``pandas.NA`` are missing.
 
 import numbers
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -50,18 +50,26 @@ def read_table(
     mask of columns. ``argument`` is what the user calls it, for error messages.
     """
     columns = split_columns(X)
-    is_categorical = _categorical_mask(columns, column_names(X), categorical, argument)
     values = np.empty((len(columns[0]), len(columns)), order="F")
-    categories: list[Array | None] = []
-    for j, (column, label) in enumerate(zip(columns, _labels(X, columns), strict=True)):
-        if is_categorical[j]:
-            codes, distinct = _factorize(column, label)
-            categories.append(sorted_categories(distinct))
-            values[:, j] = recode(codes, distinct, categories[-1], np.nan)
-        else:
-            categories.append(None)
-            values[:, j] = as_numbers(column, label, f" List it in {argument}.")
+    categories = []
+    for j, (column, found) in enumerate(read_columns(X, columns, categorical, argument)):
+        values[:, j] = column
+        categories.append(found)
     return Table(values, categories)
+
+
+def read_columns(
+    X: Data, columns: list[Any], categorical: Any, argument: str
+) -> Iterator[tuple[Floats, Array | None]]:
+    """The values and categories of `read_table`, for each of X's `split_columns` in turn."""
+    mask = _categorical_mask(columns, column_names(X), categorical, argument)
+    for column, label, is_categorical in zip(columns, _labels(X, columns), mask, strict=True):
+        if is_categorical:
+            codes, distinct = _factorize(column, label)
+            found = sorted_categories(distinct)
+            yield recode(codes, distinct, found, np.nan), found
+        else:
+            yield as_numbers(column, label, f" List it in {argument}."), None
 
 
 def encode_table(X: Data, categories: Categories, *, unseen: float = np.nan) -> Floats:

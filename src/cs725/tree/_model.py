@@ -12,12 +12,13 @@ from cs725._base.progress import monitored
 from cs725._base.scalars import check_bool
 from cs725._base.sparse import is_sparse
 from cs725._base.supervised import Classifier
-from cs725._base.tables import categorical_by_dtype, encode_table, read_table
+from cs725._base.tables import encode_table
 from cs725._base.types import Array, Checked, Data, Floats, Indices
 from cs725._core.splits.growth import Grower
 from cs725._core.splits.settings import Settings
 from cs725.tree._rules import Rules, extract_rules
 from cs725.tree._structure import Tree, check_rows
+from cs725.tree._training_rows import read_training_rows
 
 _MAX_ROWS = 2**30 - 2**16  # node numbers are 32-bit
 _MAX_STORED = 2**32 - 3
@@ -40,8 +41,8 @@ def grow(
         raise ValueError(f"A tree takes at most {_MAX_ROWS} rows and {_MAX_STORED} non-zeros.")
     require_memory(X.size + 64.0 * X.shape[1], "This tree", "Use fewer rows or columns.")
     n_threads = thread_count() if X.size >= _THREADED_CELLS else 1
-    if weights is not None and not is_sparse(X) and not weights.all():
-        require_finite(X, "X", allow_nan=True)  # the engine never reads rows of no weight
+    if weights is not None and type(X) is np.ndarray and X.dtype.kind == "f" and not weights.all():
+        require_finite(X[weights == 0], "X", allow_nan=True)  # the engine never reads these rows
     if not (
         settings.max_depth or settings.max_leaves or settings.min_gain or settings.min_leaf_weight
     ):
@@ -70,12 +71,6 @@ def usable_weights(weights: Floats) -> Floats | None:
     return None if total == len(weights) and (weights == 1).all() else weights
 
 
-def _has_categories(X: Data, selection: Any) -> bool:
-    if isinstance(selection, str) and selection == "from_dtype":
-        return not is_sparse(X) and bool(categorical_by_dtype(X).any())
-    return selection is not None
-
-
 class TreeModel(Estimator):
     """A model whose fitted state is a `Tree`."""
 
@@ -89,14 +84,10 @@ class TreeModel(Estimator):
         return super()._traits() | {"sparse": True, "allow_nan": True}
 
     def _read_training_rows(self, X: Data, categorical_features: Any) -> Checked:
-        self.categories_ = self.is_categorical_ = None
-        if _has_categories(X, categorical_features):
-            table = read_table(X, categorical_features)
-            checked = table.values
-            if table.is_categorical.any():
-                self.categories_, self.is_categorical_ = table.categories, table.is_categorical
-        else:
-            checked = check_rows(X, "csc" if is_sparse(X) and X.format == "csc" else "csr")
+        checked, self.categories_ = read_training_rows(X, categorical_features)
+        self.is_categorical_ = None
+        if self.categories_ is not None:
+            self.is_categorical_ = np.array([found is not None for found in self.categories_])
         self._record_features(X, checked.shape[1])
         return checked
 

@@ -2,14 +2,15 @@
 
 cimport cython
 from libc.math cimport isinf
-from libc.stdint cimport uint8_t, uint16_t, uint32_t, uint64_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 from libc.string cimport memcpy, memset
 
-from cs725._core.matrix cimport Matrix, Row, row_at
 from cs725._core.runtime cimport Monitor, atomic_add, run_tasks
-from cs725._core.splits.source cimport Source, read_cell
+from cs725._core.splits.source cimport FLOAT64, Source, Strip, dense_column, read_strip
 
 import numpy as np
+
+from cs725._core.splits.tables import KINDS, Columns
 
 
 cdef enum:
@@ -35,27 +36,39 @@ cdef class Buffers:
         return &view[0]
 
 
+cdef const char* address(array) except? NULL:
+    cdef const double[:, :] doubles
+    if array.ndim == 2 and array.dtype.char == "d":  # quicker, for predictions of one row
+        doubles = array
+        return <const char*>&doubles[0, 0]
+    return <const char*><size_t>array.__array_interface__["data"][0]
+
+
+cdef Strip strip_of(array) except *:
+    return Strip(address(array), array.strides[0], KINDS[array.dtype])
+
+
 cdef object borrow(X, Source* source):
     """Point `source` at a checked matrix. It is valid for as long as the result is kept."""
-    cdef const double[:, :] doubles
-    cdef const float[:, :] floats
-    cdef Matrix lines
+    cdef Buffers buffers
+    cdef Strip* columns
+    memset(source, 0, sizeof(Source))
     source.n_rows, source.n_columns = X.shape
-    if not isinstance(X, np.ndarray):
-        source.cells = NULL
-        source.lines_are_rows = X.format == "csr"
-        lines = Matrix(X if source.lines_are_rows else X.T)
-        source.lines = lines.rows
-        return lines
-    source.row_stride, source.column_stride = X.strides
-    source.single = X.itemsize == 4
-    if source.single:
-        floats = X
-        source.cells = <const char*>&floats[0, 0]
-    else:
-        doubles = X
-        source.cells = <const char*>&doubles[0, 0]
-    return X
+    if isinstance(X, np.ndarray):
+        source.cells, source.kind = address(X), KINDS[X.dtype]
+        source.row_stride, source.column_stride = X.strides
+        return X
+    if isinstance(X, Columns):
+        buffers = Buffers()
+        source.columns = columns = <Strip*>buffers.take(source.n_columns * sizeof(Strip))
+        for j, array in enumerate(X.arrays):
+            columns[j] = strip_of(array)
+        return X, buffers
+    indices, starts = X.indices.astype(np.int32, copy=False), X.indptr.astype(np.int64, copy=False)
+    source.indices = <const int32_t*>address(indices)
+    source.starts = <const int64_t*>address(starts)
+    source.stored, source.lines_are_rows = strip_of(X.data), X.format == "csr"
+    return X.data, indices, starts
 
 
 cdef void spread_items(Item* items, Item* spare, Py_ssize_t n) noexcept nogil:
@@ -126,14 +139,13 @@ cdef bint encode_tile(
     const Job* job, Py_ssize_t j, Dictionary* known, const uint32_t* rows, Py_ssize_t n
 ) noexcept nogil:
     """Code values in order of first appearance. False if there are too many."""
-    cdef Source X = job.layout.X
     cdef Column* column = &job.layout.columns[j]
-    cdef const char* cells = X.cells + j * X.column_stride
+    cdef Strip values = dense_column(&job.layout.X, j)
     cdef uint8_t* codes = column.codes
     cdef Py_ssize_t i, slot, code
     cdef Bits bits
     for i in range(n):
-        bits.real = read_cell(cells + rows[i] * X.row_stride, X.single)
+        bits.real = read_strip(values, rows[i])
         slot = ((bits.whole ^ (bits.whole >> 32)) * 0x9E3779B97F4A7C15ULL) >> (64 - HASH_BITS)
         code = known.slots[slot]
         while code != 0 and known.seen[code] != bits.whole:
@@ -224,20 +236,19 @@ cdef void write_entries(
 cdef void sort_dense_column(void* context, Py_ssize_t task, int thread) noexcept nogil:
     cdef Job* job = <Job*>context
     cdef const Layout* layout = job.layout
-    cdef Py_ssize_t i, stride, n = layout.n_active, n_infinite = 0
+    cdef Py_ssize_t i, n = layout.n_active, n_infinite = 0
     cdef Py_ssize_t output = task - (layout.n_sorted - layout.n_sorted_targets)
     cdef Item* items = job.items + 2 * n * thread
-    cdef const char* cells
-    cdef bint single = output < 0 and layout.X.single
+    cdef Strip values
     cdef double value
     if output < 0:
-        cells = layout.X.cells + job.sorted_columns[task] * layout.X.column_stride
-        stride = layout.X.row_stride
+        values = dense_column(&layout.X, job.sorted_columns[task])
     else:
-        cells = <const char*>(job.targets + output)
-        stride = layout.n_sorted_targets * sizeof(double)
+        values = Strip(
+            <const char*>(job.targets + output), layout.n_sorted_targets * sizeof(double), FLOAT64
+        )
     for i in range(n):
-        value = read_cell(cells + layout.rows[i] * stride, single)
+        value = read_strip(values, layout.rows[i])
         n_infinite += isinf(value) != 0
         items[i] = Item(sort_key(value), layout.rows[i])
     atomic_add(&job.n_infinite, n_infinite)
@@ -255,7 +266,7 @@ cdef void sort_sparse_column(void* context, Py_ssize_t j, int thread) noexcept n
     cdef double value
     for i in range(n):
         line = entries[i].row if layout.X.lines_are_rows else j
-        value = row_at(&layout.X.lines, line).values[entries[i].key]
+        value = read_strip(layout.X.stored, layout.X.starts[line] + entries[i].key)
         n_negative += value < 0
         items[i] = Item(sort_key(value), entries[i].row)
     sort_items(items, items + n, n)
@@ -268,17 +279,16 @@ cdef void deal_stored(
     const Source* X, const uint8_t* active, Py_ssize_t* cursors, Entry* out, Monitor monitor
 ) noexcept nogil:
     """Advance a column's cursor for each non-zero. With `out`, note where it is stored."""
-    cdef Py_ssize_t line, k, i, j
-    cdef Row stored
-    for line in range(X.lines.n_rows):
+    cdef Py_ssize_t line, start, k, i, j
+    for line in range(X.n_rows if X.lines_are_rows else X.n_columns):
         if line % 256 == 0 and monitor.stopped():
             return
-        stored = row_at(&X.lines, line)
-        for k in range(stored.size):
-            i, j = line, stored.columns[k]
+        start = X.starts[line]
+        for k in range(X.starts[line + 1] - start):
+            i, j = line, X.indices[start + k]
             if not X.lines_are_rows:
                 i, j = j, i
-            if active[i] and stored.values[k] != 0:
+            if active[i] and read_strip(X.stored, start + k) != 0:
                 if out != NULL:
                     out[cursors[j]] = Entry(i, k)
                 cursors[j] += 1
@@ -335,7 +345,7 @@ cdef int order_columns(
     cdef Py_ssize_t k, n = layout.n_active
     cdef Job job = Job(layout, targets, NULL, NULL, 0, 0, 0)
     job.items = <Item*>temporary.take(2 * n * n_threads * sizeof(Item))
-    if layout.X.cells == NULL:
+    if layout.X.starts != NULL:
         gather_stored(layout, buffers, monitor)
         with nogil:
             run_tasks(sort_sparse_column, &job, layout.X.n_columns, n_threads, monitor)

@@ -5,7 +5,7 @@ from libc.stdint cimport UINT32_MAX, int32_t, uint8_t, uint32_t
 
 from cs725._core.runtime cimport Monitor, atomic_add, run_tasks
 from cs725._core.splits.ordering cimport Buffers, borrow
-from cs725._core.splits.source cimport Source, find, read_cell, value_at
+from cs725._core.splits.source cimport FLOAT32, Source, find, read_cell, value_at
 
 import numpy as np
 
@@ -163,7 +163,7 @@ cdef void walk_task(void* context, Py_ssize_t task, int thread) noexcept nogil:
     cdef Py_ssize_t end = min(first + BLOCK * BLOCKS_PER_TASK, walk.X.n_rows)
     while first < end:
         n = min(<Py_ssize_t>BLOCK, end - first)
-        if walk.X.single:
+        if walk.X.kind == FLOAT32:
             walk_block(walk, first, n, True)
         else:
             walk_block(walk, first, n, False)
@@ -206,13 +206,12 @@ def find_leaves(
 ):
     """Each row's leaf, or its entry in `answers`; and whether dense X is surely finite.
 
-    X is contiguous, or CSR.
+    X is contiguous float32 or float64, or CSR.
     """
     cdef Py_ssize_t n = left.shape[0]
     cdef Walk walk
     cdef Buffers buffers
     cdef Monitor monitor = Monitor()
-    walk.X.single = False
     _owner = borrow(X, &walk.X)
     leaves = np.empty(walk.X.n_rows, np.intp)
     cdef Py_ssize_t[::1] out = leaves
