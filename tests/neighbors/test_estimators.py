@@ -109,6 +109,64 @@ def test_a_kernel_measures_in_its_feature_space(rng, form):
     assert_same_lists(model.radius_neighbors()[1], explicit.radius_neighbors()[1])
 
 
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize(
+    "kernel",
+    [
+        kernels.Linear(),
+        kernels.Linear([[2.0, 1.0], [1.0, 1.0]]),
+        kernels.Gaussian(0.3),
+        kernels.Gaussian(0.3, [0.5, 4.0]),
+        kernels.Laplacian(0.7),
+    ],
+)
+def test_kernels_with_a_compiled_metric_give_the_kernel_distance(rng, kernel, form):
+    X, Q = rng.normal(size=(300, 2)), rng.normal(size=(20, 2))
+    exact = np.sqrt(kernel(Q).diagonal()[:, None] + kernel(X).diagonal() - 2 * kernel(Q, X))
+    model = NearestNeighbors(metric=kernel).fit(form(X))
+    distances, indices = model.kneighbors(form(Q))
+    assert_allclose(distances, np.sort(exact)[:, :5], rtol=1e-8)
+    assert_array_equal(indices, exact.argsort()[:, :5])
+    found = model.radius_neighbors(form(Q), distances[:, -1], sort_results=True)[1]
+    assert_array_equal(np.stack(found), indices)
+    for radius in (0.0, 0.9, 1.5):
+        assert_array_equal(model.radius_neighbors_graph(form(Q), radius).toarray(), exact <= radius)
+
+
+@pytest.mark.parametrize(("scale", "offset"), [(1e3, 0), (1e-9, 0), (1, 1e8)])
+@pytest.mark.parametrize("kernel", [kernels.Linear(), kernels.Gaussian()])
+def test_the_rounding_of_a_kernel_does_not_hide_the_nearest(rng, kernel, scale, offset):
+    X = scale * rng.normal(size=(100, 3)) + offset
+    found = NearestNeighbors(metric=kernel).fit(X).kneighbors(X)[1]
+    assert_array_equal(found, NearestNeighbors().fit(X).kneighbors(X)[1])
+
+
+@pytest.mark.parametrize("algorithm", ["kd_tree", "brute"])
+@pytest.mark.parametrize("unit", [1e-200, 1e200])
+def test_a_few_rows_among_copies_set_the_scale(algorithm, unit):
+    X = np.zeros((1000, 2))
+    X[[1, 2]] = [3, 4], [6, 8]
+    model = NearestNeighbors(n_neighbors=3, algorithm=algorithm).fit(X * unit)
+    assert_allclose(model.kneighbors(X[2:3] * unit)[0] / unit, [[0, 5, 10]])
+
+
+@pytest.mark.parametrize("vote_weight", [None, [0, 1, 2, 3]])
+def test_infinite_votes_win_as_with_weights_distance(vote_weight):
+    X, y = [[0], [0], [1], [3]], [0, 1, 2, 2]
+    named, by_hand = (
+        KNeighborsClassifier(3, weights=rule).fit(X, y, vote_weight)
+        for rule in ("distance", np.reciprocal)
+    )
+    with np.errstate(divide="ignore"):
+        assert_allclose(by_hand.predict_proba([[0], [2]]), named.predict_proba([[0], [2]]))
+
+
+def test_sparse_labels(rng):
+    X, y = rng.normal(size=(30, 2)), rng.integers(2, size=(30, 3))
+    found = KNeighborsClassifier().fit(X, sparse.csr_array(y)).predict(X)
+    assert_array_equal(found, KNeighborsClassifier().fit(X, y).predict(X))
+
+
 def test_kernels_on_strings_objects_and_named_columns():
     model = KNeighborsRegressor(2, metric=kernels.Spectrum(1)).fit(["aa", "ab", "bbb"], [1, 3, 9])
     assert_allclose(model.kneighbors(["a"], 3), [[[1, 1, np.sqrt(10)]], [[0, 1, 2]]])

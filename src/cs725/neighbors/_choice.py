@@ -15,6 +15,7 @@ from cs725.neighbors._brute_index import DenseIndex, SparseIndex, can_screen
 from cs725.neighbors._index import Index, densify
 from cs725.neighbors._norms import COMPILED_METRICS, Norm, make_norm
 from cs725.neighbors._pairwise_index import SCIPY_METRICS, PairwiseIndex
+from cs725.neighbors._radial_index import RadialIndex, underlying_metric
 from cs725.neighbors._tree_index import TreeIndex
 
 METRICS = (*COMPILED_METRICS, *SCIPY_METRICS, "nan_euclidean", "precomputed", "pyfunc")
@@ -108,6 +109,11 @@ def build_index(
     n_threads: int,
 ) -> Index:
     """The structure that `algorithm` names or, for "auto" and "ball_tree", the fastest for k."""
+    if not params and (underlying := underlying_metric(metric, X)):
+        inner = build_index(
+            X, *underlying, algorithm=algorithm, leaf_size=leaf_size, k=k, n_threads=n_threads
+        )
+        return RadialIndex.over(inner, metric)
     if not is_compiled(metric):
         return build_pairwise(X, metric, params, algorithm)
     if metric in ("mahalanobis", "haversine"):

@@ -165,6 +165,15 @@ def _mahalanobis_factor(params: dict[str, Any], n_features: int) -> Floats:
     return np.ascontiguousarray(square_root(matrix, name, inverse=name == "V"))
 
 
+def _varied_sample(X: Floats) -> Floats:
+    """A few rows, which are all equal only if all of X's are."""
+    sample = X[:: len(X) // _SAMPLED_ROWS + 1]
+    if len(sample) == len(X) or (sample != X[0]).any():
+        return sample
+    others = np.flatnonzero((X[0] != X).any(axis=1))
+    return np.vstack([sample, X[others[:: len(others) // len(sample) + 1]]])
+
+
 def _middle(sample: Floats) -> Floats:
     return np.sort(sample, axis=0)[len(sample) // 2].copy()
 
@@ -198,8 +207,7 @@ def make_norm(metric: str, params: dict[str, Any], X: Checked) -> Norm:
         raise ValueError("Haversine distance only valid in 2 dimensions: latitude and longitude.")
     if name in ("cosine", "haversine", "hamming"):
         return norm
-    sample = np.append(0.0, X.data)[:, None] if is_sparse(X) else X
-    sample = sample[:: len(sample) // _SAMPLED_ROWS + 1]
+    sample = _varied_sample(np.append(0.0, X.data)[:, None] if is_sparse(X) else X)
     if name == "minkowski":
         norm.power = check_real(params.get("p", 2), "p", above=0, at_most=math.inf)
         norm.kind = NAMED_POWERS.get(norm.power, name)

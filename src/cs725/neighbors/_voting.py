@@ -11,6 +11,7 @@ from cs725._base.arrays import as_floats, is_float32
 from cs725._base.machine import require_memory
 from cs725._base.scalars import check_int, invalid
 from cs725._base.shortcuts import Settings, SharesWork
+from cs725._base.sparse import is_sparse
 from cs725._base.supervised import Classifier, Regressor
 from cs725._base.targets import (
     check_labels,
@@ -34,6 +35,16 @@ def _inverse_distances(distances: Floats, has_vote: Array | None) -> Floats:
     nearest = distances.min(axis=1, keepdims=True)
     weights = (distances == 0).astype(np.float64)
     return np.divide(nearest, distances, out=weights, where=(distances > 0) & (distances < np.inf))
+
+
+def _finite_votes(votes: Floats, has_vote: Array | None) -> Floats:
+    """If some neighbours have an infinite vote, as 1 / 0 gives, they alone vote."""
+    if votes.max() < np.inf:
+        return votes
+    if has_vote is not None:
+        votes = np.where(has_vote, votes, 0)
+    is_infinite = votes == np.inf
+    return np.where(is_infinite.any(axis=1, keepdims=True), is_infinite, votes)
 
 
 @dataclass
@@ -101,10 +112,11 @@ class Voter(Searcher, SharesWork):
         votes = None if own is None else own[indices]
         if callable(self.weights):
             by_distance = as_floats(self.weights(distances), "The result of weights")
-            if by_distance.shape != indices.shape or not np.isfinite(by_distance).all():
+            if by_distance.shape != indices.shape or not (by_distance > -np.inf).all():
                 raise ValueError(
-                    "The weights function must give a finite number for each distance."
+                    "The weights function must give a finite number, or +inf, for each distance."
                 )
+            by_distance = _finite_votes(by_distance, None if votes is None else votes > 0)
         elif self.weights == "distance":
             by_distance = _inverse_distances(distances, None if votes is None else votes > 0)
         else:
@@ -190,7 +202,7 @@ class KNeighborsClassifier(Voter, Classifier):
         which rows are the k nearest.
         """
         X = self._check_training_rows(X)
-        y = check_labels(y, self.n_samples_fit_, multi_output=True)
+        y = check_labels(y.toarray() if is_sparse(y) else y, self.n_samples_fit_, multi_output=True)
         self.outputs_2d_ = y.ndim == 2 and y.shape[1] > 1
         if not self.outputs_2d_ and y.ndim == 2:
             y = check_labels(y, len(y))
