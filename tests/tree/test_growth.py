@@ -268,6 +268,12 @@ def test_peak_memory(rng, form):
     assert peak < 1.5 * 8 * n * d + 200 * n
 
 
+def test_importances_that_underflow_are_refused_and_not_zero():
+    model = make("squared_error").fit([[0], [1]], [0, 1e-200])
+    with pytest.raises(ValueError, match="underflow"):
+        _ = model.feature_importances_
+
+
 def test_a_tree_too_big_for_memory_is_refused():
     with pytest.raises(MemoryError, match="regressor"):
         make("gini").fit(np.arange(1e6)[:, None], np.arange(10**6))

@@ -127,6 +127,10 @@ class Tree:
 
     def compute_feature_importances(self, normalize: bool = True) -> Floats:
         """Return the impurity that the splits on each column remove, as shares if `normalize`."""
+        if normalize and self.node_count > 1 and self.impurity[0] < np.finfo(float).tiny:
+            raise ValueError(
+                "The impurities underflow float64. Multiply y by a constant and refit."
+            )
         risk, splits = self._risks(), np.flatnonzero(self.children_left != LEAF)
         removed = risk[splits] - risk[self.children_left[splits]]
         removed -= risk[self.children_right[splits]]

@@ -361,9 +361,46 @@ cdef inline Py_ssize_t sweep_gini(
     return i
 
 
+cdef Py_ssize_t sweep_costs(
+    const Problem* problem, const Summary* node, double* side, Sweep* sweep
+) noexcept nogil:
+    """Costs. Once a cut gains, those that gain less are passed over.
+
+    No cost exceeds 1, so a row changes the gain by at most its weight.
+    """
+    cdef const Entry* entry = sweep.entry
+    cdef double* out = sweep.gain
+    cdef double w, gain, weight = 0, best = sweep.best, bound = 0
+    cdef Py_ssize_t i = 0, n = sweep.n_cuts, step = sweep.step
+    memset(side, 0, problem.width * sizeof(double))
+    while i < n:
+        w = weight_of(problem, node, entry.row)
+        weight += w
+        if weight > sweep.max_weight:
+            break
+        add_risks(problem, problem.labels[entry.row], w, side)
+        i += 1
+        bound += w
+        gain = -INFINITY
+        if (
+            bound >= best - 4 * node.tolerance and entry.key != entry[step].key
+            and leaves_are_allowed(problem, node, i, weight)
+        ):
+            side[WEIGHT] = weight
+            gain = cost_gain(problem, node, side)
+            best, bound = max(best, gain), max(gain, node.tolerance)
+        out[0] = gain
+        entry += step
+        out += step
+    sweep.best = best
+    return i
+
+
 cdef inline Py_ssize_t run_sweep(
     const Problem* problem, const Summary* node, double* side, Sweep* sweep, int direction
 ) noexcept nogil:
+    if problem.criterion == COST:
+        return sweep_costs(problem, node, side, sweep)
     # The constant arguments make the compiler write each loop twice.
     if problem.n_outputs == 1 and direction == 0 and problem.min_leaf_weight == 0:
         if problem.criterion == SQUARED_ERROR:
