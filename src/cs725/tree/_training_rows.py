@@ -22,8 +22,8 @@ def _has_categories(X: Data, selection: Any) -> bool:
 
 def _is_one_array(frame: Data) -> bool:
     """Whether ``np.asarray`` of a data frame is known to be a view of numbers."""
-    is_one_block = is_pandas(frame) and getattr(getattr(frame, "_mgr", None), "is_single_block", 0)
-    return bool(is_one_block) and isinstance(frame.dtypes.iloc[0], np.dtype)
+    blocks = getattr(frame, "_mgr", None) if is_pandas(frame) else None
+    return getattr(blocks, "is_single_block", False) and isinstance(frame.dtypes.iloc[0], np.dtype)
 
 
 def _narrowed(values: Floats) -> Array:
