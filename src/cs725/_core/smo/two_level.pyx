@@ -160,8 +160,15 @@ cdef class Solver:
         self.round = self.n_changed = self.members.size = p.n_steps = 0
         for v in range(p.size):
             p.gradient[v], self.chosen_in[v] = p.linear[v], -1
-            self.note_change(v, p.u[v])
-        self.propagate(self.active, p.size)
+        if working_set_size(self.program, p.size, self.settings.cache_bytes) == p.size:
+            # The start's rows are those that the steps will need, so they go through the cache.
+            self.choose(p.size)
+            self.members.add_start()
+            self.write_back()
+        else:
+            for v in range(p.size):
+                self.note_change(v, p.u[v])
+            self.propagate(self.active, p.size)
         p.dual = dual_objective(p)
 
     cdef void iterate(self) noexcept nogil:
@@ -216,7 +223,7 @@ cdef class Solver:
             target = max(target, ROUND_REDUCTION * p.violation)
         elif self.n_active > FEWEST_SHRUNK:
             # Shrinking empties the cache, so look again once the steps have cost as much as rows.
-            steps_per_member = 0.5 + self.program.cost / 64
+            steps_per_member = 1 + self.program.cost / 12
         cdef Py_ssize_t n_steps = <Py_ssize_t>(steps_per_member * self.members.size)
         self.members.optimise(target, min(self.settings.max_steps, p.n_steps + n_steps))
         self.write_back()

@@ -67,6 +67,7 @@ cdef class WorkingSet:
     cdef Py_ssize_t* candidates
 
     cdef void load(self, Problem* problem, const Py_ssize_t* chosen, Py_ssize_t n) noexcept nogil
+    cdef void add_start(self) noexcept nogil
     cdef bint optimise(self, double tol, Py_ssize_t last_step) noexcept nogil
     cdef bint step_for_gain(self, Py_ssize_t group, double tol) noexcept nogil
     cdef Py_ssize_t partner(
@@ -84,3 +85,4 @@ cdef class WorkingSet:
     cdef const double* row(self, Py_ssize_t member) noexcept nogil
     cdef Py_ssize_t likely_next(self, Py_ssize_t* members, Py_ssize_t wanted) noexcept nogil
     cdef void compute_rows(self, Py_ssize_t member) noexcept nogil
+    cdef void fill_slots(self, const Py_ssize_t* members, Py_ssize_t n) noexcept nogil

@@ -217,6 +217,23 @@ cdef class WorkingSet:
             self.batch_size = max(1, min(<Py_ssize_t>PREFETCHED_ROWS, self.cache.n_slots // 4))
         run_columns(self, &job, True)
 
+    cdef void add_start(self) noexcept nogil:
+        """Add Ku to the gradient of a set that was just loaded with the whole problem."""
+        cdef Py_ssize_t[BLOCK_ROWS] members
+        cdef Py_ssize_t most = min(<Py_ssize_t>BLOCK_ROWS, self.cache.n_slots // 2), n = 0, m, r
+        for m in range(self.size):
+            if self.variables[m] >= 0 and self.u[m] != 0:
+                members[n] = m
+                claim_slot(&self.cache, m)
+                n += 1
+            if n == most or (n and m == self.size - 1):
+                self.fill_slots(members, n)
+                for r in range(n):
+                    self.update(self.u[members[r]], self.row(members[r]), 0, self.zeros)
+                n = 0
+                if self.monitor.stopped():
+                    return
+
     cdef bint optimise(self, double tol, Py_ssize_t last_step) noexcept nogil:
         """Step until no violation exceeds tol. False if rounding allows no further step."""
         cdef Py_ssize_t group, worst
@@ -408,17 +425,22 @@ cdef class WorkingSet:
 
     cdef void compute_rows(self, Py_ssize_t member) noexcept nogil:
         cdef Py_ssize_t[PREFETCHED_ROWS] members
-        cdef ColumnJob job
-        cdef Py_ssize_t r, wanted
+        cdef Py_ssize_t n = 1, r
         claim_slot(&self.cache, member)
-        members[0], job.n_rows = member, 1
+        members[0] = member
         # Batches grow with the rows in use, which bounds the share that is wasted.
-        wanted = min(self.batch_size, 8 + self.cache.n_used // 32 * 4)
+        cdef Py_ssize_t wanted = min(self.batch_size, 8 + self.cache.n_used // 32 * 4)
         if wanted > 1:
-            job.n_rows += self.likely_next(&members[1], wanted - 1)
-        for r in range(job.n_rows):
-            if r:
-                claim_slot(&self.cache, members[r])
+            n += self.likely_next(&members[1], wanted - 1)
+        for r in range(1, n):
+            claim_slot(&self.cache, members[r])
+        self.fill_slots(members, n)
+
+    cdef void fill_slots(self, const Py_ssize_t* members, Py_ssize_t n) noexcept nogil:
+        cdef ColumnJob job
+        cdef Py_ssize_t r
+        job.n_rows = n
+        for r in range(n):
             job.rows[r] = self.points[members[r]]
             job.out[r] = self.cache.values + self.cache.slot_of[members[r]] * self.size
         run_columns(self, &job, False)
