@@ -25,8 +25,8 @@ class SharesWork:
         """Yield, in any order, each setting's position and a model fitted with it."""
         raise NotImplementedError
 
-    def _across_folds(self, X: Data, share: float) -> Any:
-        """Work on all of X that serves every fold, in this share of the model's memory; or None."""
+    def _across_folds(self, X: Data, y: Data, n_fits: int) -> Any:
+        """Work on all the data that would repay this many fits, or None. It changes no result."""
         return None
 
     def _use_fold(self, shared: Any, rows: Indices) -> None:

@@ -35,13 +35,16 @@ class Precomputed(Kernel):
         return check_matrix(X, "the precomputed kernel")
 
 
+def spot_checked(n: int) -> Indices:
+    return np.linspace(0, n - 1, min(n, _SPOT_CHECKED_POINTS)).round().astype(np.intp)
+
+
 def seems_definite(kernel: Kernel, points: Checked) -> bool:
     """Whether a duality gap means anything. A user's kernel is trusted if a sample of it passes."""
     verdict = kernel._definite()
     if verdict is not None:
         return verdict
-    n = points.shape[0]
-    sample = np.linspace(0, n - 1, min(n, _SPOT_CHECKED_POINTS)).astype(np.intp)
+    sample = spot_checked(points.shape[0])
     if isinstance(kernel, Precomputed):
         return is_psd(points[np.ix_(sample, sample)], 1e-6)  # it may have been float32
     chosen = points[sample]

@@ -9,7 +9,7 @@ from typing import Any
 from cs725._base.parameters import clone
 from cs725._base.shortcuts import Settings, SharesWork
 from cs725._base.types import Data
-from cs725.model_selection._samples import Part
+from cs725.model_selection._samples import Part, Samples
 
 
 def configured(estimator: Any, setting: dict[str, Any]) -> Any:
@@ -55,11 +55,29 @@ class Family:
     _lock: threading.Lock = field(default_factory=threading.Lock)
     _across_folds: list[Any] = field(default_factory=list)
 
-    def release(self) -> None:
-        self._across_folds.clear()
+    def release(self, memory: threading.Lock) -> None:
+        with self._lock:
+            if self._across_folds and self._across_folds.pop() is not None:
+                memory.release()
 
-    def fit(self, train: Part, whole: Data, memory_share: float) -> Iterator[Fitted]:
-        """Fit every member by the shortcut. `whole` is the X of which `train` is a part."""
+    def _shared(self, model: Any, whole: Samples, n_folds: int, memory: threading.Lock) -> Any:
+        """The work that serves every fold. One family at a time may hold `memory` for it."""
+        with self._lock:
+            if not self._across_folds and memory.acquire(blocking=False):
+                self._across_folds.append(None)
+                try:
+                    self._across_folds[0] = clone(model)._across_folds(
+                        whole.X, whole.y, n_folds * len(self.indices)
+                    )
+                finally:
+                    if self._across_folds[0] is None:
+                        memory.release()
+            return self._across_folds[0] if self._across_folds else None
+
+    def fit(
+        self, train: Part, whole: Samples, n_folds: int, memory: threading.Lock
+    ) -> Iterator[Fitted]:
+        """Fit every member by the shortcut, on this part of the `whole`."""
         model = clone(self.template)
         prefix, final = _last_step(model)
         own = {k.removeprefix(prefix): v for k, v in train.params.items() if k.startswith(prefix)}
@@ -69,10 +87,7 @@ class Family:
             model.steps = [*model.steps[:-1], (model.steps[-1][0], "passthrough")]
             X = model.fit_transform(*train.fit_arguments(), **others)
         else:
-            with self._lock:
-                if not self._across_folds:
-                    self._across_folds.append(final._across_folds(whole, memory_share))
-            final._use_fold(self._across_folds[0], train.rows)
+            final._use_fold(self._shared(final, whole, n_folds, memory), train.rows)
 
         def prepare(part: Part) -> Data:
             if prefix and id(part) not in prepared:

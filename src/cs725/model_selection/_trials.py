@@ -1,6 +1,6 @@
 """Fits and scores every candidate on every fold."""
 
-import math
+import threading
 import time
 from collections import Counter
 from functools import partial
@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 
-from cs725._base.config import thread_count
 from cs725._base.errors import FitFailedWarning, warn
 from cs725._base.folds import Fold
 from cs725._base.scalars import invalid
@@ -53,11 +52,10 @@ class Trials:
         self.scores: dict[tuple[str, str], Floats] = {}
         self.failed = np.zeros(self.shape, bool)
         self.errors: list[Exception] = []
+        self._memory = threading.Lock()
 
     def run(self, n_jobs: Any, verbose: Any, title: str) -> None:
         groups = families(self.estimator, self.candidates)
-        # Tasks start family by family, so this many families may hold shared work at once.
-        self._memory_share = 1 / (1 + math.ceil((thread_count(n_jobs) - 1) / len(self.folds)))
         tasks = [partial(self._try, family, k) for family in groups for k in range(len(self.folds))]
         run_all(tasks, n_jobs, verbose, title)
         self.report_failures()
@@ -95,7 +93,7 @@ class Trials:
         train, test = (self.samples.part(rows, self.folds[fold][0]) for rows in self.folds[fold])
         left = list(family.indices)
         if family.shares:
-            shortcut = family.fit(train, self.samples.X, self._memory_share)
+            shortcut = family.fit(train, self.samples, len(self.folds), self._memory)
             while left:
                 start = time.perf_counter()
                 try:
@@ -117,7 +115,7 @@ class Trials:
             else:
                 self.score(Fitted.alone(index, model), fold, start, test, train)
         if not np.isnan(self.score_times[family.indices]).any():
-            family.release()
+            family.release(self._memory)
 
     def _note(self, error: Exception, index: int, fold: int) -> None:
         if self.error_score == "raise":

@@ -1,7 +1,7 @@
 """What the kernel SVMs share: their solver's parameters, their kernel and their fitted state."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,12 +17,19 @@ from cs725._base.types import Array, Checked, Data, Floats, Indices
 from cs725._core.kernel.program import Program
 from cs725._core.smo.smo_batch import Batch
 from cs725.kernels import Kernel, Linear
-from cs725.kernels._machine import KernelMachine, Precomputed, seems_definite
+from cs725.kernels._machine import KernelMachine, Precomputed, seems_definite, spot_checked
 from cs725.kernels._named import SVM_NAMES, named_kernel
 from cs725.svm._smo import CONVERGED, ITERATION_LIMIT, REMEDIES, Engine, Solution, read_solution
 
 _VALUES_AT_ONCE = 1 << 16
-_LEAST_SHARED_COST = 64  # multiply-adds for one kernel value
+# In multiply-adds for one kernel value. Reading one is bound by memory, and costs a narrow kernel.
+_READING_COST, _LEAST_SAVING = 40, 300
+
+
+class _SharedGram(NamedTuple):
+    values: Floats
+    places: Indices  # of each training row
+    cost: float  # of computing a value: the solver plans by it, so its steps stay the same
 
 
 def _scaled_gamma(X: Checked) -> float:
@@ -61,7 +68,7 @@ class KernelSVM(KernelMachine, SharesWork):
     dual_coef_: Any
     n_iter_: Any
     shape_fit_: tuple[int, ...]
-    _fold_of_gram: tuple[Floats, Indices] | None = None
+    _fold_of_gram: _SharedGram | None = None
 
     def _has_gram_function(self) -> bool:
         return callable(self.kernel) and not isinstance(self.kernel, Kernel)
@@ -129,9 +136,11 @@ class KernelSVM(KernelMachine, SharesWork):
         return Program([("subtable", *self._fold_of_gram)], points.shape[0], points.shape[0])
 
     def _seems_definite(self, points: Checked) -> bool:
-        if self._fold_of_gram is not None and self._kernel._definite() is None:
-            return seems_definite(Precomputed(), self._fold_of_gram[0])
-        return seems_definite(self._kernel, points)
+        gram = self._fold_of_gram
+        if gram is None or self._kernel._definite() is not None:
+            return seems_definite(self._kernel, points)
+        sample = gram.places[spot_checked(len(gram.places))]
+        return seems_definite(Precomputed(), gram.values[np.ix_(sample, sample)])
 
     def _shared_parameters(self) -> tuple[str, ...]:
         own = self._defaults()
@@ -139,20 +148,24 @@ class KernelSVM(KernelMachine, SharesWork):
             return ()
         return ("nu",) if getattr(self, "C", None) is None else ("C",)
 
-    def _across_folds(self, X: Data, share: float) -> Floats | None:
-        """The Gram matrix, if no fold would change the kernel, and reading beats computing it."""
+    def _across_folds(self, X: Data, y: Data, n_fits: int) -> _SharedGram | None:
+        """The Gram matrix, if no fold would change the kernel and it fits in the cache."""
         by_fold = self.gamma == "scale" and self.kernel in ("rbf", "poly", "sigmoid")
         if by_fold or self._is_precomputed() or self._has_gram_function():
             return None
         points = self._read_training_data(X)
-        if 8 * points.shape[0] ** 2 > share * check_real(self.cache_size, "cache_size") * 2**20:
+        n, cost = points.shape[0], self._kernel._program(points, points).cost
+        fits = 8 * n * n <= check_real(self.cache_size, "cache_size") * 2**20
+        if not fits or n_fits * (cost - _READING_COST) < _LEAST_SAVING:
             return None
-        if self._kernel._program(points, points).cost < _LEAST_SHARED_COST:
-            return None
-        return self._kernel._gram(points, points, thread_count(self.n_jobs))
+        # In order of class, a pair of classes reads two runs of each row.
+        order = np.arange(n) if y is None else np.argsort(np.ravel(y), kind="stable")
+        points = points[order]
+        values = self._kernel._gram(points, points, thread_count(self.n_jobs))
+        return _SharedGram(values, order.argsort(), cost)
 
-    def _use_fold(self, shared: Floats | None, rows: Indices) -> None:
-        self._fold_of_gram = None if shared is None else (shared, rows)
+    def _use_fold(self, shared: _SharedGram | None, rows: Indices) -> None:
+        self._fold_of_gram = shared and shared._replace(places=shared.places[rows])
 
     def _fit_each(
         self, settings: Settings, X: Data, y: Data, **params: Any

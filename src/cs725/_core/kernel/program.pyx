@@ -78,7 +78,7 @@ cdef class Program:
     ``dot``, ``manhattan``, ``chi2`` L R        push a measure of the rows of L and R
     ``gaussian`` L R gamma                      push exp(-gamma |x - z|^2)
     ``table`` K                                 push K[left, right]
-    ``subtable`` K places                       push K[places[left], places[right]]
+    ``subtable`` K places cost                  push K[places[left], places[right]]
     ``callback`` f                              push f(left indices, right indices)
     ``exp`` a, ``affine`` a b, ``power`` a      exp(a v), a v + b, v^a
     ``tanh``; ``rescale`` l r                   tanh v; v l[left] r[right]
@@ -108,6 +108,7 @@ cdef class Program:
                 self.add_table(arguments[0])
             elif name == "subtable":
                 self.add_subtable(arguments[0], arguments[1])
+                self.cost += arguments[2]
             elif name == "callback":
                 step = self.add_step(CALLBACK, 1e4)
                 step.function, self.calls_python = <void*>arguments[0], True
@@ -170,7 +171,7 @@ cdef class Program:
             places, min(table.shape[0], table.shape[1])
         ):
             raise ValueError("Each point must have a place in the table.")
-        cdef Step* step = self.add_step(TABLE, 8)
+        cdef Step* step = self.add_step(TABLE, 0)
         step.table, step.left_stride, step.places = &table[0, 0], table.shape[1], &places[0]
         return 0
 
