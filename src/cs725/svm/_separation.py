@@ -78,7 +78,7 @@ def _balance(A: Checked, gain: float, least: Any, most: Any, outcomes: tuple[int
     from scipy.optimize import linprog
 
     n, width = A.shape
-    bounds = np.empty((n, 2))
+    bounds: Any = np.empty((n, 2))
     bounds[:, 0], bounds[:, 1] = least, most
     settings: Any = _TOLERANCES | {"presolve": False}
     method: Any
