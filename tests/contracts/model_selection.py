@@ -8,7 +8,7 @@ INSTANCES = {
     "GridSearchCV": [
         GridSearchCV(LogisticRegression(), {"C": [0.1, 1.0]}, **OPTIONS),
         GridSearchCV(Ridge(), {"alpha": [0.1, 1.0]}, **OPTIONS),
-    ]
+    ],
 }
 
 EXPECTED_FAILURES = {

@@ -69,7 +69,7 @@ class BayesianRidge(CentredRegressor):
         The precisions of the noise and of the prior.
     log_evidence_ : float
         The log density of the centred y given the centred X, `alpha_` and `lambda_`.
-    scores_ : ndarray of shape (n_iter_ + 1,)
+    scores_ : ndarray of shape (n_iterations + 1,)
         With `compute_score`, the maximised objective before each update and after the last.
     n_iter_ : int
     X_offset_, X_scale_ : ndarray of shape (n_features,)

@@ -28,7 +28,9 @@ def expand_grid(param_grid: Any) -> Settings:
             if isinstance(values, str) or not listed or not len(values):
                 raise invalid(f"param_grid[{name!r}]", "a list of at least one value", values)
         names = sorted(grid)
-        candidates += [dict(zip(names, row)) for row in itertools.product(*map(grid.get, names))]
+        candidates += [
+            dict(zip(names, row)) for row in itertools.product(*(grid[n] for n in names))
+        ]
     return candidates
 
 

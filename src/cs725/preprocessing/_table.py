@@ -74,7 +74,7 @@ class TableEncoder(Transformer):
         ]
         self.mean_ = np.where(table.is_categorical, 0.0, moments[1])
         self.scale_ = np.where(table.is_categorical, 1.0, scales(moments))
-        self.indicated_ = np.isnan(values).any(axis=0) & check_bool(
+        self.indicated_: Any = np.isnan(values).any(axis=0) & check_bool(
             self.add_indicator, "add_indicator"
         )
         return self

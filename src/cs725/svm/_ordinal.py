@@ -29,8 +29,8 @@ class OrdinalSVM(Classifier, KernelSVM):
     """Ordinal regression with one function and ordered thresholds (Chu and Keerthi, 2005).
 
     With f(x) = w.phi(x), weights s, and t_ij = 1 if row i ranks above threshold j and -1 if not,
-    minimises ``|w|^2 / 2 + C sum_ij s_i max(0, 1 - t_ij (f(x_i) - b_j))``. The predicted rank is the
-    number of thresholds below f(x).
+    minimises ``|w|^2 / 2 + C sum_ij s_i max(0, 1 - t_ij (f(x_i) - b_j))``. The predicted rank is
+    the number of thresholds below f(x).
 
     Parameters
     ----------
@@ -41,7 +41,8 @@ class OrdinalSVM(Classifier, KernelSVM):
         orders the thresholds by itself. "explicit" sums over each row's two neighbouring
         thresholds, which bounds the error rate, and demands the order.
     classes : array-like, optional
-        The labels from lowest to highest. Without it, `y` must be numbers or an ordered Categorical.
+        The labels from lowest to highest. Without it, `y` must be numbers or an ordered
+        Categorical.
     probability : bool, default=False
         Whether to fit a cumulative logit link for `predict_proba`, on 5-fold cross-validated f.
     random_state : int or RandomState, optional

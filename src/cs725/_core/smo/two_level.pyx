@@ -160,7 +160,7 @@ cdef class Solver:
         self.round = self.n_changed = self.members.size = p.n_steps = 0
         for v in range(p.size):
             p.gradient[v], self.chosen_in[v] = p.linear[v], -1
-        if working_set_size(self.program, p.size, self.settings.cache_bytes) == p.size:
+        if working_set_size(self.program, p, self.settings.cache_bytes) == p.size:
             # The start's rows are those that the steps will need, so they go through the cache.
             self.choose(p.size)
             self.members.add_start()
