@@ -4,6 +4,7 @@ from cs725.distributions._bernoulli import Bernoulli
 from cs725.distributions._categorical import Categorical
 from cs725.distributions._dirichlet import Beta, Dirichlet
 from cs725.distributions._distribution import Distribution
+from cs725.distributions._empirical_bayes import PriorFit, fit_prior
 from cs725.distributions._estimates import DegenerateError
 from cs725.distributions._exponential_family import ConjugatePrior, ExponentialFamily
 from cs725.distributions._gamma import Gamma
@@ -30,5 +31,7 @@ __all__ = [
     "Multinomial",
     "NormalInverseWishart",
     "Poisson",
+    "PriorFit",
     "Statistics",
+    "fit_prior",
 ]

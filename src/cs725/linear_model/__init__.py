@@ -4,6 +4,7 @@ from cs725.linear_model._bayesian_linear import BayesianLinearRegression
 from cs725.linear_model._bayesian_logistic import BayesianLogisticRegression
 from cs725.linear_model._bayesian_ridge import BayesianRidge
 from cs725.linear_model._elastic_net import ElasticNet, Lasso
+from cs725.linear_model._hierarchical import HierarchicalRegression
 from cs725.linear_model._huber import HuberRegressor
 from cs725.linear_model._lasso_cv import LassoCV
 from cs725.linear_model._linear_regression import LinearRegression
@@ -17,6 +18,7 @@ __all__ = [
     "BayesianLogisticRegression",
     "BayesianRidge",
     "ElasticNet",
+    "HierarchicalRegression",
     "HuberRegressor",
     "Lasso",
     "LassoCV",

@@ -3,6 +3,7 @@
 from cs725._base.folds import KFold, StratifiedKFold
 from cs725.model_selection._bias_variance import BiasVariance, bias_variance
 from cs725.model_selection._curves import learning_curve, validation_curve
+from cs725.model_selection._evidence import EvidenceSearch
 from cs725.model_selection._holdout import train_test_split
 from cs725.model_selection._novelty import NoveltyDetector
 from cs725.model_selection._search import GridSearchCV
@@ -11,6 +12,7 @@ from cs725.model_selection._validation import cross_val_predict, cross_val_score
 
 __all__ = [
     "BiasVariance",
+    "EvidenceSearch",
     "GridSearchCV",
     "GroupKFold",
     "KFold",

@@ -1,0 +1,168 @@
+"""Empirical Bayes: a prior learnt from many groups."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from cs725._base.convergence import Convergence, sum_convergence
+from cs725._base.groups import encode_groups, rows_of_groups
+from cs725._base.machine import require_memory
+from cs725._base.parameters import clone
+from cs725._base.scalars import invalid
+from cs725._base.targets import check_weights
+from cs725._base.types import Array, Data, Floats
+from cs725.distributions._bernoulli import Bernoulli, _outcomes
+from cs725.distributions._categorical import Categorical
+from cs725.distributions._dirichlet import Beta, Dirichlet
+from cs725.distributions._estimates import DegenerateError
+from cs725.distributions._gamma import Gamma
+from cs725.distributions._hyperparameters import Proportions, Rates, likeliest
+from cs725.distributions._inputs import as_rows, weighted_rows
+from cs725.distributions._multinomial import Multinomial
+from cs725.distributions._rates import Exponential, Poisson
+
+
+@dataclass(frozen=True, eq=False)
+class PriorFit:
+    """The result of `fit_prior`.
+
+    Attributes
+    ----------
+    prior : Beta, Dirichlet or Gamma
+        The learnt prior, ready for the ``prior=`` of a distribution.
+    groups : ndarray of shape (n_groups,)
+        The sorted labels of the groups.
+    posteriors : list of Beta, Dirichlet or Gamma
+        Each group's posterior.
+    means : ndarray of shape (n_groups, n_features) or (n_groups, n_categories)
+        The posterior means: each group's shrunken probabilities or rates.
+    categories : ndarray or None
+        For a `Categorical`, what the entries of the Dirichlets stand for.
+    log_evidence : float
+        The log marginal likelihood of all the rows under `prior`, without the hyperprior.
+    convergence : Convergence
+        Of Newton's method. The objective is the log evidence plus the log hyperprior, for each
+        group and up to a constant.
+    """
+
+    prior: Any
+    groups: Array = field(repr=False)
+    posteriors: list[Any] = field(repr=False)
+    means: Floats = field(repr=False)
+    categories: Array | None = field(repr=False)
+    log_evidence: float
+    convergence: Convergence = field(repr=False)
+
+
+def fit_prior(
+    distribution: Any, X: Data, groups: Data, *, hyperprior: Any = None, sample_weight: Data = None
+) -> PriorFit:
+    """Find the conjugate prior of greatest marginal likelihood over many groups.
+
+    Each group has its own parameters, drawn from the prior. Groups with few rows are shrunk most.
+    If the groups differ no more than chance would make them, the best prior is a point: its
+    parameters come out huge, and every group gets the pooled estimate. A hyperprior prevents that.
+
+    Parameters
+    ----------
+    distribution : Bernoulli, Categorical, Multinomial, Poisson or Exponential
+        The distribution within a group, without a prior or known parameters. It does not change.
+    X : array-like of shape (n_samples,) or (n_samples, n_features)
+        The rows. Each column gets its own Beta or Gamma. A `Categorical` takes one column.
+    groups : array-like of shape (n_samples,)
+        Each row's group.
+    hyperprior : Gamma, optional
+        A known density, of shape at least 1, for each of the prior's parameters: ``(a, b)``,
+        ``alpha`` or ``(shape, rate)``. The result is then their posterior mode.
+    sample_weight : array-like of shape (n_samples,), optional
+        The number of times that each row counts.
+
+    Returns
+    -------
+    PriorFit
+        The prior and each group's posterior.
+
+    Examples
+    --------
+    >>> from cs725.distributions import Poisson, fit_prior
+    >>> fit = fit_prior(Poisson(), [0, 1, 9, 7, 3, 4], ["a", "a", "b", "b", "c", "c"])
+    >>> fit.means.ravel().round(1)
+    array([1. , 7.4, 3.6])
+    """
+    families = (Bernoulli, Categorical, Multinomial, Poisson, Exponential)
+    if not isinstance(distribution, families):
+        expected = "an instance of Bernoulli, Categorical, Multinomial, Poisson or Exponential"
+        raise invalid("distribution", expected, distribution)
+    if distribution.prior is not None or distribution._known():
+        raise invalid("distribution", "without a prior or known parameters", distribution)
+    if not (hyperprior is None or isinstance(hyperprior, Gamma)):
+        raise invalid("hyperprior", "a Gamma or None", hyperprior)
+    layout = clone(distribution)
+    labels, sums = _sums_of_groups(layout, X, groups, sample_weight)
+    problems = _problems(layout, sums)
+    family = layout._PRIOR
+    shape, rate = 1.0, 0.0
+    if hyperprior is not None:
+        shape, rate = hyperprior._as_prior(problems[0].added.shape[1])
+        hyperprior._require_mode()
+    for column, problem in enumerate(problems):
+        if hyperprior is None and not problem.is_informative():
+            raise DegenerateError(
+                f"Column {column} has too few groups, or too little in them, to show how groups "
+                "vary. Give a hyperprior."
+            )
+    points, records = zip(*(likeliest(problem, shape, rate, family()) for problem in problems))
+    evidence = sum(problem.value(point) for problem, point in zip(problems, points))
+    evidence += sum(getattr(part, "log_base", 0.0) for part in sums)
+    if not np.isfinite(evidence):
+        raise ValueError("The marginal likelihood overflows. Rescale X.")
+
+    # The axes are the group, the prior's parameter and the column.
+    before = np.column_stack(points)
+    after = before + np.stack([problem.added for problem in problems], axis=-1)
+    if family is Dirichlet:
+        prior, posteriors = Dirichlet(before[:, 0]), [Dirichlet(a) for a in after[..., 0]]
+        means = after[..., 0] / after.sum(axis=1)
+    else:
+        prior, posteriors = family(*before), [family(*pair) for pair in after]
+        means = after[:, 0] / (after.sum(axis=1) if family is Beta else after[:, 1])
+    categories = layout.categories_[0] if isinstance(layout, Categorical) else None
+    record = sum_convergence(records)
+    return PriorFit(prior, labels, posteriors, means, categories, float(evidence), record)
+
+
+def _sums_of_groups(
+    layout: Any, X: Data, groups: Data, sample_weight: Data
+) -> tuple[Array, list[Any]]:
+    """The sorted groups and their statistics. `layout` learns the columns of X."""
+    X = as_rows(X, layout._FLAT_IS_COLUMN)
+    labels, codes = encode_groups(groups, X.shape[0], "groups")
+    codes = codes[check_weights(sample_weight, len(codes)) > 0]
+    X, weights = weighted_rows(X, sample_weight)
+    data, width = layout._prepare(X), X.shape[1]
+    if isinstance(layout, Categorical):
+        width = len(layout.categories_[0])
+        if X.shape[1] != 1 or width < 2:
+            raise ValueError("fit_prior needs one categorical column, with at least 2 categories.")
+    require_memory(80 * len(labels) * width, "The posteriors", "Use fewer groups or columns.")
+    return labels, [
+        layout._statistics(data[rows], None if weights is None else weights[rows])
+        if len(rows)
+        else layout._no_statistics()
+        for rows in rows_of_groups(codes, len(labels))
+    ]
+
+
+def _problems(layout: Any, sums: list[Any]) -> list[Any]:
+    """One problem for each independent prior."""
+    if isinstance(layout, Categorical):
+        return [Proportions(np.array([part.counts[0] for part in sums]))]
+    if isinstance(layout, Multinomial):
+        if layout.n_features_in_ < 2:
+            raise ValueError("fit_prior needs counts of at least 2 categories.")
+        return [Proportions(np.array([part.totals for part in sums]))]
+    if isinstance(layout, Bernoulli):
+        return [Proportions(counts) for counts in np.stack([*map(_outcomes, sums)], axis=1)]
+    pairs = np.array([layout._events_and_exposure(part) for part in sums])
+    return [Rates(*column) for column in pairs.T]

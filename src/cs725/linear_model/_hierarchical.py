@@ -1,0 +1,171 @@
+"""Multi-task regression under a learnt prior."""
+
+import math
+from dataclasses import replace
+from typing import Self
+
+import numpy as np
+
+from cs725._base.blas import serial_blas
+from cs725._base.convergence import warn_unless_converged
+from cs725._base.groups import encode_groups, rows_of_groups
+from cs725._base.machine import require_memory
+from cs725._base.scalars import check_bool, check_int, check_real
+from cs725._base.scores import r_squared
+from cs725._base.supervised import Regressor
+from cs725._base.targets import check_targets, check_weights
+from cs725._base.types import Data, Floats, Indices
+from cs725.linear_model._random_effects import Tasks
+
+_EPSILON = float(np.finfo(float).eps)
+
+
+def _whiten(X: Floats, fit_intercept: bool) -> tuple[Floats, Floats]:
+    """Orthogonal columns of mean square 1 that span the model, and the map to ``(w, b)``."""
+    n, d = X.shape
+    centre = np.zeros(d)
+    if fit_intercept:
+        centre = X[0] + (X - X[0]).mean(axis=0)  # exact for a constant column
+    X = X - centre
+    sizes = abs(X).max(axis=0)
+    if not np.isfinite(sizes).all():
+        raise ValueError("The values of X overflow. Rescale X.")
+    sizes[sizes == 0] = 1
+    left, lengths, right = np.linalg.svd(X / sizes, full_matrices=False)
+    # Centring leaves the rounding errors of the values that it started from.
+    noise = _EPSILON * (max(n, d) * lengths[0] + math.sqrt(n) * (abs(right) @ abs(centre / sizes)))
+    kept = lengths > noise
+    columns = left[:, kept] * math.sqrt(n)
+    slopes = right[kept].T * (math.sqrt(n) / lengths[kept]) / sizes[:, None]
+    back = np.vstack([slopes, -centre @ slopes])
+    if not fit_intercept:
+        return columns, back
+    return np.column_stack([columns, np.ones(n)]), np.column_stack([back, np.eye(d + 1)[d]])
+
+
+class HierarchicalRegression(Regressor):
+    """A linear regression for each task, with weights drawn from one learnt Gaussian.
+
+    A row of task t follows ``y = x . w_t + b_t + N(0, v)``, with ``(w_t, b_t) ~ N(m, S)``. The fit
+    maximises the log likelihood of `m`, `S` and `v`, with the tasks' weights integrated out. Each
+    task then gets its posterior mean, so one with few rows stays near `m`, and an unseen one gets
+    `m` itself. `S` is a full matrix, which needs many more tasks than features.
+
+    Parameters
+    ----------
+    fit_intercept : bool, default=True
+        Whether the model has `b`.
+    max_iter : int, default=1000
+        The most iterations of L-BFGS.
+    tol : float, default=1e-5
+        The limit on the gradient of the log likelihood for each task, in coordinates free of units.
+
+    Attributes
+    ----------
+    coef_ : ndarray of shape (n_features,)
+    intercept_ : float
+        With `coef_`, the shared mean `m`.
+    covariance_ : ndarray of shape (n_features + fit_intercept, n_features + fit_intercept)
+        `S`, with the intercept last. It may be singular.
+    noise_variance_ : float
+    tasks_ : ndarray of shape (n_tasks,)
+        The sorted labels of the tasks. Empty after a fit without them.
+    task_coef_ : ndarray of shape (n_tasks, n_features)
+    task_intercept_ : ndarray of shape (n_tasks,)
+        With `task_coef_`, each task's posterior mean.
+    log_evidence_ : float
+        The log likelihood at the fitted `m`, `S` and `v`.
+    n_iter_ : int
+    convergence_ : Convergence
+
+    Examples
+    --------
+    >>> from cs725.linear_model import HierarchicalRegression
+    >>> X = [[0], [1], [2]] * 2
+    >>> y = [0.1, 0.8, 2.1, 0.1, 2.8, 6.1]
+    >>> model = HierarchicalRegression().fit(X, y, tasks=["a"] * 3 + ["b"] * 3)
+    >>> model.predict([[2]] * 3, tasks=["a", "b", "new"]).round(1)
+    array([2., 6., 4.])
+    """
+
+    def __init__(
+        self, *, fit_intercept: bool = True, max_iter: int = 1000, tol: float = 1e-5
+    ) -> None:
+        self.fit_intercept = fit_intercept
+        self.max_iter = max_iter
+        self.tol = tol
+
+    def fit(self, X: Data, y: Data, tasks: Data = None) -> Self:
+        """Learn the prior and each task's weights. Without `tasks` this is least squares."""
+        fit_intercept = check_bool(self.fit_intercept, "fit_intercept")
+        max_iter = check_int(self.max_iter, "max_iter", at_least=1)
+        tol = check_real(self.tol, "tol", above=0)
+        X = self._check_fit_matrix(X)
+        n, d = X.shape
+        y = check_targets(y, n)
+        if tasks is None:
+            self.tasks_, members = np.empty(0), [np.arange(n)]
+        else:
+            self.tasks_, codes = encode_groups(tasks, n, "tasks")
+            members = rows_of_groups(codes, len(self.tasks_))
+        n_bytes = 80 * len(members) * (min(n, d) + 2) ** 2 + 8 * d * (2 * d + 5 * n)
+        require_memory(n_bytes, "A matrix for each task", "Use fewer features.")
+        with serial_blas(), np.errstate(over="ignore", invalid="ignore"):
+            self._solve(X, y, members, fit_intercept, max_iter, tol)
+        self.n_iter_ = max(1, self.convergence_.n_iter)
+        warn_unless_converged(self.convergence_, self, "Increase max_iter or tol.")
+        return self
+
+    def _solve(
+        self,
+        X: Floats,
+        y: Floats,
+        members: list[Indices],
+        fit_intercept: bool,
+        max_iter: int,
+        tol: float,
+    ) -> None:
+        n, d = X.shape
+        columns, back = _whiten(X, fit_intercept)
+        offset = y.mean() if fit_intercept else 0.0
+        pooled = (y - offset) @ columns / n
+        errors = y - offset - columns @ pooled
+        unit = float(max(abs(errors).max(), _EPSILON * abs(y).max())) or 1.0
+        if not math.isfinite(unit * unit):
+            raise ValueError("The variance of y overflows. Rescale y.")
+        problem = Tasks(np.column_stack([columns, errors / unit]), members)
+        best, record = problem.maximize(max_iter, tol)
+
+        # The shared mean comes first.
+        weights = (pooled + unit * np.vstack([best.mean, best.weights])) @ back.T
+        weights[:, d] += offset
+        spread = unit * math.sqrt(best.noise) * back[: d + fit_intercept] @ best.factor
+        self.covariance_, self.noise_variance_ = spread @ spread.T, unit * unit * best.noise
+        if not (np.isfinite(weights).all() and np.isfinite(self.covariance_).all()):
+            raise ValueError("The coefficients or their covariance overflow. Rescale X or y.")
+        self.coef_, self.intercept_ = weights[0, :d], float(weights[0, d])
+        own = weights[1 : 1 + len(self.tasks_)]
+        self.task_coef_, self.task_intercept_ = own[:, :d].copy(), own[:, d].copy()
+        shift = n * math.log(unit)
+        self.log_evidence_ = record.objective - shift
+        self.convergence_ = replace(
+            record, objective=self.log_evidence_, history=record.history - shift
+        )
+
+    def predict(self, X: Data, tasks: Data = None) -> Floats:
+        """Return each row's prediction under its task. An unseen task, or none, uses the mean."""
+        X = self._check_new_matrix(X)
+        if tasks is None:
+            return X @ self.coef_ + self.intercept_
+        labels, codes = encode_groups(tasks, len(X), "tasks")
+        known = {label: k for k, label in enumerate(self.tasks_)}
+        positions = np.array([known.get(label, -1) for label in labels])[codes]
+        slopes = np.vstack([self.task_coef_, self.coef_])[positions]
+        intercepts = np.append(self.task_intercept_, self.intercept_)[positions]
+        return np.einsum("ij,ij->i", X, slopes) + intercepts
+
+    def score(self, X: Data, y: Data, sample_weight: Data = None, tasks: Data = None) -> float:
+        """Return the coefficient of determination, R², of ``predict(X, tasks)`` against `y`."""
+        predicted = self.predict(X, tasks)
+        weights = check_weights(sample_weight, len(predicted))
+        return r_squared(check_targets(y, len(predicted)), predicted, weights)
