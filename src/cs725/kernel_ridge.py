@@ -10,6 +10,7 @@ from cs725._base.arrays import as_floats, check_shaped, is_float32, require_fini
 from cs725._base.config import thread_count
 from cs725._base.errors import warn
 from cs725._base.scalars import check_real, invalid
+from cs725._base.shortcuts import LeavesOut, LeftOut
 from cs725._base.supervised import Regressor
 from cs725._base.targets import check_targets, check_weights
 from cs725._base.types import Checked, Data, Floats
@@ -39,7 +40,21 @@ def _solve_in_place(make_system: Any, targets: Floats) -> Floats:
     return lstsq(make_system(), targets, cutoff, overwrite_a=True, check_finite=False)[0]
 
 
-class KernelRidge(Regressor, KernelMachine):
+def _left_out_values(system: Floats, targets: Floats) -> Floats | None:
+    """With G the inverse, row i gets -sum_{j != i} G_ij y_j / G_ii. None if G is not reliable."""
+    from scipy.linalg import blas, lapack
+
+    norm = lapack.dlange("1", system.T)
+    factor, failed = lapack.dpotrf(system.T, lower=True, overwrite_a=True, clean=False)
+    if failed or lapack.dpocon(factor, norm, uplo="L")[0] < 1e-11:
+        return None
+    inverse = lapack.dpotri(factor, lower=True, overwrite_c=True)[0]
+    diagonal = inverse.diagonal().copy()
+    np.fill_diagonal(inverse, 0)
+    return blas.dsymm(-1.0, inverse, targets, lower=True) / diagonal[:, None]
+
+
+class KernelRidge(Regressor, KernelMachine, LeavesOut):
     """Ridge regression in a kernel's feature space.
 
     Minimises ``sum_i s_i (y_i - f(x_i))^2 + alpha |f|^2`` exactly, by a Cholesky factorisation of
@@ -148,6 +163,20 @@ class KernelRidge(Regressor, KernelMachine):
         self.dual_coef_, self.X_fit_ = (coef * roots).reshape(y.shape), points
         self._fitted_on_float32 = is_float32(X)
         return self
+
+    def _leave_one_out(self, X: Data, y: Data, method: str) -> LeftOut | None:
+        values = self.fit(X, y).predict(X)
+        n, points = len(values), self.X_fit_
+        targets = check_targets(y, n, multi_output=True).reshape(n, -1)
+        alphas = self._check_alpha(targets.shape[1])
+        columns = np.empty(targets.shape)
+        for alpha in np.unique(alphas):
+            K = self._kernel._gram(points, points, thread_count(self.n_jobs))
+            K.flat[:: n + 1] += alpha
+            if (found := _left_out_values(K, targets[:, alphas == alpha])) is None:
+                return None
+            columns[:, alphas == alpha] = found
+        return LeftOut(columns.astype(values.dtype).reshape(values.shape), np.ones(n, bool))
 
     def predict(self, X: Data) -> Floats:
         """Return f(x) for each sample, with a column for each target if `y` had columns."""

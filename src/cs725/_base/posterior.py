@@ -6,6 +6,7 @@ import numpy as np
 
 from cs725._base.arrays import check_shaped, is_float32
 from cs725._base.config import thread_count
+from cs725._base.shortcuts import LeftOut
 from cs725._base.supervised import Classifier
 from cs725._base.types import Array, Data, Floats, Indices
 from cs725._core.counts import softmax_in_place
@@ -41,6 +42,19 @@ def log_of(probabilities: Any) -> Floats:
     """The logarithm, with -inf for zero and no warning."""
     with np.errstate(divide="ignore"):
         return np.asarray(np.log(probabilities, dtype=np.float64))
+
+
+def left_out_posteriors(scores: Floats, exact: Array, classes: Array, method: str) -> LeftOut:
+    """Bayes' rule on each row's leave-one-out log p(x, class), where that is `exact`."""
+    greatest = scores.max(axis=1, keepdims=True)
+    exact = exact & np.isfinite(greatest[:, 0])
+    relative = np.subtract(scores, greatest, out=np.zeros(scores.shape), where=exact[:, None])
+    if method == "predict":
+        # Rounding decides a tie, and only a refit rounds as a refit does.
+        leaders = (relative >= -1e-9 * (1 + abs(greatest))).sum(axis=1)
+        return LeftOut(classes[relative.argmax(axis=1)], exact & (leaders == 1))
+    relative -= np.log(np.exp(relative).sum(axis=1, keepdims=True))
+    return LeftOut(np.exp(relative) if method == "predict_proba" else relative, exact)
 
 
 class PosteriorClassifier(Classifier):

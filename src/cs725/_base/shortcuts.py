@@ -1,15 +1,16 @@
-"""How a model lets a search share work between candidates.
+"""How a model lets a search share work between candidates, or between left-out rows.
 
 A shortcut must equal refitting, up to the solver's tolerance. If it raises, the search refits the
 candidates that are left.
 """
 
 import copy
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from typing import Any
 
 from cs725._base.parameters import clone
-from cs725._base.types import Data, Indices
+from cs725._base.types import Array, Data, Indices
 
 Settings = list[dict[str, Any]]
 
@@ -31,6 +32,21 @@ class SharesWork:
 
     def _use_fold(self, shared: Any, rows: Indices) -> None:
         """Take what `_across_folds` returned, before a `_fit_each` on these rows of its X."""
+
+
+@dataclass
+class LeftOut:
+    """Each row's result under a fit without it. Rows that are not `exact` are to be refitted."""
+
+    values: Any  # an array, or a list with one for each output
+    exact: Array
+    start: Callable[[int], Any] | None = None  # the model to refit without a row, if not a clone
+
+
+class LeavesOut:
+    def _leave_one_out(self, X: Data, y: Data, method: str) -> LeftOut | None:
+        """Fit to all rows, and work out `method` for each as if it had been left out; or None."""
+        raise NotImplementedError
 
 
 def warm_path(

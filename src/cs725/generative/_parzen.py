@@ -5,7 +5,9 @@ from typing import Any, Self
 import numpy as np
 
 from cs725._base.arrays import check_matrix
+from cs725._base.posterior import left_out_posteriors, log_of
 from cs725._base.scalars import check_choice
+from cs725._base.shortcuts import LeavesOut, LeftOut
 from cs725._base.types import Data, Floats, Indices
 from cs725.distributions import Dirichlet
 from cs725.generative._bayes_rule import BayesRule, class_counts, rows_by_class
@@ -18,7 +20,7 @@ _REFINED = 3
 _MOST_COARSE = 48
 
 
-class ParzenClassifier(BayesRule):
+class ParzenClassifier(BayesRule, LeavesOut):
     """`BayesClassifier` over `KernelDensity`, with one bandwidth for all classes.
 
     With the default priors, the posterior of a class is proportional to the sum of
@@ -76,6 +78,19 @@ class ParzenClassifier(BayesRule):
         self._fit_copies(KernelDensity(bandwidth=bandwidth, kernel=self.kernel), X, codes, weights)
         self.bandwidth_ = self._possible()[1][0].bandwidth_
         return self
+
+    def _leave_one_out(self, X: Data, y: Data, method: str) -> LeftOut | None:
+        if isinstance(self.bandwidth, str):
+            return None
+        joint = self.fit(X, y).predict_joint_log_proba(X)
+        codes, counts = self._check_training_data(X, y, None)[1], self.class_count_
+        priors = self.class_prior_
+        if self.priors is None or isinstance(self.priors, Dirichlet):
+            priors = priors * (1 - 1 / (counts + self._pseudocounts()))
+        for c in np.flatnonzero(counts > 1):
+            log_factor = log_of(priors[c] * counts[c] / (counts[c] - 1))
+            joint[codes == c, c] = self.distributions_[c]._left_out_log_density() + log_factor
+        return left_out_posteriors(joint, counts[codes] > 1, self.classes_, method)
 
     def _log_densities(self, densities: list[Any], X: Data) -> Floats:
         return super()._log_densities(densities, check_matrix(X))

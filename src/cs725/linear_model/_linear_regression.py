@@ -7,6 +7,7 @@ import numpy as np
 from cs725._base.arrays import is_float32
 from cs725._base.convergence import Convergence, warn_unless_converged
 from cs725._base.scalars import check_bool, check_real
+from cs725._base.shortcuts import LeavesOut, LeftOut
 from cs725._base.types import Data, Floats
 from cs725.linear_model._centred import EPSILON, Centred
 from cs725.linear_model._factors import Statistics, statistics
@@ -17,6 +18,7 @@ from cs725.linear_model._least_squares import (
     solve_non_negative,
     solve_triangle,
 )
+from cs725.linear_model._left_out_rows import left_out_rows
 from cs725.linear_model._linear import CentredRegressor
 from cs725.linear_model._ridge_solvers import solve_iteratively
 
@@ -24,7 +26,7 @@ _SPARSE_TOL = 1e-8
 _ERRORS = ("coef_stderr_", "intercept_stderr_", "residual_std_")
 
 
-class LinearRegression(CentredRegressor):
+class LinearRegression(CentredRegressor, LeavesOut):
     """Ordinary least squares: minimise ``sum_i s_i (y_i - x_i . w - b)^2``.
 
     The result is as accurate as a QR factorisation, whatever the units and offsets of the columns.
@@ -119,6 +121,12 @@ class LinearRegression(CentredRegressor):
             warn_unless_converged(record, self, "Increase tol, or use Ridge.")
         self._set_solution(data, coef, X, y, flat=y.ndim == 1)
         return self
+
+    def _leave_one_out(self, X: Data, y: Data, method: str) -> LeftOut | None:
+        if self.tol is not None or not hasattr(self.fit(X, y), "rank_"):
+            return None
+        data = self._centre(X, y, None, self.n_jobs)[0]
+        return left_out_rows(data, np.zeros(1), self.predict(X), self.rank_)
 
     def _solve_by_qr(self, data: Centred, y: Floats, eps: float, cutoff: float | None) -> Solution:
         summary, d = statistics(data, least_rcond=1), data.n_features

@@ -7,9 +7,11 @@ import numpy as np
 from cs725._base.arrays import as_floats
 from cs725._base.convergence import Convergence, warn_unless_converged
 from cs725._base.scalars import check_bool, check_choice, check_int, check_real, check_seed, invalid
+from cs725._base.shortcuts import LeavesOut, LeftOut
 from cs725._base.types import Data, Floats
 from cs725.linear_model._centred import Centred
 from cs725.linear_model._least_squares import rows_are_affordable
+from cs725.linear_model._left_out_rows import left_out_rows
 from cs725.linear_model._linear import CentredRegressor
 from cs725.linear_model._ridge_solvers import (
     solve_by_normal_equations,
@@ -37,7 +39,7 @@ def check_alphas(alphas: Any, name: str) -> Floats:
     return values.copy()
 
 
-class Ridge(CentredRegressor):
+class Ridge(CentredRegressor, LeavesOut):
     """Ridge regression: minimise ``sum_i s_i (y_i - x_i . w - b)^2 + alpha |w|^2``.
 
     Parameters
@@ -128,6 +130,12 @@ class Ridge(CentredRegressor):
         coef = self._solve(data, np.broadcast_to(alphas, data.n_targets))
         self._set_solution(data, coef, X, y, flat=data.n_targets == 1)
         return self
+
+    def _leave_one_out(self, X: Data, y: Data, method: str) -> LeftOut | None:
+        if self.positive or self.max_iter is not None:
+            return None
+        fitted = self.fit(X, y).predict(X)
+        return left_out_rows(self._centre(X, y, None)[0], check_alphas(self.alpha, "alpha"), fitted)
 
     def _solve(self, data: Centred, alphas: Floats) -> Floats:
         solver, found = self.solver, None

@@ -5,6 +5,7 @@ from cs725.model_selection._bias_variance import BiasVariance, bias_variance
 from cs725.model_selection._curves import learning_curve, validation_curve
 from cs725.model_selection._evidence import EvidenceSearch
 from cs725.model_selection._holdout import train_test_split
+from cs725.model_selection._leave_one_out import loo_predict
 from cs725.model_selection._novelty import NoveltyDetector
 from cs725.model_selection._search import GridSearchCV
 from cs725.model_selection._splitters import GroupKFold, LeaveOneOut, TimeSeriesSplit
@@ -24,6 +25,7 @@ __all__ = [
     "cross_val_predict",
     "cross_val_score",
     "learning_curve",
+    "loo_predict",
     "train_test_split",
     "validation_curve",
 ]

@@ -7,16 +7,17 @@ import numpy as np
 
 from cs725._base.docstrings import with_sections
 from cs725._base.errors import warn
+from cs725._base.folds import Fold
 from cs725._base.parameters import clone
 from cs725._base.scalars import check_choice, invalid
-from cs725._base.types import Array, Data, Floats
+from cs725._base.types import Array, Data, Floats, Indices
 from cs725.model_selection._docs import SECTIONS
 from cs725.model_selection._measures import is_one_measure
 from cs725.model_selection._samples import Samples
 from cs725.model_selection._threads import check_pre_dispatch, run_all
 from cs725.model_selection._trials import Trials
 
-_METHODS = ("predict", "predict_proba", "predict_log_proba", "decision_function")
+METHODS = ("predict", "predict_proba", "predict_log_proba", "decision_function")
 
 
 def check_one_measure(scoring: Any) -> Any:
@@ -123,7 +124,7 @@ def cross_val_predict(
     ['a', 'a', 'b', 'b']
     """
     check_pre_dispatch(pre_dispatch)
-    check_choice(method, "method", _METHODS)
+    check_choice(method, "method", METHODS)
     samples = Samples(estimator, X, y, params)
     folds = samples.folds(cv, groups)
     tested = np.concatenate([test for _, test in folds])
@@ -134,14 +135,22 @@ def cross_val_predict(
     results: list[Any] = [None] * len(folds)
 
     def predict(fold: int) -> None:
-        train, test = (samples.part(rows, folds[fold][0]) for rows in folds[fold])
-        model = clone(estimator)
-        model.fit(*train.fit_arguments(), **train.params)
-        lengths = {name: value for name, value in test.params.items() if name == "lengths"}
-        values = getattr(model, method)(test.X, **lengths)
-        results[fold] = test.rows, values, getattr(model, "classes_", None)
+        results[fold] = predict_fold(clone(estimator), samples, folds[fold], method)
 
     run_all([partial(predict, k) for k in range(len(folds))], n_jobs, verbose, "cross_val_predict")
+    return join_folds(results, method)
+
+
+def predict_fold(model: Any, samples: Samples, fold: Fold, method: str) -> tuple[Indices, Any, Any]:
+    """Fit `model` on a fold. Return the test rows, their results, and the classes that it knew."""
+    train, test = (samples.part(rows, fold[0]) for rows in fold)
+    model.fit(*train.fit_arguments(), **train.params)
+    lengths = {name: value for name, value in test.params.items() if name == "lengths"}
+    return test.rows, getattr(model, method)(test.X, **lengths), getattr(model, "classes_", None)
+
+
+def join_folds(results: list[tuple[Indices, Any, Any]], method: str) -> Any:
+    """The results of `predict_fold`, in the order of the samples."""
     rows, values, known = zip(*results)
     order = np.concatenate(rows).argsort()
 

@@ -9,7 +9,7 @@ from cs725._base.config import thread_count
 from cs725._base.missing import marginalizes
 from cs725._base.posterior import check_logs, class_totals, log_of
 from cs725._base.scalars import check_real
-from cs725._base.types import Checked, Data, Floats, Indices
+from cs725._base.types import Array, Checked, Data, Floats, Indices
 from cs725._core.counts import class_sums, linear_scores
 from cs725.naive_bayes._discrete import (
     Counts,
@@ -167,3 +167,12 @@ class BernoulliNB(DiscreteNB):
             violations = self._sum_over_features(X, never, always, np.zeros(len(ones)))
             scores[violations > 1e-9] = -np.inf
         return scores
+
+    def _left_out_likelihoods(self, X: Checked, codes: Indices) -> tuple[Floats, Array]:
+        """Whichever value the row has, its class has seen that value once less."""
+        (ones, observed), alpha = self._totals.tables, self._smoothing(per_feature=True)
+        both = np.maximum(observed - 1, 0) + 2 * alpha
+        logs = [np.log((np.maximum(n - 1, 0) + alpha) / both) for n in (ones, observed - ones)]
+        sums = self._sum_over_features(X, logs[0], logs[1], np.zeros(len(ones)))
+        binary = self.binarize is not None or not (stored_values(X) % 1 > 0).any()
+        return sums[np.arange(len(codes)), codes], np.full(len(codes), binary)

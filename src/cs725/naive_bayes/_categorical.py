@@ -9,9 +9,10 @@ from cs725._base.machine import require_memory
 from cs725._base.missing import marginalizes
 from cs725._base.posterior import check_logs, class_totals
 from cs725._base.scalars import invalid
-from cs725._base.types import Data, Floats, Indices
+from cs725._base.types import Array, Checked, Data, Floats, Indices
 from cs725._core.counts import category_counts, category_scores
 from cs725.naive_bayes._discrete import Counts, DiscreteNB, log_shares
+from cs725.naive_bayes._left_out import categorical
 
 _MOST_CATEGORIES = 2**31
 
@@ -132,3 +133,6 @@ class CategoricalNB(DiscreteNB):
             stacked[end - table.shape[1] : end], stacked[end] = table.T, unseen
         stacked = check_logs(stacked, "feature_log_prob_", stacked.shape)
         return category_scores(X, stacked, sizes, self._log_priors(), thread_count())
+
+    def _left_out_likelihoods(self, X: Checked, codes: Indices) -> tuple[Floats, Array]:
+        return categorical(X, codes, self.category_count_, self._smoothing(per_feature=False))

@@ -9,7 +9,7 @@ from cs725._base.arrays import check_shaped
 from cs725._base.errors import warn
 from cs725._base.posterior import check_logs, check_priors, log_of
 from cs725._base.scalars import check_bool, check_real, invalid
-from cs725._base.types import Checked, Data, Floats
+from cs725._base.types import Array, Checked, Data, Floats, Indices
 from cs725.naive_bayes._naive import NaiveBayes
 
 _LEAST_UNFORCED_ALPHA = 1e-10
@@ -103,3 +103,18 @@ class DiscreteNB(NaiveBayes):
 
     def _log_priors(self) -> Floats:
         return check_logs(self.class_log_prior_, "class_log_prior_", (len(self.classes_),))
+
+    def _left_out_likelihoods(self, X: Checked, codes: Indices) -> tuple[Floats, Array]:
+        """Each training row's log p(x | its class) without that row, and where that is exact."""
+        raise NotImplementedError
+
+    def _left_out_scores(self, X: Data, codes: Indices) -> tuple[Floats, Array] | None:
+        if np.min(self.alpha) == 0:
+            return None
+        checked = self._check_new_matrix(X, **self._matrix_options())
+        own, exact = self._left_out_likelihoods(checked, codes)
+        if self.fit_prior and self.class_prior is None:
+            own += np.log1p(-1 / self.class_count_[codes])
+        scores = self._class_scores(X)
+        scores[np.arange(len(codes)), codes] = own + self._log_priors()[codes]
+        return scores, exact

@@ -12,6 +12,7 @@ from cs725._base.posterior import check_priors, class_totals, log_of
 from cs725._base.scalars import check_real
 from cs725._base.types import Array, Checked, Data, Floats, Indices
 from cs725._core.gaussian import Gaussians, Moments, moments
+from cs725.naive_bayes._left_out import gaussian
 from cs725.naive_bayes._naive import NaiveBayes
 
 _LEAST_VARIANCE = 1e-300
@@ -169,3 +170,13 @@ class GaussianNB(NaiveBayes):
             return _marginal_log_densities(X, means, variances) + log_priors
         gaussians = Gaussians.from_covariances(means, variances, "diag")
         return gaussians.log_densities(X, log_priors, thread_count())
+
+    def _left_out_scores(self, X: Data, codes: Indices) -> tuple[Floats, Array] | None:
+        X = self._check_new_matrix(X, **self._matrix_options())
+        if np.isnan(X).any():
+            return None
+        scores, exact = gaussian(X, codes, self.var_smoothing, self.theta_.dtype)
+        if self.priors is not None:
+            return scores + log_of(self.class_prior_), exact
+        counts = np.bincount(codes)
+        return scores + log_of(counts - (codes[:, None] == np.arange(len(counts)))), exact

@@ -8,7 +8,7 @@ from cs725._base.affine import affine_map
 from cs725._base.arrays import require_finite
 from cs725._base.config import thread_count
 from cs725._base.posterior import check_logs, class_totals
-from cs725._base.types import Checked, Data, Floats, Indices
+from cs725._base.types import Array, Checked, Data, Floats, Indices
 from cs725._core.counts import class_sums, linear_scores
 from cs725.naive_bayes._discrete import (
     Counts,
@@ -17,6 +17,7 @@ from cs725.naive_bayes._discrete import (
     split_impossible,
     stored_values,
 )
+from cs725.naive_bayes._left_out import multinomial
 
 
 class MultinomialNB(DiscreteNB):
@@ -101,3 +102,6 @@ class MultinomialNB(DiscreteNB):
         if impossible is not None:
             scores[linear_scores(X, impossible, np.zeros(shape[0]), 0.0, threads)[0] > 0] = -np.inf
         return scores
+
+    def _left_out_likelihoods(self, X: Checked, codes: Indices) -> tuple[Floats, Array]:
+        return multinomial(X, codes, self.feature_count_ + self._smoothing(per_feature=True))

@@ -4,7 +4,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from cs725._base.posterior import PosteriorClassifier
+from cs725._base.posterior import PosteriorClassifier, left_out_posteriors
+from cs725._base.shortcuts import LeavesOut, LeftOut
 from cs725._base.targets import check_labels, check_weights, encode_labels
 from cs725._base.types import Array, Checked, Data, Floats, Indices
 
@@ -21,7 +22,7 @@ def _positions(labels: Array, classes: Array) -> Indices:
     return np.array([position[label] for label in present.tolist()], np.intp)[codes]
 
 
-class NaiveBayes(PosteriorClassifier):
+class NaiveBayes(PosteriorClassifier, LeavesOut):
     """A subclass gives `_statistics`, `_update` and `_class_scores`."""
 
     _totals: Any
@@ -37,6 +38,21 @@ class NaiveBayes(PosteriorClassifier):
     def _update(self, totals: Any) -> None:
         """Set the fitted attributes from the statistics of all rows."""
         raise NotImplementedError
+
+    def _left_out_scores(self, X: Data, codes: Indices) -> tuple[Floats, Array] | None:
+        """`_class_scores` of the training rows, each as if left out, and where that is exact."""
+        raise NotImplementedError
+
+    def _leave_one_out(self, X: Data, y: Data, method: str) -> LeftOut | None:
+        self.fit(X, y)
+        codes = _positions(check_labels(y, np.shape(X)[0]), self.classes_)
+        with np.errstate(all="ignore"):  # in rows that are not exact
+            scores = self._left_out_scores(X, codes)
+        if scores is None:
+            return None
+        exact = scores[1] & (np.bincount(codes)[codes] > 1)
+        found = left_out_posteriors(scores[0], exact, self.classes_, method)
+        return found if method == "predict" else LeftOut(self._typed(found.values, X), found.exact)
 
     def _start(self, X: Data) -> Checked:
         self._forget("_totals")

@@ -15,6 +15,7 @@ from cs725._base.scalars import (
     check_real,
     invalid,
 )
+from cs725._base.shortcuts import LeavesOut, LeftOut
 from cs725._base.targets import check_weights
 from cs725._base.types import Data, Floats
 from cs725._core.neighbors.kd_sums import KERNELS
@@ -34,7 +35,7 @@ from cs725.neighbors._windows import draw_offsets
 _METRICS = tuple(name for name in METRICS if name not in ("precomputed", "nan_euclidean"))
 
 
-class KernelDensity(Estimator):
+class KernelDensity(Estimator, LeavesOut):
     """Parzen's density estimate: the weighted mean of a kernel placed on each training row.
 
     The density at x is ``sum_i w_i K(d(x, x_i) / h) / (V h^n_features sum_i w_i)``, where V makes
@@ -203,6 +204,12 @@ class KernelDensity(Estimator):
     def _left_out_log_density(self) -> Floats:
         """The log density at each training row without that row's term. The divisor keeps it."""
         return self._log_density(self._windows.index.rows(), leave_out=True)
+
+    def _leave_one_out(self, X: Data, y: Data, method: str) -> LeftOut | None:
+        if isinstance(self.bandwidth, str):
+            return None
+        logs = self.fit(X)._left_out_log_density()
+        return LeftOut(logs - np.log1p(-1 / len(logs)), np.ones(len(logs), bool))
 
     def score_samples(self, X: Data) -> Floats:
         """Return the log of the density at each row of X."""

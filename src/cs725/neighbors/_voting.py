@@ -10,7 +10,7 @@ import numpy as np
 from cs725._base.arrays import as_floats, is_float32
 from cs725._base.machine import require_memory
 from cs725._base.scalars import check_int, invalid
-from cs725._base.shortcuts import Settings, SharesWork
+from cs725._base.shortcuts import LeavesOut, LeftOut, Settings, SharesWork
 from cs725._base.sparse import is_sparse
 from cs725._base.supervised import Classifier, Regressor
 from cs725._base.targets import (
@@ -55,7 +55,7 @@ class _SharedSearch:
     found: list[tuple[Data, Any]]
 
 
-class Voter(Searcher, SharesWork):
+class Voter(Searcher, SharesWork, LeavesOut):
     """Gives each neighbour a vote: a function of its distance, times its own weight."""
 
     weights: Any
@@ -78,6 +78,12 @@ class Voter(Searcher, SharesWork):
             model._check_weights_rule()
             model._shared_search = shared
             yield index, model
+
+    def _leave_one_out(self, X: Data, y: Data, method: str) -> LeftOut | None:
+        if callable(self.weights):  # it may treat the rows that it is given as a whole
+            return None
+        values = getattr(self.fit(X, y), method)(None)
+        return LeftOut(values, np.ones(self.n_samples_fit_, bool))
 
     def _nearest(self, X: Data, n_neighbors: int | None = None) -> Any:
         shared, k = self._shared_search, self.n_neighbors if n_neighbors is None else n_neighbors
@@ -210,6 +216,14 @@ class KNeighborsClassifier(Voter, Classifier):
         self._store_votes(encoded, vote_weight)
         self._build_index(X)
         return self
+
+    def _leave_one_out(self, X: Data, y: Data, method: str) -> LeftOut | None:
+        if not isinstance(self.class_weight, dict | None):  # "balanced" depends on the fold
+            return None
+        if found := super()._leave_one_out(X, y, method):
+            for codes in self._codes:
+                found.exact &= np.bincount(codes)[codes] > 1
+        return found
 
     def _store_votes(self, encoded: list[tuple[Array, Indices]], vote_weight: Data) -> None:
         own = self._check_vote_weight(vote_weight)

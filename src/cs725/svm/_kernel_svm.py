@@ -148,10 +148,13 @@ class KernelSVM(KernelMachine, SharesWork):
             return ()
         return ("nu",) if getattr(self, "C", None) is None else ("C",)
 
+    def _kernel_depends_on_fold(self) -> bool:
+        scaled = self.gamma == "scale" and self.kernel in ("rbf", "poly", "sigmoid")
+        return scaled or self._has_gram_function()
+
     def _across_folds(self, X: Data, y: Data, n_fits: int) -> _SharedGram | None:
         """The Gram matrix, if no fold would change the kernel and it fits in the cache."""
-        by_fold = self.gamma == "scale" and self.kernel in ("rbf", "poly", "sigmoid")
-        if by_fold or self._is_precomputed() or self._has_gram_function():
+        if self._kernel_depends_on_fold() or self._is_precomputed():
             return None
         points = self._read_training_data(X)
         n, cost = points.shape[0], self._kernel._program(points, points).cost

@@ -10,11 +10,13 @@ from cs725._base.errors import NotFittedError, twin
 from cs725._base.estimator import available_if
 from cs725._base.machine import require_memory
 from cs725._base.scalars import check_bool, check_choice, check_random_state, check_seed
+from cs725._base.shortcuts import LeavesOut, LeftOut
 from cs725._base.supervised import Classifier
 from cs725._base.targets import check_labels, check_weights, class_weights, encode_labels
 from cs725._base.types import Array, Data, Floats, Indices
 from cs725._core.smo.class_pairs import group_rows, pair_table, tally
 from cs725.svm._kernel_svm import KernelSVM
+from cs725.svm._left_out import has_free_vector, left_out_rows
 from cs725.svm._pairs import Pairs, pair_batches
 from cs725.svm._probability import N_FOLDS, assign_folds, couple, fit_sigmoids
 from cs725.svm._smo import Engine, Solution
@@ -26,7 +28,7 @@ def _wants_probability(model: "OneAgainstOne") -> bool:
     return bool(model.probability)
 
 
-class OneAgainstOne(Classifier, KernelSVM):
+class OneAgainstOne(Classifier, KernelSVM, LeavesOut):
     """Within a pair, the function is positive for the first class.
 
     With two classes, the public coefficients have the opposite sign, as in scikit-learn.
@@ -127,6 +129,18 @@ class OneAgainstOne(Classifier, KernelSVM):
         self._store(points, support, coef, bounded, solutions)
         self.intercept_ = sign * self.intercept_
         return self
+
+    def _leave_one_out(self, X: Data, y: Data, method: str) -> LeftOut | None:
+        if _wants_probability(self):  # the calibration draws its folds from all the rows
+            return None
+        self.fit(X, y)
+        C = getattr(self, "C", None)  # nu, like "balanced", gives bounds that depend on the fold
+        same_optimum = (
+            C is not None
+            and not isinstance(self.class_weight, str)
+            and has_free_vector(self._by_function(), C * self.class_weight_.repeat(self.n_support_))
+        )
+        return left_out_rows(self, X, method, same_optimum)
 
     def _held_out_values(
         self, engine: Engine, pairs: Pairs, bounds: Floats, fitted: Solution, folds: Indices

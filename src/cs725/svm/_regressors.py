@@ -6,15 +6,17 @@ from typing import Any, Self
 import numpy as np
 
 from cs725._base.scalars import check_choice, check_real
+from cs725._base.shortcuts import LeavesOut, LeftOut
 from cs725._base.supervised import Regressor
 from cs725._base.targets import check_targets, check_weights
 from cs725._base.types import Data, Floats, Indices
 from cs725._core.smo.smo_batch import Batch
 from cs725.svm._docs import with_shared_docs
 from cs725.svm._kernel_svm import KernelSVM, weighted_bounds
+from cs725.svm._left_out import has_free_vector, left_out_rows
 
 
-class _KernelRegressor(Regressor, KernelSVM):
+class _KernelRegressor(Regressor, KernelSVM, LeavesOut):
     def _problem(self, rows: Indices, y: Floats, weights: Floats, start: Floats) -> Batch:
         """The dual problem on these rows, whose targets and weights are given."""
         raise NotImplementedError
@@ -33,6 +35,14 @@ class _KernelRegressor(Regressor, KernelSVM):
         self._store_function(points, problem.points, self._solve_one_problem(points, problem, unit))
         self.intercept_ = self.intercept_ + centre
         return self
+
+    def _leave_one_out(self, X: Data, y: Data, method: str) -> LeftOut | None:
+        self.fit(X, y)
+        sizes = abs(self._dense_dual_coef(1, len(self.support_)))
+        # Without weights, every row has the same bound.
+        bounds = np.full(sizes.size, sizes.max() if len(self.bounded_support_) else np.inf)
+        same_optimum = not hasattr(self, "nu") and has_free_vector(sizes, bounds)
+        return left_out_rows(self, X, method, same_optimum)
 
     def predict(self, X: Data) -> Floats:
         """Return f(x) for each sample."""

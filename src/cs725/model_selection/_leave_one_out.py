@@ -1,0 +1,93 @@
+"""Leave-one-out predictions, by a model's own shortcut where it has one."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from cs725._base.config import config_context, thread_count
+from cs725._base.parameters import clone
+from cs725._base.scalars import check_choice
+from cs725._base.shortcuts import LeavesOut, LeftOut
+from cs725._base.types import Data
+from cs725.model_selection._samples import Samples
+from cs725.model_selection._threads import run_all
+from cs725.model_selection._validation import METHODS, join_folds, predict_fold
+
+
+def _shortcut(model: Any, samples: Samples, method: str) -> LeftOut | None:
+    # A subclass from elsewhere may fit or predict in its own way.
+    ours = isinstance(model, LeavesOut) and type(model).__module__.startswith("cs725.")
+    if not ours or samples.params or not hasattr(model, method):
+        return None
+    try:
+        return model._leave_one_out(samples.X, samples.y, method)
+    except ValueError:  # the folds may not share the fault; if they do, refitting reports it
+        return None
+
+
+def loo_predict(
+    estimator: Any,
+    X: Data,
+    y: Data = None,
+    *,
+    method: str = "predict",
+    params: dict[str, Any] | None = None,
+    n_jobs: int | None = None,
+    verbose: int = 0,
+) -> Any:
+    """Return each sample's prediction by a model that was fitted to all the others.
+
+    The result is that of n separate fits, up to the solver's tolerance. Least squares, ridge,
+    kernel ridge, neighbours, Parzen windows and naive Bayes get it in closed form, and kernel
+    SVMs refit only their support vectors. Wherever that would not be exact, the model is refitted.
+
+    Parameters
+    ----------
+    estimator : estimator
+        Any model, of cs725 or of scikit-learn. It is cloned, never fitted itself.
+    X, y : array-like
+        The samples and their targets.
+    method : str, default="predict"
+        Or "predict_proba", "predict_log_proba", "decision_function" or "score_samples".
+    params : dict, optional
+        Arguments of ``fit``, as in `cross_val_predict`. With any, every sample is refitted.
+    n_jobs : int, optional
+        Threads; see `cs725.set_config`. They do not help a model that holds the GIL.
+    verbose : int, default=0
+        Whether to show the progress of the refits.
+
+    Returns
+    -------
+    ndarray or list
+        The predictions, in the order of the samples, as from `cross_val_predict`.
+
+    Examples
+    --------
+    >>> from cs725.linear_model import LinearRegression
+    >>> from cs725.model_selection import loo_predict
+    >>> loo_predict(LinearRegression(), [[0], [1], [2]], [1, 2, 5]).round(6)
+    array([-1.,  3.,  3.])
+    """
+    check_choice(method, "method", (*METHODS, "score_samples"))
+    samples = Samples(estimator, X, y, params)
+    if samples.size < 2:
+        raise ValueError(f"Leaving one out needs at least 2 samples, but got {samples.size}.")
+    model, everything = clone(estimator), np.arange(samples.size)
+    with config_context(n_threads=thread_count(n_jobs)):
+        found = _shortcut(model, samples, method)
+    pending = everything if found is None else everything[~found.exact]
+    results: list[Any] = [None] * len(pending)
+
+    def refit(position: int, row: int) -> None:
+        start = found.start(row) if found and found.start else clone(estimator)
+        fold = np.delete(everything, row), everything[row : row + 1]
+        results[position] = predict_fold(start, samples, fold, method)
+
+    tasks = [partial(refit, *task) for task in enumerate(pending.tolist())]
+    run_all(tasks, n_jobs, verbose, "loo_predict")
+    if found is not None and found.exact.any():
+        values, exact = found.values, found.exact
+        values = [output[exact] for output in values] if isinstance(values, list) else values[exact]
+        results.append((everything[exact], values, getattr(model, "classes_", None)))
+    return join_folds(results, method)
