@@ -145,7 +145,7 @@ def test_classifiers(refits, model, X, n_refits):
     [KNeighborsClassifier(), ParzenClassifier(), GaussianNB(), MultinomialNB(), BernoulliNB()],
 )
 def test_a_class_of_one_row(refits, model):
-    with pytest.warns(RuntimeWarning, match="only 2 of the 3 classes"):
+    with pytest.warns(RuntimeWarning, match="only 3 of the 4 classes"):
         assert refits(model, abs(X), LONE, "predict_proba") == [N - 1]
     refits(model, abs(X), LONE)
 
