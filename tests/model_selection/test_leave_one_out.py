@@ -53,7 +53,7 @@ def refits(monkeypatch):
         found = loo_predict(model, X, y, method=method, n_jobs=1)
         expected = cross_val_predict(model, X, y, cv=LeaveOneOut(), method=method, n_jobs=1)
         assert_allclose(found, expected, rtol=tol, atol=tol, strict=True)
-        return rows.copy()
+        return sorted(set(rows))
 
     monkeypatch.setattr(_leave_one_out, "predict_fold", counted)
     return check
@@ -194,14 +194,23 @@ def test_an_svm_with_a_class_of_one_row(refits):
     assert N - 1 in refits(SVC(C=10, gamma=0.2, tol=1e-8), X, LONE)
 
 
-def test_an_svm_starts_warm():
-    model = SVC(C=10, gamma=0.2, tol=1e-8)
+@pytest.mark.parametrize("seed", range(6))
+def test_an_intercept_that_is_not_unique_ignores_the_warm_start(refits, seed):
+    points = np.random.default_rng(seed).normal(size=(11, 1))
+    refits(SVC(kernel="linear", tol=1e-9), points, np.arange(11) % 2, "decision_function", 1e-6)
+    refits(NuSVR(tol=1e-9), points, y[:11], tol=1e-5)
+
+
+@pytest.mark.parametrize("model", [SVC(C=10, gamma=0.2), NuSVC(gamma=0.2), SVR(C=10, gamma=0.2)])
+def test_an_svm_starts_warm(model):
     found = clone(model)._leave_one_out(X, LABELS, "predict")
     warm = cold = 0
     for row in np.flatnonzero(~found.exact):
         fold = np.delete(X, row, 0), np.delete(LABELS, row)
-        warm += found.start(row).fit(*fold).n_iter_.sum()
-        cold += model.fit(*fold).n_iter_.sum()
+        start = found.start(row).fit(*fold)
+        assert found.stands(start)
+        warm += np.sum(start.n_iter_)
+        cold += np.sum(clone(model).fit(*fold).n_iter_)
     assert warm < cold
 
 

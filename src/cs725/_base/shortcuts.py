@@ -41,6 +41,7 @@ class LeftOut:
     values: Any  # an array, or a list with one for each output
     exact: Array
     start: Callable[[int], Any] | None = None  # the model to refit without a row, if not a clone
+    stands: Callable[[Any], bool] | None = None  # whether such a refit owes nothing to its start
 
 
 class LeavesOut:

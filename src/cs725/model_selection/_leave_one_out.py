@@ -80,9 +80,13 @@ def loo_predict(
     results: list[Any] = [None] * len(pending)
 
     def refit(position: int, row: int) -> None:
-        start = found.start(row) if found and found.start else clone(estimator)
         fold = np.delete(everything, row), everything[row : row + 1]
-        results[position] = predict_fold(start, samples, fold, method)
+        if found and found.start and found.stands:
+            warm = found.start(row)
+            results[position] = predict_fold(warm, samples, fold, method)
+            if found.stands(warm):
+                return
+        results[position] = predict_fold(clone(estimator), samples, fold, method)
 
     tasks = [partial(refit, *task) for task in enumerate(pending.tolist())]
     run_all(tasks, n_jobs, verbose, "loo_predict")

@@ -10,17 +10,23 @@ from cs725._base.shortcuts import LeftOut
 from cs725._base.types import Data, Floats
 
 
-def has_free_vector(coef: Any, bounds: Floats) -> bool:
-    """Whether each function has a coefficient strictly inside its bounds, to pin its intercept.
+def has_free_vectors(coef: Any, bounds: Floats | float, of_each_sign: bool) -> bool:
+    """Whether each function, a row of `coef`, has a coefficient clearly inside its bounds.
 
-    Otherwise the intercept is the middle of an interval, which any row may limit.
+    That pins its intercept; a nu machine needs one of each sign. Otherwise a whole interval is
+    optimal, and the choice within it depends on every row and on rounding.
     """
     from scipy.sparse import coo_array
 
     entries = coo_array(coef)
-    sizes = abs(entries.data)
-    free = (sizes > 1e-8 * sizes.max(initial=0)) & (sizes < (1 - 1e-8) * bounds[entries.col])
-    return len(np.unique(entries.row[free])) == entries.shape[0]
+    sizes, bounds = abs(entries.data), np.broadcast_to(bounds, entries.shape[1])[entries.col]
+    free = (sizes > 1e-8 * sizes.max(initial=0)) & (sizes < (1 - 1e-8) * bounds)
+    groups = [entries.data > 0, entries.data < 0] if of_each_sign else [free]
+    return all(len(np.unique(entries.row[free & group])) == entries.shape[0] for group in groups)
+
+
+def _is_the_only_optimum(model: Any) -> bool:
+    return bool(model.convergence_.converged and model._intercepts_are_pinned())
 
 
 def _warm_without(model: Any, coef: Floats, row: int) -> Any:
@@ -31,14 +37,15 @@ def _warm_without(model: Any, coef: Floats, row: int) -> Any:
     return start
 
 
-def left_out_rows(model: Any, X: Data, method: str, same_optimum: bool) -> LeftOut | None:
-    """For a model fitted to X. `same_optimum`: no bound or intercept depends on the other rows."""
+def left_out_rows(model: Any, X: Data, method: str, same_bounds: bool) -> LeftOut | None:
+    """For a model fitted to X. `same_bounds` says that no row's bound depends on the fold."""
     record = model.convergence_
     convex = record.gap is not None or model._kernel._definite()
     if model.max_iter != -1 or not (record.converged and convex):
         return None
     values = getattr(model, method)(X)
-    exact = np.full(len(values), same_optimum and not model._kernel_depends_on_fold())
+    same_problem = same_bounds and not model._kernel_depends_on_fold()
+    exact = np.full(len(values), same_problem and _is_the_only_optimum(model))
     exact[model.support_] = False
     coef = model._dense_dual_coef(*model.dual_coef_.shape)
-    return LeftOut(values, exact, partial(_warm_without, model, coef))
+    return LeftOut(values, exact, partial(_warm_without, model, coef), _is_the_only_optimum)

@@ -16,7 +16,7 @@ from cs725._base.targets import check_labels, check_weights, class_weights, enco
 from cs725._base.types import Array, Data, Floats, Indices
 from cs725._core.smo.class_pairs import group_rows, pair_table, tally
 from cs725.svm._kernel_svm import KernelSVM
-from cs725.svm._left_out import has_free_vector, left_out_rows
+from cs725.svm._left_out import has_free_vectors, left_out_rows
 from cs725.svm._pairs import Pairs, pair_batches
 from cs725.svm._probability import N_FOLDS, assign_folds, couple, fit_sigmoids
 from cs725.svm._smo import Engine, Solution
@@ -133,14 +133,14 @@ class OneAgainstOne(Classifier, KernelSVM, LeavesOut):
     def _leave_one_out(self, X: Data, y: Data, method: str) -> LeftOut | None:
         if _wants_probability(self):  # the calibration draws its folds from all the rows
             return None
-        self.fit(X, y)
-        C = getattr(self, "C", None)  # nu, like "balanced", gives bounds that depend on the fold
-        same_optimum = (
-            C is not None
-            and not isinstance(self.class_weight, str)
-            and has_free_vector(self._by_function(), C * self.class_weight_.repeat(self.n_support_))
-        )
-        return left_out_rows(self, X, method, same_optimum)
+        same_bounds = not (hasattr(self, "nu") or isinstance(self.class_weight, str))
+        return left_out_rows(self.fit(X, y), X, method, same_bounds)
+
+    def _intercepts_are_pinned(self) -> bool:
+        """For a fit without sample weights."""
+        duals = self._by_function().multiply(1 / self._dual_scales[:, None])
+        bounds = getattr(self, "C", 1.0) * self.class_weight_.repeat(self.n_support_)
+        return has_free_vectors(duals, bounds, hasattr(self, "nu"))
 
     def _held_out_values(
         self, engine: Engine, pairs: Pairs, bounds: Floats, fitted: Solution, folds: Indices

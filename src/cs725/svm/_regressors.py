@@ -13,7 +13,7 @@ from cs725._base.types import Data, Floats, Indices
 from cs725._core.smo.smo_batch import Batch
 from cs725.svm._docs import with_shared_docs
 from cs725.svm._kernel_svm import KernelSVM, weighted_bounds
-from cs725.svm._left_out import has_free_vector, left_out_rows
+from cs725.svm._left_out import has_free_vectors, left_out_rows
 
 
 class _KernelRegressor(Regressor, KernelSVM, LeavesOut):
@@ -37,12 +37,12 @@ class _KernelRegressor(Regressor, KernelSVM, LeavesOut):
         return self
 
     def _leave_one_out(self, X: Data, y: Data, method: str) -> LeftOut | None:
-        self.fit(X, y)
-        sizes = abs(self._dense_dual_coef(1, len(self.support_)))
-        # Without weights, every row has the same bound.
-        bounds = np.full(sizes.size, sizes.max() if len(self.bounded_support_) else np.inf)
-        same_optimum = not hasattr(self, "nu") and has_free_vector(sizes, bounds)
-        return left_out_rows(self, X, method, same_optimum)
+        return left_out_rows(self.fit(X, y), X, method, same_bounds=not hasattr(self, "nu"))
+
+    def _intercepts_are_pinned(self) -> bool:
+        """For a fit without sample weights, whose one bound is at least the largest coefficient."""
+        coef = self._dense_dual_coef(1, len(self.support_))
+        return has_free_vectors(coef, abs(coef).max(initial=0), hasattr(self, "nu"))
 
     def predict(self, X: Data) -> Floats:
         """Return f(x) for each sample."""
