@@ -3,7 +3,9 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import special, stats
 
-from cs725.distributions import Bernoulli, Beta
+from cs725.distributions import Bernoulli, Beta, Dirichlet
+from cs725.generative import BayesClassifier
+from cs725.hmm import MarkovChain
 from cs725.linear_model import BayesianLinearRegression, BayesianLogisticRegression, Ridge
 from cs725.model_selection import EvidenceSearch
 from cs725.pipeline import make_pipeline
@@ -65,6 +67,15 @@ def test_classifiers_in_a_pipeline_on_threads():
     assert_allclose(search.predict_log_proba(X), np.log(expected))
     assert_array_equal(search.predict(X), np.where(expected[:, 1] > 0.5, "yes", "no"))
     assert search.score(X, labels) == np.mean(search.predict(X) == labels)
+
+
+def test_a_generative_classifier_and_the_order_of_a_chain():
+    model = BayesClassifier(Bernoulli(prior=Beta(1, 1)), priors=[0.5, 0.5])
+    search = EvidenceSearch(model, {"distribution__prior": [Beta(1, 1), Beta(2, 2)]})
+    search.fit([[1], [1], [0]], [0, 0, 1])
+    assert_allclose(np.exp(search.results_["log_evidence"]), np.array([1 / 3, 3 / 10]) / 2 / 8)
+    search = EvidenceSearch(MarkovChain(prior=Dirichlet(1)), {"order": [0, 1, 2]})
+    assert search.fit(["aabb" * 10]).best_params_ == {"order": 2}
 
 
 def test_a_prior_may_be_a_function_and_rule_candidates_out():
