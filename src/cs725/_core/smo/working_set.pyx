@@ -369,10 +369,9 @@ cdef class WorkingSet:
         cdef double u = self.u[member], limit = p.upper[v] if direction > 0 else p.lower[v]
         if p.epsilon != 0 and u * direction < 0 < limit * direction:
             limit = 0  # the objective has a kink there
-        return Side(
-            v, direction, u, limit, self.gradient[member],
-            self.up[member] if direction > 0 else self.down[member], p.diagonal[self.points[member]],
-        )
+        cdef double offset = self.up[member] if direction > 0 else self.down[member]
+        cdef double own = p.diagonal[self.points[member]]
+        return Side(v, direction, u, limit, self.gradient[member], offset, own)
 
     cdef double move(self, Py_ssize_t member, double value) noexcept nogil:
         """Set a variable, and return its change."""
