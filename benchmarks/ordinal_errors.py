@@ -13,6 +13,7 @@ from cs725.model_selection import GridSearchCV, KFold
 from cs725.preprocessing import StandardScaler
 from cs725.svm import SVC, SVR, OrdinalSVM
 
+NAMES = "abalone bank boston california census computer machine pyrimidines"
 MOST_TRAINING_ROWS = 1000
 
 
@@ -22,13 +23,13 @@ def rank_error(model, X, y):
 
 def print_table(folder):
     print("| data | training rows | `OrdinalSVM` | `SVC` | rounded `SVR` |\n" + "|---" * 5 + "|")
-    for path in sorted(folder.glob("ordinal_*.npz")):
-        with np.load(path) as data:
+    for name in NAMES.split():
+        with np.load(folder / f"ordinal_{name}.npz") as data:
             X, y, mask = data["X"].astype(float), data["y"].astype(int), data["train"][0] > 0
         train = np.random.default_rng(0).permutation(np.flatnonzero(mask))[:MOST_TRAINING_ROWS]
         X = StandardScaler().fit(X[train]).transform(X)
         grid = {"C": [0.3, 3, 30], "gamma": np.array([0.03, 0.2, 1]) / X.shape[1]}
-        cells = [path.stem.removeprefix("ordinal_"), str(len(train))]
+        cells = [name, str(len(train))]
         for model in (OrdinalSVM(), SVC(), SVR()):
             search = GridSearchCV(model, grid, scoring=lambda *a: -rank_error(*a), cv=KFold(3))
             cells.append(f"{rank_error(search.fit(X[train], y[train]), X[~mask], y[~mask]):.3f}")
