@@ -10,8 +10,8 @@ from scipy import stats
 from sklearn.metrics import multilabel_confusion_matrix
 
 from cs725 import metrics
-from cs725._base.scoring import Scorer
 from cs725.exceptions import UndefinedMetricWarning
+from cs725.metrics._scoring import Scorer
 
 
 def echo(**attributes):

@@ -13,7 +13,7 @@ from sklearn.model_selection import GridSearchCV as PeerSearch
 from sklearn.naive_bayes import GaussianNB
 
 from cs725 import metrics
-from cs725._base.scoring import Scorer
+from cs725.metrics._scoring import Scorer
 from cs725.model_selection import GridSearchCV
 from cs725.neighbors import KNeighborsClassifier
 

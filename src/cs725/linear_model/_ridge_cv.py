@@ -8,7 +8,6 @@ from cs725._base.arrays import is_float32
 from cs725._base.folds import check_folds
 from cs725._base.machine import require_memory
 from cs725._base.scalars import check_bool, check_choice, invalid
-from cs725._base.scoring import Scorer
 from cs725._base.supervised import Regressor
 from cs725._base.types import Data, Floats
 from cs725.linear_model._centred import Centred, fold_problem
@@ -18,6 +17,7 @@ from cs725.linear_model._leave_one_out import ridge_path
 from cs725.linear_model._linear import CentredRegressor
 from cs725.linear_model._ridge import Ridge, check_alphas
 from cs725.linear_model._ridge_solvers import measured
+from cs725.metrics._scoring import Scorer
 
 _SOLVES_PER_SVD = 4
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from cs725._base.scalars import invalid
-from cs725._base.scoring import Scorer
+from cs725.metrics._scoring import Scorer
 from cs725.model_selection._samples import Part
 from cs725.model_selection._sharing import Fitted
 

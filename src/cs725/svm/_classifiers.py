@@ -1,18 +1,31 @@
 """Kernel support vector classifiers."""
 
 import math
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from cs725._base.scalars import check_real
-from cs725._base.types import Floats, Indices
+from cs725._base.shortcuts import Settings
+from cs725._base.types import Data, Floats, Indices
 from cs725.svm._docs import with_shared_docs
 from cs725.svm._kernel_svm import weighted_bounds
-from cs725.svm._margins import hard_margin, nu_margin, soft_margin
+from cs725.svm._margins import hard_margin, nu_margin, soft_margin, soft_margin_path
 from cs725.svm._one_against_one import OneAgainstOne
 from cs725.svm._pairs import Pairs
 from cs725.svm._smo import Engine, Solution
+
+_BYTES_PER_SOLVED_VARIABLE = 17
+
+
+@dataclass
+class _Path:
+    """The values of C that a search will ask for, and the solutions found ahead of their turn."""
+
+    values: list[float]
+    solved: dict[tuple[int, float], Solution] = field(default_factory=dict)  # by first pair and C
 
 
 @with_shared_docs
@@ -93,7 +106,23 @@ class SVC(OneAgainstOne):
         # Part of a separable set is separable, so a fold needs no proof of its own.
         if math.isinf(self.C) and not held_out:
             return hard_margin(engine, pairs, start, self.classes_)
-        return soft_margin(engine, pairs, bounds, start)
+        path, first = vars(self).get("_path"), pairs.numbers.start
+        if path is None or held_out:
+            return soft_margin(engine, pairs, bounds, start)
+        size = len(self.classes_) * len(engine.diagonal) * len(path.values)
+        if path.values[0] == self.C and _BYTES_PER_SOLVED_VARIABLE * size <= engine.cache_bytes:
+            found = soft_margin_path(engine, pairs, [C / self.C * bounds for C in path.values])
+            path.solved |= {(first, C): solution for C, solution in zip(path.values, found)}
+        return path.solved.pop((first, self.C), None) or soft_margin(engine, pairs, bounds, start)
+
+    def _fit_each(
+        self, settings: Settings, X: Data, y: Data, **params: Any
+    ) -> Iterator[tuple[int, Any]]:
+        values = {check_real(setting["C"], "C", above=0, at_most=math.inf) for setting in settings}
+        self._path = _Path(sorted(values - {math.inf}))
+        for index, model in super()._fit_each(settings, X, y, **params):
+            model._forget("_path")
+            yield index, model
 
 
 @with_shared_docs

@@ -20,15 +20,21 @@ _LEAST_REFINEMENT_STEPS = 50_000
 
 
 def soft_margin(engine: Engine, pairs: Pairs, bounds: Floats, start: Floats) -> Solution:
-    return read_solution(_solve_soft(engine, pairs, bounds, start), engine)
+    return read_solution(engine.solve(_soft(pairs, bounds, start)), engine)
 
 
-def _solve_soft(engine: Engine, pairs: Pairs, bounds: Floats, start: Floats) -> Batch:
+def soft_margin_path(engine: Engine, pairs: Pairs, bounds: list[Floats]) -> list[Solution]:
+    """A solution for each set of bounds. A pair goes through all while its rows are cached."""
+    batches = [_soft(pairs, own, np.zeros(len(own))) for own in bounds]
+    engine.solve(batches[0], path=batches[1:])
+    return [read_solution(batch, engine) for batch in batches]
+
+
+def _soft(pairs: Pairs, bounds: Floats, start: Floats) -> Batch:
     sizes = pairs.sizes.sum(axis=1, keepdims=True)
-    batch = Batch(
+    return Batch(
         pairs.points, -pairs.signs, *pairs.box(bounds), start, sizes, np.zeros(sizes.shape)
     )
-    return engine.solve(batch)
 
 
 def _hulls(pairs: Pairs, bounds: Floats, start: Floats, mass: Floats) -> Batch:
@@ -71,7 +77,7 @@ def hard_margin(engine: Engine, pairs: Pairs, start: Floats, classes: Array) -> 
     if not engine.definite:
         raise ValueError("C=inf needs a positive semi-definite kernel. Use a finite C.")
     start = _separating_start(engine, pairs, start, classes)
-    batch = _solve_soft(engine, pairs, np.full(len(start), np.inf), start)
+    batch = engine.solve(_soft(pairs, np.full(len(start), np.inf), start))
     solution = read_solution(batch, engine)
     # Scaled until its least margin is 1, the solution is feasible, and so bounds the optimum.
     least = pairs.by_class(np.minimum, pairs.signs * solution.values).min(axis=1)

@@ -1,5 +1,6 @@
 """Runs the SMO engine for a model, and turns what it returns into a convergence record."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -35,7 +36,13 @@ class Engine:
     n_threads: int
     monitor: Monitor
 
-    def solve(self, batch: Batch, tol: float | None = None, max_steps: int | None = None) -> Batch:
+    def solve(
+        self,
+        batch: Batch,
+        tol: float | None = None,
+        max_steps: int | None = None,
+        path: Sequence[Batch] = (),
+    ) -> Batch:
         batch.solve(
             self.program,
             self.diagonal,
@@ -45,6 +52,7 @@ class Engine:
             self.cache_bytes,
             self.n_threads,
             self.monitor,
+            path,
         )
         return batch
 

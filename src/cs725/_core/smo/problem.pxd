@@ -43,3 +43,5 @@ cdef struct Problem:
     double violation
     double gap
     Status status
+
+    Problem* following  # the same variables with other bounds, to start from this solution

@@ -1,3 +1,5 @@
+from collections.abc import Sequence
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -51,4 +53,5 @@ class Batch:
         cache_bytes: float,
         n_threads: int,
         monitor: Monitor,
+        path: Sequence[Batch] = (),
     ) -> None: ...

@@ -2,6 +2,7 @@
 
 cimport cython
 from libc.math cimport isfinite
+from libc.string cimport memcpy
 
 from cs725._core.arena cimport Arena
 from cs725._core.kernel.expansion cimport threads_for
@@ -36,7 +37,12 @@ cdef struct Job:
 
 cdef void solve_one(void* context, Py_ssize_t task, int thread) noexcept nogil:
     cdef const Job* job = <const Job*>context
-    (<Solver>job.solvers[thread]).solve(&job.problems[job.order[task]])
+    cdef Problem* problem = &job.problems[job.order[task]]
+    while problem != NULL:
+        (<Solver>job.solvers[thread]).solve(problem)
+        if problem.following != NULL:
+            memcpy(problem.following.u, problem.u, problem.size * sizeof(double))
+        problem = problem.following
 
 
 @cython.auto_pickle(False)
@@ -95,6 +101,7 @@ cdef class Batch:
             p.points, p.linear, p.u = &points[first], &linear[first], &u[first]
             p.lower, p.upper, p.gradient = &lower[first], &upper[first], &gradient[first]
             p.levels, p.history = &levels[k, 0], arena.doubles(HISTORY_LENGTH)
+            p.following = NULL
             p.epsilon, p.diagonal, p.size = self.epsilon, &diagonal[0], 0
             for group in range(p.n_groups):
                 valid &= 0 < sizes[k, group] <= n
@@ -107,9 +114,13 @@ cdef class Batch:
     def solve(
         self, Program program not None, const double[::1] diagonal, double tol,
         Py_ssize_t max_steps, bint shrinking, double cache_bytes, int n_threads,
-        Monitor monitor not None,
+        Monitor monitor not None, path=(),
     ):
-        """Solve every problem, from ``u`` made feasible. `max_steps` applies to each."""
+        """Solve every problem, from ``u`` made feasible. `max_steps` applies to each.
+
+        The batches of `path` differ from this one in their bounds. Each of their problems is solved
+        straight after its counterpart in the batch before, from that solution and with its rows.
+        """
         if not program.n_left == program.n_right == diagonal.shape[0]:
             raise ValueError("SMO needs the kernel of one set of points with itself.")
         cdef Arena arena = Arena()
@@ -119,6 +130,17 @@ cdef class Batch:
         cdef double work = 0, size
         for k in range(n):
             work += <double>problems[k].size * problems[k].size
+        cdef Problem* last = problems
+        cdef Problem* later
+        cdef Batch batch
+        for batch in path:
+            alike = np.array_equal(batch.group_sizes, self.group_sizes)
+            if not alike or batch.penalty != self.penalty:
+                raise ValueError("The batches of a path must have the same variables.")
+            later = batch.describe(diagonal, arena)
+            for k in range(n):
+                last[k].following = &later[k]
+            last = later
         largest_first = sorted([(-problems[k].size, k) for k in range(n)])
         cdef Py_ssize_t* order = arena.indices(n)
         for k in range(n):
@@ -135,6 +157,9 @@ cdef class Batch:
         run(program, problems, order, n_large, settings, n_threads, False, monitor)
         run(program, problems, order + n_large, n - n_large, settings, n_threads, True, monitor)
         self.collect(problems, n)
+        for batch in path:
+            problems = problems.following
+            batch.collect(problems, n)
 
     cdef collect(self, const Problem* problems, Py_ssize_t n):
         counts, figures = np.empty((2, n), np.intp), np.zeros((3, n))

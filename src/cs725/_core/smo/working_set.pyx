@@ -189,18 +189,22 @@ cdef class WorkingSet:
         cdef Py_ssize_t m = 0, k = 0, group_end = 0, group, v
         cdef double largest = 0
         cdef ColumnJob job
+        cdef Py_ssize_t last_size = self.panel.size
+        cdef bint same_points = True
         self.problem = problem
         for group in range(problem.n_groups):
             self.group_starts[group] = m
             group_end += problem.group_sizes[group]
             while k < n and chosen[k] < group_end:
                 v = self.variables[m] = chosen[k]
+                same_points &= m < last_size and self.points[m] == problem.points[v]
                 self.points[m], self.gradient[m] = problem.points[v], problem.gradient[v]
                 self.u[m] = 0
                 self.move(m, problem.u[v])
                 m += 1
                 k += 1
             while m % TILE_WIDTH:
+                same_points &= m < last_size and self.points[m] == self.points[0]
                 self.variables[m], self.points[m], self.gradient[m] = -1, self.points[0], 0
                 self.up[m], self.down[m] = INFINITY, -INFINITY
                 self.diagonal[m] = problem.diagonal[self.points[0]]
@@ -208,8 +212,11 @@ cdef class WorkingSet:
         self.size = self.panel.size = self.group_starts[problem.n_groups] = m
         for m in range(self.size):
             largest = max(largest, fabs(problem.diagonal[self.points[m]]))
-            self.cache.slot_of[m] = -1
         self.least_curvature = 1e-15 * largest if largest > 1e-200 else 1e-200
+        if same_points and self.size == last_size:
+            return  # the panel and the cached rows still hold
+        for m in range(self.size):
+            self.cache.slot_of[m] = -1
         self.cache.n_slots = min(self.size, self.cache.capacity // self.size)
         self.cache.n_used = self.cache.hand = 0
         self.batch_size = 1
@@ -219,18 +226,25 @@ cdef class WorkingSet:
 
     cdef void add_start(self) noexcept nogil:
         """Add Ku to the gradient of a set that was just loaded with the whole problem."""
-        cdef Py_ssize_t[BLOCK_ROWS] members
+        cdef Py_ssize_t[BLOCK_ROWS] members, absent
+        cdef Py_ssize_t n_absent = 0
         cdef Py_ssize_t most = min(<Py_ssize_t>BLOCK_ROWS, self.cache.n_slots // 2), n = 0, m, r
         for m in range(self.size):
             if self.variables[m] >= 0 and self.u[m] != 0:
+                if self.cache.slot_of[m] < 0:
+                    absent[n_absent] = m
+                    claim_slot(&self.cache, m)
+                    n_absent += 1
+                else:
+                    touch(&self.cache, self.cache.slot_of[m])
                 members[n] = m
-                claim_slot(&self.cache, m)
                 n += 1
             if n == most or (n and m == self.size - 1):
-                self.fill_slots(members, n)
+                if n_absent:
+                    self.fill_slots(absent, n_absent)
                 for r in range(n):
                     self.update(self.u[members[r]], self.row(members[r]), 0, self.zeros)
-                n = 0
+                n = n_absent = 0
                 if self.monitor.stopped():
                     return
 

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from sklearn.metrics import get_scorer
 
-from cs725._base.scoring import Scorer
 from cs725._base.supervised import Regressor
 from cs725.metrics._regression import LOSSES
+from cs725.metrics._scoring import Scorer
 
 REAL_SCORES = ["r2", "explained_variance", "d2_absolute_error_score", *(f"neg_{n}" for n in LOSSES)]
 

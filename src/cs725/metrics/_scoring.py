@@ -10,7 +10,7 @@ from cs725._base.types import Data
 
 
 def _named_scorers() -> Mapping[str, Any]:
-    # The measures are built on this package, so they are imported only once a name is used.
+    # Importing a linear model should not load every measure.
     from cs725.metrics._scorers import SCORERS
 
     return SCORERS
