@@ -11,6 +11,7 @@ from cs725._base.errors import DataConversionWarning, warn
 from cs725._base.scalars import check_real, invalid
 from cs725._base.sparse import is_sparse
 from cs725._base.types import Array, Data, Floats, Indices
+from cs725._core.matrix import rank_small_integers
 
 
 def _require_target(y: Data) -> None:
@@ -86,10 +87,9 @@ def check_labels(
 
 def encode_labels(y: Array, min_classes: int = 1) -> tuple[Array, Indices]:
     """The sorted classes of checked 1-D labels, and each label's position among them."""
-    if y.dtype.kind in "iu" and y.min() >= 0 and y.max() < 4 * len(y):
-        values = y.astype(np.intp, copy=False)
-        present = np.bincount(values) > 0
-        classes, codes = present.nonzero()[0].astype(y.dtype), (present.cumsum() - 1)[values]
+    ranked = rank_small_integers(np.ascontiguousarray(y, np.intp)) if y.dtype.kind in "iu" else None
+    if ranked:
+        classes, codes = ranked[0].astype(y.dtype), ranked[1]
     else:
         classes, codes = np.unique(y, return_inverse=True)
     if len(classes) < min_classes:

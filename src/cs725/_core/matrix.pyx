@@ -113,3 +113,24 @@ def all_below(const Py_ssize_t[::1] indices, Py_ssize_t size):
     for k in range(indices.shape[0]):
         outside |= <size_t>indices[k] >= <size_t>size
     return not outside
+
+
+def rank_small_integers(const Py_ssize_t[::1] values):
+    """The sorted distinct values and each value's rank, or None unless all are small and >= 0."""
+    cdef Py_ssize_t n = values.shape[0], largest = 0, k, count = 0
+    for k in range(n):
+        if not 0 <= values[k] < 4 * n:
+            return None
+        largest = max(largest, values[k])
+    table, ranks = np.zeros((2, largest + 1), np.intp), np.empty(n, np.intp)
+    cdef Py_ssize_t[:, ::1] found = table  # each value's rank, and the value of each rank
+    cdef Py_ssize_t[::1] out = ranks
+    for k in range(n):
+        found[0, values[k]] = 1
+    for k in range(largest + 1):
+        if found[0, k]:
+            found[0, k], found[1, count] = count, k
+            count += 1
+    for k in range(n):
+        out[k] = found[0, values[k]]
+    return table[1, :count], ranks

@@ -1,5 +1,6 @@
 """What the kernel SVMs share: their solver's parameters, their kernel and their fitted state."""
 
+import math
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -46,9 +47,13 @@ def _scaled_gamma(X: Checked) -> float:
     return float(gamma)
 
 
+def joined(parts: list[Array]) -> Array:
+    return parts[0] if len(parts) == 1 else np.concatenate(parts)
+
+
 def weighted_bounds(C: float, weights: Floats) -> Floats:
     """C times positive weights."""
-    if np.isfinite(C) and C * float(weights.max()) * len(weights) > 1e300:
+    if math.isfinite(C) and C * float(weights.max()) * len(weights) > 1e300:
         raise ValueError("C times the weights overflows. Lower them, or use C=inf.")
     return C * weights
 
@@ -229,10 +234,9 @@ class KernelSVM(KernelMachine, SharesWork):
 
             self.support_vectors_ = csr_matrix(self.support_vectors_)
             self.dual_coef_ = csr_matrix(coef)
-        self.intercept_ = np.concatenate([part.intercepts for part in solutions])
-        squared_norms = np.concatenate([part.squared_norms for part in solutions])
-        with np.errstate(divide="ignore"):
-            self.margin_ = 2 / np.sqrt(np.maximum(squared_norms, 0))
+        self.intercept_ = joined([part.intercepts for part in solutions])
+        norms = joined([part.squared_norms for part in solutions]).tolist()
+        self.margin_ = np.array([2 / math.sqrt(norm) if norm > 0 else math.inf for norm in norms])
         self.convergence_ = sum_convergence([part.record for part in solutions])
         status = max(part.status for part in solutions)
         self.fit_status_ = int(status != CONVERGED)

@@ -15,7 +15,7 @@ from cs725._base.supervised import Classifier
 from cs725._base.targets import check_labels, check_weights, class_weights, encode_labels
 from cs725._base.types import Array, Data, Floats, Indices
 from cs725._core.smo.class_pairs import group_rows, pair_table, tally
-from cs725.svm._kernel_svm import KernelSVM
+from cs725.svm._kernel_svm import KernelSVM, joined
 from cs725.svm._left_out import has_free_vectors, left_out_rows
 from cs725.svm._pairs import Pairs, pair_batches
 from cs725.svm._probability import N_FOLDS, assign_folds, couple, fit_sigmoids
@@ -112,7 +112,7 @@ class OneAgainstOne(Classifier, KernelSVM, LeavesOut):
                     )
                 used = solution.coef.nonzero()[0]
                 entries.append((pairs.lines[used], pairs.points[used], solution.coef[used]))
-                supporting[pairs.points[used]] = bounded[pairs.points[solution.bounded]] = True
+                supporting[entries[-1][1]] = bounded[pairs.points[solution.bounded]] = True
                 solution.drop_variables()
                 solutions.append(solution)
 
@@ -123,9 +123,9 @@ class OneAgainstOne(Classifier, KernelSVM, LeavesOut):
         for lines, owners, values in entries:
             coef[lines, columns[owners]] = sign * values
         self.n_support_ = np.bincount(codes[supporting], minlength=n_classes).astype(np.int32)
-        self.n_iter_ = np.concatenate([part.n_steps for part in solutions])
+        self.n_iter_ = joined([part.n_steps for part in solutions])
         self.probA_, self.probB_ = sigmoids[0], sigmoids[1]
-        self._dual_scales: Floats = np.concatenate([part.scales for part in solutions])
+        self._dual_scales: Floats = joined([part.scales for part in solutions])
         self._store(points, support, coef, bounded, solutions)
         self.intercept_ = sign * self.intercept_
         return self
@@ -197,9 +197,7 @@ class OneAgainstOne(Classifier, KernelSVM, LeavesOut):
                 winners.append(self._class_scores(chunk).argmax(axis=0))
             else:
                 winners.append(tally(chunk, len(self.classes_), False)[0].argmax(axis=0))
-        return np.asarray(self.classes_)[
-            winners[0] if len(winners) == 1 else np.concatenate(winners)
-        ]
+        return np.asarray(self.classes_)[joined(winners)]
 
     @available_if(_wants_probability, "when probability=True")
     def predict_proba(self, X: Data) -> Floats:

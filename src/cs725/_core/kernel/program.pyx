@@ -4,7 +4,7 @@ A value depends on its two points alone, never on the block in which it is compu
 """
 
 cimport cython
-from libc.math cimport fabs, floor, pow
+from libc.math cimport INFINITY, fabs, floor, pow
 from libc.stdint cimport int32_t
 from libc.string cimport memset
 
@@ -54,6 +54,15 @@ cdef enum:
 
 # |x|^2 - 2 x.z + |z|^2 errs by about 1e-16 |x|^2 where the Gaussian is not negligible.
 cdef double LARGEST_SAFE_EXPONENT = 4096
+
+
+cdef double largest_of(const double[::1] values) noexcept:
+    """Of values that are not negative. NaN counts as infinity."""
+    cdef double largest = 0
+    cdef Py_ssize_t i
+    for i in range(values.shape[0]):
+        largest = max(largest, values[i] if values[i] == values[i] else INFINITY)
+    return largest
 
 
 def squared_norms(X):
@@ -201,8 +210,9 @@ cdef class Program:
         if self.n_right >= FEWEST_PACKED_POINTS and self.n_left > 0:
             left_norms = squared_norms(left)
             right_norms = left_norms if right is left else squared_norms(right)
-            largest = left_norms.max()
-            if max(largest, right_norms.max()) < 1e300 and gamma * largest < LARGEST_SAFE_EXPONENT:
+            largest = largest_of(left_norms)
+            finite = max(largest, largest_of(right_norms)) < 1e300
+            if finite and gamma * largest < LARGEST_SAFE_EXPONENT:
                 self.add_measure(DOT, left, right)
                 step = self.add_step(GAUSSIAN_FROM_DOTS, EXP_COST)
                 step.a = gamma
