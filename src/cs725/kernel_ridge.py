@@ -44,7 +44,7 @@ def _left_out_values(system: Floats, targets: Floats) -> Floats | None:
     """With G the inverse, row i gets -sum_{j != i} G_ij y_j / G_ii. None if G is not reliable."""
     from scipy.linalg import blas, lapack
 
-    norm = lapack.dlange("1", system.T)
+    norm = max(np.abs(row).sum() for row in system)  # row by row, to spare a copy
     factor, failed = lapack.dpotrf(system.T, lower=True, overwrite_a=True, clean=False)
     if failed or lapack.dpocon(factor, norm, uplo="L")[0] < 1e-11:
         return None

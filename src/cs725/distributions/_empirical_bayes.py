@@ -102,7 +102,8 @@ def fit_prior(
     labels, sums = _sums_of_groups(layout, X, groups, sample_weight)
     problems = _problems(layout, sums)
     family = layout._PRIOR
-    shape, rate = 1.0, 0.0
+    shape: Any = 1.0
+    rate: Any = 0.0
     if hyperprior is not None:
         shape, rate = hyperprior._as_prior(problems[0].added.shape[1])
         hyperprior._require_mode()

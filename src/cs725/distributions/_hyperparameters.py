@@ -33,7 +33,7 @@ class Proportions:
         self.counts = counts[rows, self.columns]
 
     def is_informative(self) -> bool:
-        return np.count_nonzero(self.totals) > 1 and bool((self.totals > 1).any())
+        return bool(np.count_nonzero(self.totals) > 1 and (self.totals > 1).any())
 
     def start(self) -> Floats:
         pooled = self.added.sum(axis=0) + 0.5
@@ -63,7 +63,7 @@ class Rates:
         self.added = np.column_stack([events, exposure])
 
     def is_informative(self) -> bool:
-        return np.count_nonzero(self.exposure) > 1 and bool(self.events.any())
+        return bool(np.count_nonzero(self.exposure) > 1 and self.events.any())
 
     def start(self) -> Floats:
         return np.array([1.0, (self.exposure.sum() or 1.0) / (self.events.sum() or 1.0)])

@@ -66,5 +66,5 @@ def left_out_rows(
     y = data.Y + data.y_mean
     values = y - residuals
     # A wild target cancels the digits of its own prediction. NaN fails this test too.
-    exact = (abs(values) >= 1e-6 * abs(y)).all(axis=1)
+    exact = np.asarray((abs(values) >= 1e-6 * abs(y)).all(axis=1))
     return LeftOut(values.astype(fitted.dtype).reshape(fitted.shape), exact)

@@ -8,6 +8,7 @@ L is a full square, which lets it turn freely when the best covariance is singul
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -46,10 +47,10 @@ class Tasks:
         # V is never formed: its identity would be lost to rounding where the noise is faint.
         spread = (self.roots[..., :p] @ factor).mT
         stacked = np.concatenate([spread, np.broadcast_to(np.eye(p), spread.shape)], axis=1)
-        root = np.linalg.qr(stacked, mode="r")
+        root: Any = np.linalg.qr(stacked, mode="r")
         white = np.linalg.solve(root.mT, self.roots)
         design, targets = white[..., :p].reshape(n_tasks * p, p), white[..., p].ravel()
-        mean = np.linalg.lstsq(design, targets)[0]
+        mean: Any = np.linalg.lstsq(design, targets)[0]
         errors = (targets - design @ mean).reshape(n_tasks, p)
         noise = float(self.unexplained + np.square(errors).sum()) / self.n_rows
         pulls = np.einsum("tij,ti->tj", white[..., :p], errors)
@@ -99,6 +100,6 @@ class Tasks:
             history.append(-intermediate_result.fun * n_tasks)
 
         point = np.linalg.solve(basis, start.factor).ravel()
-        options = {"maxiter": n_steps, "maxcor": _ROUND, "gtol": tol / 2, "ftol": 0.0}
+        options: Any = {"maxiter": n_steps, "maxcor": _ROUND, "gtol": tol / 2, "ftol": 0.0}
         found = minimize(loss, point, jac=True, method="L-BFGS-B", callback=record, options=options)
         return self.profile(basis @ found.x.reshape(basis.shape))

@@ -187,7 +187,8 @@ class EvidenceSearch(Estimator):
             raise TypeError("Only classifiers' and regressors' predictions can be averaged.")
         kept = np.flatnonzero(self.results_["posterior"])
         shares = self.results_["posterior"][kept]
-        outputs = np.array([self.estimators_[k].predict(X, **params) for k in kept])
+        models: list[Any] = [self.estimators_[k] for k in kept]
+        outputs = np.array([model.predict(X, **params) for model in models])
         if not params.get("return_std"):
             return np.average(outputs, axis=0, weights=shares)
         means, deviations = outputs[:, 0], outputs[:, 1]
