@@ -44,7 +44,9 @@ def _substring_counts(texts: Sequence[str], k: int) -> Checked:
     whole = owner[: len(keys)] == owner[k - 1 :]
     columns, n_columns = _ranks(keys[whole])
     entries = np.ones(len(columns)), (owner[: len(keys)][whole], columns)
-    return csr_array(entries, shape=(len(texts), n_columns))
+    counts = csr_array(entries, shape=(len(texts), n_columns))
+    counts.sum_duplicates()  # SciPy 1.13.0 does not do this itself
+    return counts
 
 
 class Spectrum(Kernel):

@@ -35,12 +35,21 @@ cdef struct Job:
     void** solvers
 
 
+cdef bint is_mostly_free(const Problem* p) noexcept nogil:
+    """A solution that its bounds dictate is a worse start for other bounds than zero is."""
+    cdef Py_ssize_t balance = 0, v
+    for v in range(p.size):
+        if p.u[v] != 0:
+            balance += 1 if p.lower[v] < p.u[v] < p.upper[v] else -1
+    return balance >= 0
+
+
 cdef void solve_one(void* context, Py_ssize_t task, int thread) noexcept nogil:
     cdef const Job* job = <const Job*>context
     cdef Problem* problem = &job.problems[job.order[task]]
     while problem != NULL:
         (<Solver>job.solvers[thread]).solve(problem)
-        if problem.following != NULL:
+        if problem.following != NULL and is_mostly_free(problem):
             memcpy(problem.following.u, problem.u, problem.size * sizeof(double))
         problem = problem.following
 
@@ -119,7 +128,8 @@ cdef class Batch:
         """Solve every problem, from ``u`` made feasible. `max_steps` applies to each.
 
         The batches of `path` differ from this one in their bounds. Each of their problems is solved
-        straight after its counterpart in the batch before, from that solution and with its rows.
+        straight after its counterpart in the batch before, with its cached rows, and from its
+        solution if that is a good start.
         """
         if not program.n_left == program.n_right == diagonal.shape[0]:
             raise ValueError("SMO needs the kernel of one set of points with itself.")
