@@ -18,6 +18,7 @@ import scipy.sparse
 from cs725 import clone, kernels, structured
 from cs725 import distributions as d
 from cs725._base.estimator import Estimator
+from cs725.decomposition import PCA
 from cs725.linear_model import BayesianLinearRegression, LogisticRegression, Ridge
 from cs725.neighbors import KernelDensity, KNeighborsClassifier
 from cs725.preprocessing import StandardScaler
@@ -68,9 +69,10 @@ def fit(model, arguments):
 
 
 def queries(model, X):
-    """Those of `QUERIES` that the model has. Only dense data can be imputed."""
-    offered = [name for name in QUERIES if hasattr(model, name)]
-    return [name for name in offered if name != "impute" or not scipy.sparse.issparse(X)]
+    """Those of `QUERIES` that the model offers for X."""
+    dense_only = ("impute", "score_samples") if isinstance(model, PCA) else ("impute",)
+    refused = dense_only if scipy.sparse.issparse(X) else ()
+    return [name for name in QUERIES if hasattr(model, name) and name not in refused]
 
 
 def answers(model, X):
