@@ -3,6 +3,7 @@
 from cs725._base.errors import (
     ConvergenceWarning,
     DataConversionWarning,
+    DegenerateError,
     FitFailedWarning,
     InvalidParameterError,
     NotFittedError,
@@ -12,6 +13,7 @@ from cs725._base.errors import (
 __all__ = [
     "ConvergenceWarning",
     "DataConversionWarning",
+    "DegenerateError",
     "FitFailedWarning",
     "InvalidParameterError",
     "NotFittedError",

@@ -164,7 +164,7 @@ def test_sequences(model, strategy):
     texts = ["aab", "bba", "ab", "ba", "a", "b"] * 3 + ["c"] * 4
     y = [list(text.upper()) for text in texts[:-4]] + [["A"], ["B"]] * 2
     X = list(map(tokens, texts))
-    learner = ActiveLearner(model, strategy, n_members=9, random_state=0)
+    learner = ActiveLearner(model, strategy, n_estimators=9, random_state=0)
     learner.teach(X[:5], y[:5]).teach(X[5:], y[5:])
     assert learner.query([tokens("ab"), tokens("c"), tokens("ba")]).tolist() == [1]
     curve = simulate(learner, X, y, X[:4], y[:4], batch_size=11, scoring="token_accuracy")

@@ -9,7 +9,6 @@ from cs725.distributions import (
     Bernoulli,
     Beta,
     Categorical,
-    DegenerateError,
     Dirichlet,
     Exponential,
     Gamma,
@@ -18,6 +17,7 @@ from cs725.distributions import (
     NormalInverseWishart,
     Poisson,
 )
+from cs725.exceptions import DegenerateError
 
 GRID = np.array([-1, 0, 1e-9, 0.3, 0.999, 1, 2, 2.5, 17, 400])
 SCALAR = [

@@ -7,7 +7,6 @@ from cs725.distributions import (
     Bernoulli,
     Beta,
     Categorical,
-    DegenerateError,
     Exponential,
     Gamma,
     Gaussian,
@@ -15,6 +14,7 @@ from cs725.distributions import (
     Poisson,
     fit_prior,
 )
+from cs725.exceptions import DegenerateError
 
 pytestmark = pytest.mark.filterwarnings("error::cs725.exceptions.ConvergenceWarning")
 

@@ -95,10 +95,10 @@ def test_outside_the_support():
     ("options", "message"),
     [
         ({"log_partition": 3}, "a function"),
-        ({"log_partition": lambda eta: np.nan}, "Give a start"),
+        ({"log_partition": lambda eta: np.nan}, "Give natural_init"),
         ({"log_partition": lambda eta: [1, 2]}, "one real number"),
         ({"sufficient_statistics": lambda X: X[:1]}, "must have shape"),
-        ({"start": [1]}, "'start'"),
+        ({"natural_init": [1]}, "'natural_init'"),
         ({"natural": [-1, -1]}, "'natural'"),
         ({"prior": ConjugatePrior(1, 0)}, "'count'"),
         ({"prior": ConjugatePrior(1, 1), "estimate": "average"}, "'estimate'"),

@@ -15,7 +15,6 @@ from cs725.distributions import (
     Bernoulli,
     Beta,
     Categorical,
-    DegenerateError,
     Dirichlet,
     Exponential,
     Gamma,
@@ -25,7 +24,7 @@ from cs725.distributions import (
     NormalInverseWishart,
     Poisson,
 )
-from cs725.exceptions import NotFittedError
+from cs725.exceptions import DegenerateError, NotFittedError
 
 NIW = NormalInverseWishart(0.5, 2.0, 5.0, 1.5)
 NORMAL = Gaussian([1, 2, 3], [[2, 1, 0], [1, 2, 0.5], [0, 0.5, 1]])

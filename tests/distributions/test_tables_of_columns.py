@@ -7,15 +7,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import linalg, stats
 
-from cs725.distributions import (
-    Bernoulli,
-    Categorical,
-    DegenerateError,
-    Dirichlet,
-    Gaussian,
-    Independent,
-    Poisson,
-)
+from cs725.distributions import Bernoulli, Categorical, Dirichlet, Gaussian, Independent, Poisson
+from cs725.exceptions import DegenerateError
 
 SEEN = ["b", "a", "b", None]
 TABLE = {

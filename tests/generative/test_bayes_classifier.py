@@ -13,7 +13,6 @@ from cs725.distributions import (
     Bernoulli,
     Beta,
     Categorical,
-    DegenerateError,
     Dirichlet,
     Gamma,
     Gaussian,
@@ -22,6 +21,7 @@ from cs725.distributions import (
     NormalInverseWishart,
     Poisson,
 )
+from cs725.exceptions import DegenerateError
 from cs725.generative import BayesClassifier
 from cs725.mixture import GaussianMixture
 from tests.support import data_path

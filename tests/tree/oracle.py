@@ -75,7 +75,7 @@ def least_loss(criterion, X, y, w, categorical=(), min_rows=1, min_weight=0.0):
 
 def assert_every_split_is_best(model, X, y, w=None, dense=None):
     """Also checks each node's counts and impurity, and that no leaf could have been split."""
-    tree, criterion = model.tree_, getattr(model, "cost_matrix_", model.criterion)
+    tree, criterion = model.tree_, getattr(model, "cost_", model.criterion)
     w = np.ones(len(y)) if w is None else w
     inside = model.decision_path(X).toarray().T.astype(bool) & (w > 0)
     X, depths = X if dense is None else dense, tree.compute_node_depths()

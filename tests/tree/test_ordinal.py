@@ -41,7 +41,7 @@ def test_splits_and_leaves_cost_least(
     w = rng.exponential(size=n) * (np.arange(n) % 7 != 3) if weighted else np.ones(n)
     costs = abs(ranks[:, None] - ranks) if absolute else random_costs(rng, n_classes)
     model = make(classes=ranks, max_depth=4, categorical_features=categorical, **limit)
-    model.set_params(cost_matrix=None if absolute else costs).fit(X, y, w)
+    model.set_params(cost=None if absolute else costs).fit(X, y, w)
     assert_every_split_is_best(model, X, y, w)
     leaves, predicted = model.apply(X), model.predict(X)
     for leaf in np.unique(leaves):
@@ -53,14 +53,14 @@ def test_splits_and_leaves_cost_least(
 def test_sparse(rng, layout):
     X = rng.normal(size=(40, 5)).round(1) * (rng.random((40, 5)) < [0, 0.1, 0.5, 0.9, 1])
     y, w = rng.integers(4, size=40), rng.integers(4, size=40)
-    model = make(cost_matrix=random_costs(rng, 4)).fit(layout(X), y, w)
+    model = make(cost=random_costs(rng, 4)).fit(layout(X), y, w)
     assert_every_split_is_best(model, layout(X), y, w, dense=X)
 
 
 @pytest.mark.parametrize(("n_classes", "n_categories"), [(2, 13), (4, 12)])
 def test_subsets_are_exact_up_to_the_stated_limits(rng, n_classes, n_categories):
     X, y = np.arange(80.0)[:, None] % n_categories, rng.integers(n_classes, size=80)
-    model = make(max_depth=1, categorical_features=[0], cost_matrix=random_costs(rng, n_classes))
+    model = make(max_depth=1, categorical_features=[0], cost=random_costs(rng, n_classes))
     assert_every_split_is_best(model.fit(X, y), X, y)
 
 
@@ -102,10 +102,10 @@ def test_the_unit_of_cost_and_unavoidable_costs_change_only_the_impurity(rng, un
         np.array([[0, 1, 5], [2, 0, 1], [7, 3, 0]]),
     )
     extra = np.array([4.0, 0, 9])
-    plain = make(cost_matrix=costs, min_impurity_decrease=0.004).fit(X, y)
-    other = make(cost_matrix=unit * (costs + extra[:, None]), min_impurity_decrease=0.004 * unit)
+    plain = make(cost=costs, min_impurity_decrease=0.004).fit(X, y)
+    other = make(cost=unit * (costs + extra[:, None]), min_impurity_decrease=0.004 * unit)
     tree = other.fit(X, y).tree_
-    assert 1 < plain.get_n_leaves() < make(cost_matrix=costs).fit(X, y).get_n_leaves()
+    assert 1 < plain.get_n_leaves() < make(cost=costs).fit(X, y).get_n_leaves()
     assert_array_equal(other.predict(X), plain.predict(X))
     tree.impurity = tree.impurity / unit - tree.value[:, 0] @ extra
     assert_same_tree(tree, plain.tree_)
@@ -138,7 +138,7 @@ def test_every_reading_shows_the_median_and_not_the_mode():
 
 
 def test_a_class_that_y_lacks_can_be_the_cheapest():
-    model = make(classes=GRADES, cost_matrix=[[0, 1, 4], [1, 0, 1], [4, 1, 0]])
+    model = make(classes=GRADES, cost=[[0, 1, 4], [1, 0, 1], [4, 1, 0]])
     assert model.fit([[0], [0]], ["low", "high"]).predict([[0]]).tolist() == ["mid"]
     assert_array_equal(model.predict_proba([[0]]), [[0.5, 0, 0.5]])
 
@@ -155,8 +155,8 @@ def test_a_class_that_y_lacks_can_be_the_cheapest():
     ],
 )
 def test_bad_costs_are_refused(costs):
-    with pytest.raises(ValueError, match="cost_matrix"):
-        make(cost_matrix=costs).fit([[0], [1]], [0, 1])
+    with pytest.raises(ValueError, match="cost"):
+        make(cost=costs).fit([[0], [1]], [0, 1])
 
 
 def test_strings_need_an_order():

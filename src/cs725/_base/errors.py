@@ -17,6 +17,10 @@ class InvalidParameterError(ValueError, TypeError):
     """A parameter has the wrong type or lies outside its range."""
 
 
+class DegenerateError(ValueError):
+    """The data and the prior do not determine a proper density."""
+
+
 class ConvergenceWarning(UserWarning):
     """A fit stopped before it met its tolerance."""
 

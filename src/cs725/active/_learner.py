@@ -68,7 +68,7 @@ class ActiveLearner(Estimator):
         - "committee": the most disagreement among fits to bootstrap samples. It suits any model.
         - "variance": the highest predictive variance, from ``predict(X, return_std=True)``.
         - "random": any.
-    n_members : int, default=5
+    n_estimators : int, default=5
         The size of the committee.
     min_labels : int, default=2
         The model is first fitted when this many rows are labelled and, for a classifier, two
@@ -104,12 +104,16 @@ class ActiveLearner(Estimator):
         estimator: Any,
         strategy: str = "margin",
         *,
-        n_members: int = 5,
+        n_estimators: int = 5,
         min_labels: int = 2,
         random_state: Any = None,
     ) -> None:
         self.estimator, self.strategy = estimator, strategy
-        self.n_members, self.min_labels, self.random_state = n_members, min_labels, random_state
+        self.n_estimators, self.min_labels, self.random_state = (
+            n_estimators,
+            min_labels,
+            random_state,
+        )
 
     def _check_parameters(self) -> None:
         if isinstance(self.estimator, type) or not hasattr(self.estimator, "fit"):
@@ -117,7 +121,7 @@ class ActiveLearner(Estimator):
         check_choice(
             self.strategy, "strategy", (*OF_PROBABILITIES, "committee", "variance", "random")
         )
-        check_int(self.n_members, "n_members", at_least=2)
+        check_int(self.n_estimators, "n_estimators", at_least=2)
         check_int(self.min_labels, "min_labels", at_least=1)
         check_seed(self.random_state)
 
@@ -129,7 +133,7 @@ class ActiveLearner(Estimator):
             groups = [np.flatnonzero(codes == code) for code in range(codes.max() + 1)]
         samples = (
             np.concatenate([rng.choice(group, len(group)) for group in groups])
-            for _ in range(self.n_members)
+            for _ in range(self.n_estimators)
         )
         return [clone(self.estimator).fit(take(self.X_, rows), take(y, rows)) for rows in samples]
 

@@ -5,7 +5,6 @@ from cs725.distributions._categorical import Categorical
 from cs725.distributions._dirichlet import Beta, Dirichlet
 from cs725.distributions._distribution import Distribution
 from cs725.distributions._empirical_bayes import PriorFit, fit_prior
-from cs725.distributions._estimates import DegenerateError
 from cs725.distributions._exponential_family import ConjugatePrior, ExponentialFamily
 from cs725.distributions._gamma import Gamma
 from cs725.distributions._gaussian import Gaussian
@@ -20,7 +19,6 @@ __all__ = [
     "Beta",
     "Categorical",
     "ConjugatePrior",
-    "DegenerateError",
     "Dirichlet",
     "Distribution",
     "Exponential",

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from cs725._base.errors import DegenerateError
 from cs725._base.scalars import check_choice, invalid
 from cs725._base.tables import (
     Categories,
@@ -18,7 +19,7 @@ from cs725._base.tables import (
 )
 from cs725._base.types import Array, Data, Floats, Indices
 from cs725.distributions._dirichlet import Dirichlet, dirichlet_log_density, proportions
-from cs725.distributions._estimates import WITHOUT_PRIOR, DegenerateError, determined
+from cs725.distributions._estimates import WITHOUT_PRIOR, determined
 from cs725.distributions._family import Family
 from cs725.distributions._imputation import Guess
 from cs725.distributions._inputs import probabilities, total_weight

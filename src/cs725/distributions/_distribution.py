@@ -6,6 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from cs725._base.arrays import check_matrix
+from cs725._base.errors import DegenerateError
 from cs725._base.estimator import Estimator
 from cs725._base.machine import require_memory
 from cs725._base.parameters import SETTINGS
@@ -13,7 +14,6 @@ from cs725._base.scalars import check_bool, check_int, check_random_state, check
 from cs725._base.tables import Categories
 from cs725._base.targets import check_weights
 from cs725._base.types import Array, Data, Floats
-from cs725.distributions._estimates import DegenerateError
 from cs725.distributions._imputation import Guess, fill, mix
 from cs725.distributions._inputs import as_rows, weighted_rows
 from cs725.distributions._statistics import Statistics

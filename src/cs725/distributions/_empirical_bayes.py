@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from cs725._base.convergence import Convergence, sum_convergence
+from cs725._base.errors import DegenerateError
 from cs725._base.groups import encode_groups, rows_of_groups
 from cs725._base.machine import require_memory
 from cs725._base.parameters import clone
@@ -15,7 +16,6 @@ from cs725._base.types import Array, Data, Floats
 from cs725.distributions._bernoulli import Bernoulli, _outcomes
 from cs725.distributions._categorical import Categorical
 from cs725.distributions._dirichlet import Beta, Dirichlet
-from cs725.distributions._estimates import DegenerateError
 from cs725.distributions._gamma import Gamma
 from cs725.distributions._hyperparameters import Proportions, Rates, likeliest
 from cs725.distributions._inputs import as_rows, weighted_rows

@@ -4,15 +4,12 @@ from typing import Any
 
 import numpy as np
 
+from cs725._base.errors import DegenerateError
 from cs725._base.scalars import check_choice
 from cs725._base.types import Floats
 
 WITHOUT_PRIOR = ("mle", "moments")
 ESTIMATES = (*WITHOUT_PRIOR, "map", "mean", "median", "average")
-
-
-class DegenerateError(ValueError):
-    """The data and the prior do not determine a proper density."""
 
 
 def resolve_estimate(estimate: Any, prior: Any, choices: tuple[str, ...] = ESTIMATES) -> str:

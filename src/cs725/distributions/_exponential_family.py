@@ -7,12 +7,13 @@ from typing import Any
 import numpy as np
 
 from cs725._base.arrays import as_floats, check_matrix, check_shaped
+from cs725._base.errors import DegenerateError
 from cs725._base.parameters import Parameterized
 from cs725._base.scalars import check_real, invalid
 from cs725._base.types import Array, Data, Floats
 from cs725._core.gaussian import Moments, moments
 from cs725.distributions._differences import derivatives
-from cs725.distributions._estimates import WITHOUT_PRIOR, DegenerateError
+from cs725.distributions._estimates import WITHOUT_PRIOR
 from cs725.distributions._family import Family
 from cs725.distributions._imputation import Guess
 from cs725.distributions._inputs import per_column, refuse_outside
@@ -21,7 +22,7 @@ from cs725.distributions._newton import ascend
 _MOST_GUESSES = 3**7
 _REMEDY = (
     "The data may lie on the edge of the family's range: use a ConjugatePrior. Otherwise check "
-    "log_partition, centre and scale X, or give a start."
+    "log_partition, centre and scale X, or give natural_init."
 )
 
 
@@ -103,7 +104,7 @@ class ExponentialFamily(Family):
         log h: from X to shape (n_samples,), with ``-inf`` outside the support. By default 0.
     natural : array-like of shape (n_statistics,), optional
         The known natural parameters.
-    start : array-like of shape (n_statistics,), optional
+    natural_init : array-like of shape (n_statistics,), optional
         A point inside the domain of A. By default one is sought among vectors of 0, -1 and 1.
     sampler : callable, optional
         ``sampler(natural, n_samples, random_state)`` returns rows. Only `sample` needs it.
@@ -147,7 +148,7 @@ class ExponentialFamily(Family):
         log_base_measure: Any = None,
         *,
         natural: Any = None,
-        start: Any = None,
+        natural_init: Any = None,
         sampler: Any = None,
         prior: Any = None,
         estimate: str | None = None,
@@ -156,7 +157,7 @@ class ExponentialFamily(Family):
         self.log_partition = log_partition
         self.log_base_measure = log_base_measure
         self.natural = natural
-        self.start = start
+        self.natural_init = natural_init
         self.sampler = sampler
         self.prior = prior
         self.estimate = estimate
@@ -242,15 +243,15 @@ class ExponentialFamily(Family):
         self.mean_ = derivatives(self._partition, self.natural_)[0]
 
     def _start(self, size: int) -> Floats:
-        if self.start is not None:
-            return self._inside("start", size)
+        if self.natural_init is not None:
+            return self._inside("natural_init", size)
         uniform = ([value] * size for value in (0.0, -1.0, 1.0))
         mixed = itertools.islice(itertools.product((0.0, -1.0, 1.0), repeat=size), _MOST_GUESSES)
         for guess in map(np.array, itertools.chain(uniform, mixed)):
             around = guess + 0.01 * np.vstack([np.zeros(size), np.eye(size), -np.eye(size)])
             if not any(np.isnan(self._partition(point)) for point in around):
                 return guess
-        raise ValueError("No point was found at which log_partition is finite. Give a start.")
+        raise ValueError("No point was found at which log_partition is finite. Give natural_init.")
 
     def _match(self, target: Floats, start: Floats) -> Floats:
         def objective(natural: Floats) -> Floats:

@@ -6,6 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from cs725._base.arrays import check_matrix
+from cs725._base.errors import DegenerateError
 from cs725._base.estimator import available_if
 from cs725._base.parameters import clone
 from cs725._base.posterior import log_of
@@ -13,7 +14,7 @@ from cs725._base.scalars import check_bool
 from cs725._base.tables import categorical_by_dtype
 from cs725._base.targets import check_labels, encode_labels
 from cs725._base.types import Data, Floats, Indices
-from cs725.distributions import DegenerateError, Dirichlet, Distribution, Statistics
+from cs725.distributions import Dirichlet, Distribution, Statistics
 from cs725.distributions._counts import finite_log
 from cs725.distributions._imputation import fill, mix
 from cs725.distributions._inputs import as_rows

@@ -5,11 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from cs725._base.errors import warn
+from cs725._base.errors import DegenerateError, warn
 from cs725._base.scalars import check_random_state
 from cs725._base.types import Checked, Data, Floats
 from cs725._core.chain import passes
-from cs725.distributions import DegenerateError
 from cs725.hmm._baum_welch import BaumWelchHMM, Statistics, Summarizer
 from cs725.hmm._docstrings import with_shared_docs
 from cs725.hmm._emission import check_emissions, emission_scores, fresh_template

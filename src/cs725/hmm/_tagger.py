@@ -6,13 +6,13 @@ from typing import Any, Self
 import numpy as np
 
 from cs725._base.config import thread_count
+from cs725._base.errors import DegenerateError
 from cs725._base.estimator import Estimator
 from cs725._base.scalars import check_real
 from cs725._base.targets import check_weights
 from cs725._base.types import Array, Data, Floats, Indices
 from cs725._core.chain import passes
 from cs725._core.chain.chain import Chain
-from cs725.distributions import DegenerateError
 from cs725.hmm._emission import check_emissions, emission_scores, fresh_template
 from cs725.hmm._inference import require_lattice
 from cs725.hmm._probabilities import check_probabilities, count_moves, dirichlet_mode, log

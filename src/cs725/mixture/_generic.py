@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from cs725._base.em import Step
+from cs725._base.errors import DegenerateError
 from cs725._base.machine import require_memory
 from cs725._base.parameters import clone
 from cs725._base.posterior import log_of
@@ -18,7 +19,6 @@ from cs725._base.types import Array, Checked, Data, Floats
 from cs725.distributions import (
     Bernoulli,
     Categorical,
-    DegenerateError,
     Dirichlet,
     Distribution,
     Gaussian,

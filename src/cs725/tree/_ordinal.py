@@ -15,23 +15,23 @@ from cs725.tree._model import TreeClassifier, grow, usable_weights
 _TIED = 1 + 1e-12  # so that rounding does not choose between equal risks
 
 
-def _check_costs(cost_matrix: Data, n_classes: int) -> Floats:
+def _check_costs(cost: Data, n_classes: int) -> Floats:
     require_memory(
         32.0 * n_classes**2,
         f"The cost matrix of {n_classes} classes",
         "Use DecisionTreeRegressor(criterion='absolute_error') if y is a quantity.",
     )
-    if cost_matrix is None:
+    if cost is None:
         ranks = np.arange(float(n_classes))
         return np.abs(ranks[:, None] - ranks)
-    costs = check_shaped(cost_matrix, "cost_matrix", (None, None))
+    costs = check_shaped(cost, "cost", (None, None))
     if costs.shape != (n_classes, n_classes):
         raise ValueError(
-            f"cost_matrix must have a row and a column for each of the {n_classes} classes, but "
+            f"cost must have a row and a column for each of the {n_classes} classes, but "
             f"has shape {costs.shape}. If y lacks some classes, list them all in classes."
         )
     if costs.min() < 0:
-        raise ValueError("cost_matrix must be non-negative. Add a constant to it.")
+        raise ValueError("cost must be non-negative. Add a constant to it.")
     return costs.copy()
 
 
@@ -39,7 +39,7 @@ def _check_costs(cost_matrix: Data, n_classes: int) -> Floats:
 class OrdinalTreeClassifier(Cart, TreeClassifier):
     """A tree whose splits and leaves minimise the absolute rank error, or a given cost.
 
-    The objective is the weighted mean of ``cost_matrix[rank, predicted rank]`` over the rows. Each
+    The objective is the weighted mean of ``cost[rank, predicted rank]`` over the rows. Each
     leaf predicts the class of least cost, the lowest if several tie: by default its median, which
     may not be the likeliest class of `predict_proba`. Each node takes the split that lowers the
     objective most. X may be sparse or have missing values.
@@ -48,7 +48,7 @@ class OrdinalTreeClassifier(Cart, TreeClassifier):
     ----------
     classes : array-like, optional
         The labels from lowest to highest. Needed unless `y` is numbers or an ordered Categorical.
-    cost_matrix : array-like of shape (n_classes, n_classes), optional
+    cost : array-like of shape (n_classes, n_classes), optional
         Entry ``[i, j]`` is the cost, at least 0, of predicting rank j for a row of rank i. The
         default is ``abs(i - j)``.
     {parameters}
@@ -59,7 +59,7 @@ class OrdinalTreeClassifier(Cart, TreeClassifier):
         The labels from lowest to highest, including any declared ones that `y` lacks.
     n_classes_ : int
         Their number.
-    cost_matrix_ : ndarray of shape (n_classes, n_classes)
+    cost_ : ndarray of shape (n_classes, n_classes)
         The costs in use. A node's ``tree_.impurity`` is the mean cost of its prediction.
     {attributes}
 
@@ -79,7 +79,7 @@ class OrdinalTreeClassifier(Cart, TreeClassifier):
         self,
         *,
         classes: Data = None,
-        cost_matrix: Data = None,
+        cost: Data = None,
         splitter: str = "best",
         max_depth: int | None = None,
         min_samples_split: float = 2,
@@ -92,7 +92,7 @@ class OrdinalTreeClassifier(Cart, TreeClassifier):
         ccp_alpha: float = 0.0,
         categorical_features: Any = None,
     ) -> None:
-        self.classes, self.cost_matrix, self.splitter = classes, cost_matrix, splitter
+        self.classes, self.cost, self.splitter = classes, cost, splitter
         self.max_depth, self.max_leaf_nodes, self.ccp_alpha = max_depth, max_leaf_nodes, ccp_alpha
         self.min_samples_split, self.min_samples_leaf = min_samples_split, min_samples_leaf
         self.min_weight_fraction_leaf = min_weight_fraction_leaf
@@ -108,13 +108,13 @@ class OrdinalTreeClassifier(Cart, TreeClassifier):
         X = self._read_training_rows(X, self.categorical_features)
         self.classes_, ranks = encode_ranks(y, X.shape[0], self.classes)
         self.n_classes_, self.n_outputs_ = len(self.classes_), 1
-        self.cost_matrix_ = _check_costs(self.cost_matrix, self.n_classes_)
+        self.cost_ = _check_costs(self.cost, self.n_classes_)
         weights = usable_weights(check_weights(sample_weight, len(ranks)))
         settings = self._settings(self.criterion, len(ranks), weights)
 
         # The engine gets the part of each cost that a prediction can avoid, scaled to below 1.
-        unavoidable = self.cost_matrix_.min(axis=1)
-        costs = self.cost_matrix_ - unavoidable[:, None]
+        unavoidable = self.cost_.min(axis=1)
+        costs = self.cost_ - unavoidable[:, None]
         exponent = np.frexp(costs.max())[1]
         with np.errstate(over="ignore"):
             min_gain = float(np.ldexp(settings.min_gain, -exponent))
@@ -125,6 +125,6 @@ class OrdinalTreeClassifier(Cart, TreeClassifier):
         return self
 
     def _node_classes(self, nodes: Any) -> Indices:
-        costs = self.cost_matrix_ - self.cost_matrix_.min(axis=1, keepdims=True)
+        costs = self.cost_ - self.cost_.min(axis=1, keepdims=True)
         risks = self._node_values(nodes)[:, 0] @ costs
         return (risks <= _TIED * risks.min(axis=1, keepdims=True)).argmax(axis=1)[:, None]
