@@ -8,8 +8,10 @@ import numpy as np
 import pytest
 import sklearn.metrics as peer
 from numpy.testing import assert_allclose
+from scipy.sparse import csr_array
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV as PeerSearch
+from sklearn.multiclass import OneVsRestClassifier
 from sklearn.naive_bayes import GaussianNB
 
 from cs725 import metrics
@@ -30,6 +32,18 @@ def same(name, *data, **grid):
         for a, b in zip(found, expected) if isinstance(expected, tuple) else [(found, expected)]:
             assert np.shape(a) == np.shape(b), options
             assert a is b or np.allclose(a, b, rtol=1e-10, atol=1e-12, equal_nan=True), options
+
+
+def same_reports(*y, **grid):
+    for values in product(*grid.values()):
+        options = dict(zip(grid, values), digits=3)
+        ours, theirs = (m.classification_report(*y, **options) for m in (metrics, peer))
+        assert ours == theirs
+        ours, theirs = (
+            m.classification_report(*y, **options, output_dict=True) for m in (metrics, peer)
+        )
+        assert list(ours) == list(theirs)
+        assert all(ours[key] == pytest.approx(theirs[key]) for key in theirs)
 
 
 @pytest.fixture
@@ -59,15 +73,7 @@ def test_labels(names, weights, rng):
     same("matthews_corrcoef", *y, sample_weight=weights)
     rates = some | {"average": AVERAGES, "zero_division": ["warn", 1, np.nan]}
     same("precision_recall_fscore_support", *y, **rates, beta=[0, 2, np.inf])
-    for labels, w in product(*some.values()):
-        options = {"labels": labels, "sample_weight": w, "digits": 3}
-        ours, theirs = (m.classification_report(*y, **options) for m in (metrics, peer))
-        assert ours == theirs
-        ours, theirs = (
-            m.classification_report(*y, **options, output_dict=True) for m in (metrics, peer)
-        )
-        assert list(ours) == list(theirs)
-        assert all(ours[key] == pytest.approx(theirs[key]) for key in theirs)
+    same_reports(*y, **some)
 
 
 @pytest.mark.parametrize("shares", [(0.5, 0.5), (0, 0.5), (0.5, 0), (0.5, 1)])
@@ -96,6 +102,51 @@ def test_probabilities_of_many_classes(weights, rng):
     same("average_precision_score", y, p, average=AVERAGES, sample_weight=weights)
     same("log_loss", y[:3], p[:3], labels=[NAMES])
     same("auc", [3, 1, 0], [1, 2, 5])
+
+
+@pytest.mark.parametrize("layout", [np.asarray, csr_array])
+def test_indicator_matrices(layout, weights, rng):
+    true, predicted = (rng.random((2, 40, 4)) < [0.5, 0.3, 0, 0.4]).astype(int)
+    y, averages = (layout(true), layout(predicted)), [*AVERAGES, "samples"]
+    some = {"labels": [None, [3, 0]], "sample_weight": weights}
+    rates = some | {"average": averages, "zero_division": ["warn", np.nan]}
+    same("precision_recall_fscore_support", *y, **rates, beta=[2])
+    same("accuracy_score", *y, sample_weight=weights, normalize=[True, False])
+    same_reports(*y, **some)
+    for average in ("macro", "micro", "samples"):
+        found = metrics.specificity_score(*y, average=average, sample_weight=weights[1])
+        flipped = peer.recall_score(1 - true, 1 - predicted, average=average, sample_weight=weights[1])
+        assert_allclose(found, flipped)
+
+
+def test_scores_of_indicator_matrices(weights, rng):
+    true, p = rng.integers(2, size=(40, 4)), rng.dirichlet(np.ones(4), 40)
+    true[:, 0] = 1 - true[:, 1]
+    options = {"average": [*AVERAGES, "samples"], "sample_weight": weights}
+    same("roc_auc_score", true, p.round(1), **options)
+    same("roc_auc_score", true, p, max_fpr=[0.4])
+    same("average_precision_score", true * [1, 1, 0, 1], p.round(1), **options)
+    same("log_loss", true, p, sample_weight=weights)
+    for model in (KNeighborsClassifier(), OneVsRestClassifier(LogisticRegression())):
+        model.fit(p, true)
+        for name in ("roc_auc", "average_precision", "f1_samples", "recall_macro", "accuracy"):
+            assert_allclose(Scorer(name)(model, p, true), peer.get_scorer(name)(model, p, true))
+
+
+@pytest.mark.parametrize(
+    ("true", "predicted", "options", "message"),
+    [
+        (np.eye(3), np.eye(3), {}, "average"),
+        ([0, 1], [0, 1], {"average": "samples"}, "average"),
+        (2 * np.eye(3), np.eye(3), {"average": None}, "0 and 1"),
+        (np.eye(3), [0, 1, 1], {"average": None}, "0 and 1"),
+        (np.eye(3), np.eye(2), {"average": None}, "shape"),
+        (np.eye(3), np.eye(3), {"average": None, "labels": [3]}, "labels"),
+    ],
+)
+def test_what_is_no_pair_of_indicator_matrices_is_refused(true, predicted, options, message):
+    with pytest.raises(ValueError, match=message):
+        metrics.f1_score(true, predicted, **options)
 
 
 def test_real_values(weights, rng):

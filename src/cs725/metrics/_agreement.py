@@ -8,10 +8,12 @@ import numpy as np
 from cs725._base.errors import warn
 from cs725._base.scalars import check_bool, check_choice, check_real, invalid
 from cs725._base.scores import accuracy
+from cs725._base.sparse import is_sparse
 from cs725._base.targets import check_labels, check_weights
 from cs725._base.types import Array, Data
 from cs725.metrics._docs import documented
 from cs725.metrics._labels import Pairs, as_rows, undefined
+from cs725.metrics._multilabel import LabelSets
 
 _SUMMED_AXES = {"true": 1, "pred": 0, "all": None}
 
@@ -64,6 +66,10 @@ def accuracy_score(
     >>> accuracy_score([0, 1, 2, 2], [0, 1, 2, 1])
     0.75
     """
+    if is_sparse(y_true) or is_sparse(y_pred):
+        sets = LabelSets.read(y_true, y_pred, None, None)
+        y_pred = abs(sets.true - sets.predicted).sum(axis=1)
+        y_true = np.zeros_like(y_pred)  # a row is right if it differs in no column
     n = len(true := as_rows(y_true, "y_true"))
     true, predicted = (
         check_labels(y, n, multi_output=True) for y in (true, as_rows(y_pred, "y_pred", n))

@@ -15,9 +15,10 @@ _PARAMETERS = {
     "labels": "array-like, optional\n"
     "    The classes to report, in order. By default all that occur, sorted.",
     "pos_label": 'label, default=1\n    The class that ``average="binary"`` reports.',
-    "average": '"binary", "micro", "macro", "weighted" or None\n'
+    "average": '"binary", "micro", "macro", "weighted", "samples" or None\n'
     "    Report `pos_label` alone, pool the counts of all classes, take their mean, take their\n"
-    "    mean weighted by true rows, or return an array with a value for each class.",
+    "    mean weighted by true rows, take the mean over the rows of indicator matrices, or\n"
+    "    return an array with a value for each class.",
     "zero_division": '"warn", 0, 1 or nan, default="warn"\n'
     '    The value of 0 / 0. "warn" gives 0 and a warning. Averages leave out NaN.',
     "beta": "float\n    How many times more recall matters than precision.",

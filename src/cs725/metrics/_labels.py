@@ -110,3 +110,11 @@ class Pairs(NamedTuple):
             for codes in (hits, self.true, self.predicted)
         )
         return hit, true, predicted
+
+    def counts(self) -> Array:
+        """`totals`, and then the weight of each class's false alarms and of all other rows."""
+        hits, true, predicted = self.totals()
+        k, wrong = len(self.classes), self.true != self.predicted
+        alarms = np.bincount(np.where(wrong, self.predicted, k), self.weights, k + 1)[:k]
+        everything = np.bincount(self.true, self.weights).sum()
+        return np.array([hits, true, predicted, alarms, everything - true])

@@ -10,12 +10,13 @@ from cs725._base.scalars import check_choice, check_real, invalid
 from cs725._base.types import Array, Data, Floats
 from cs725.metrics._docs import documented
 from cs725.metrics._labels import Pairs, positions, undefined
+from cs725.metrics._multilabel import LabelSets, read_outcomes
 
 _EMPTY = {
-    "precision": "predicted samples",
-    "recall": "true samples",
-    "f-score": "true nor predicted samples",
-    "specificity": "true samples of other labels",
+    "precision": "predicted {}",
+    "recall": "true {}",
+    "f-score": "true nor predicted {}",
+    "specificity": "negative {}",
 }
 
 
@@ -41,24 +42,25 @@ def _positive_class(classes: Array, pos_label: Any) -> int:
 class Rates:
     """The counts of the classes that `average` asks for, and the rates that follow from them."""
 
-    def __init__(self, pairs: Pairs, average: str | None, pos_label: Any, zero_division: Any):
-        check_choice(average, "average", ("binary", "micro", "macro", "weighted", None))
+    def __init__(
+        self, outcomes: Pairs | LabelSets, average: str | None, pos_label: Any, zero_division: Any
+    ) -> None:
+        own = "samples" if isinstance(outcomes, LabelSets) else "binary"
+        check_choice(average, "average", (own, "micro", "macro", "weighted", None))
         self.average, self.stand_in = average, _check_zero_division(zero_division)
         self.warn_for: Collection[str] = _EMPTY if isinstance(zero_division, str) else ()
-        # The last column is for a positive class that never occurs.
-        hits, true, predicted = (np.append(total, 0) for total in pairs.totals())
-        k, wrong = len(pairs.classes), pairs.true != pairs.predicted
-        alarms = np.bincount(np.where(wrong, pairs.predicted, k), pairs.weights, k + 1)
-        alarms[k] = 0
-        everything = np.bincount(pairs.true, pairs.weights).sum()
-        counts = np.array([hits, true, predicted, alarms, everything - true])
-        if average == "binary":
-            counts = counts[:, [_positive_class(pairs.classes, pos_label)]]
+        if isinstance(outcomes, LabelSets) and average == "samples":
+            counts = outcomes.transposed().counts()
         else:
-            counts = (
-                counts[:, :k].sum(axis=1, keepdims=True) if average == "micro" else counts[:, :k]
-            )
+            counts = outcomes.counts()
+        if average == "binary":
+            never_occurs = [0, 0, 0, 0, counts[1].sum()]
+            counts = np.column_stack([counts, never_occurs])
+            counts = counts[:, [_positive_class(outcomes.classes, pos_label)]]
+        elif average == "micro":
+            counts = counts.sum(axis=1, keepdims=True)
         self.hits, self.true, self.predicted, self.alarms, self.others = counts
+        self.shares = {"weighted": self.true, "samples": outcomes.weights}.get(average or "")
 
     @classmethod
     def read(
@@ -71,20 +73,23 @@ class Rates:
         sample_weight: Data,
         zero_division: Any,
     ) -> "Rates":
-        pairs = Pairs.read(y_true, y_pred, None if average == "binary" else labels, sample_weight)
-        return cls(pairs, average, pos_label, zero_division)
+        labels = None if average == "binary" else labels
+        outcomes = read_outcomes(y_true, y_pred, labels, sample_weight)
+        return cls(outcomes, average, pos_label, zero_division)
 
     def _rate(self, name: str, part: Floats, whole: Floats) -> Any:
         if name in self.warn_for and not whole.all():
-            undefined(f"{name.capitalize()} is ill-defined for a label with no {_EMPTY[name]}", 0.0)
+            one, many = ("sample", "labels") if self.average == "samples" else ("label", "samples")
+            lack = _EMPTY[name].format(many)
+            undefined(f"{name.capitalize()} is ill-defined for a {one} with no {lack}", 0.0)
         rates = np.divide(part, whole, out=np.full(len(whole), self.stand_in), where=whole > 0)
         if self.average is None:
             return rates
         known = ~np.isnan(rates)
         if not known.any():
             return np.nan
-        weighted = self.average == "weighted" and self.true[known].any()
-        return float(np.average(rates[known], weights=self.true[known] if weighted else None))
+        shares = None if self.shares is None or not self.shares[known].any() else self.shares[known]
+        return float(np.average(rates[known], weights=shares))
 
     def precision(self) -> Any:
         return self._rate("precision", self.hits, self.predicted)

@@ -6,6 +6,7 @@ from cs725._base.scalars import check_bool, check_int
 from cs725._base.types import Data
 from cs725.metrics._docs import documented
 from cs725.metrics._labels import Pairs
+from cs725.metrics._multilabel import read_outcomes
 from cs725.metrics._rates import Rates
 
 _COLUMNS = ("precision", "recall", "f1-score", "support")
@@ -58,17 +59,18 @@ def classification_report(
     {'precision': 1.0, 'recall': 1.0, 'f1-score': 1.0, 'support': 2.0}
     """
     digits = check_int(digits, "digits", at_most=100)
-    pairs = Pairs.read(y_true, y_pred, labels, sample_weight)
-    k = len(pairs.classes)
-    names = [str(name) for name in (pairs.classes if target_names is None else target_names)]
+    outcomes = read_outcomes(y_true, y_pred, labels, sample_weight)
+    k = len(outcomes.classes)
+    names = [str(name) for name in (outcomes.classes if target_names is None else target_names)]
     if len(names) != k:
         raise ValueError(f"There are {k} classes but {len(names)} target_names. Pass labels.")
-    each = Rates(pairs, None, None, zero_division)
+    each = Rates(outcomes, None, None, zero_division)
     classes = list(zip(names, zip(each.precision(), each.recall(), each.f_score(1), each.true)))
-    complete = max(pairs.true.max(), pairs.predicted.max()) < k
+    one_a_row = isinstance(outcomes, Pairs)
+    complete = one_a_row and max(outcomes.true.max(), outcomes.predicted.max()) < k
     summaries = []
-    for average in ("micro", "macro", "weighted"):
-        rates = Rates(pairs, average, None, each.stand_in)
+    for average in ("micro", "macro", "weighted", *([] if one_a_row else ["samples"])):
+        rates = Rates(outcomes, average, None, zero_division if average == "samples" else each.stand_in)
         name = "accuracy" if average == "micro" and complete else f"{average} avg"
         values = rates.precision(), rates.recall(), rates.f_score(1), each.true.sum()
         summaries.append((name, values))

@@ -12,6 +12,7 @@ from cs725._base.ordinal import declared_order
 from cs725._base.types import Data
 from cs725.metrics import _agreement, _chunks, _ordinal, _rates, _regression, _scores, _sequences
 from cs725.metrics._labels import is_numeric
+from cs725.metrics._multilabel import is_multilabel
 
 
 def _predictions(model: Any, X: Data, y: Data) -> tuple[Any, dict[str, Any]]:
@@ -34,8 +35,19 @@ def _probabilities(model: Any, X: Data, y: Data) -> tuple[Any, dict[str, Any]]:
     return model.predict_proba(X)[:, order], {"labels": np.asarray(model.classes_)[order]}
 
 
+def _label_scores(model: Any, X: Data) -> Any:
+    """A column for each label of an indicator matrix."""
+    found = (getattr(model, "decision_function", None) or model.predict_proba)(X)
+    if not isinstance(found, list):
+        return found
+    # An output whose training rows were all 0 has no column for 1.
+    return np.column_stack([p @ (known == 1) for p, known in zip(found, model.classes_)])
+
+
 def _binary_scores(model: Any, X: Data, y: Data) -> tuple[Any, dict[str, Any]]:
-    """The score of the greater class, or of being an inlier."""
+    """The score of the greater class, of being an inlier, or of each label."""
+    if is_multilabel(y):
+        return _label_scores(model, X), {}
     classes = getattr(model, "classes_", (-1, 1))
     if len(classes) != 2:
         raise ValueError(f"This measure needs 2 classes, but the model has {len(classes)}.")
@@ -47,6 +59,8 @@ def _binary_scores(model: Any, X: Data, y: Data) -> tuple[Any, dict[str, Any]]:
 
 
 def _class_scores(model: Any, X: Data, y: Data) -> tuple[Any, dict[str, Any]]:
+    if is_multilabel(y):
+        return _label_scores(model, X), {}
     classes = getattr(model, "classes_", (-1, 1))
     if len(classes) == 2:
         return _binary_scores(model, X, y)[0], {"pos_label": max(classes)}
@@ -89,7 +103,7 @@ _RATES: dict[str, Callable[..., Any]] = {
     "f2": partial(_rates.fbeta_score, beta=2),
     "f0.5": partial(_rates.fbeta_score, beta=0.5),
 }
-_AVERAGES = {"": "binary", "_micro": "micro", "_macro": "macro", "_weighted": "weighted"}
+_AVERAGES = {"": "binary"} | {f"_{a}": a for a in ("micro", "macro", "weighted", "samples")}
 
 SCORERS: dict[str, NamedScorer] = {
     "accuracy": NamedScorer(_agreement.accuracy_score),

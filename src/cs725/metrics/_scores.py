@@ -1,6 +1,7 @@
 """Measures of scores and probabilities: the areas under the curves, and the log loss."""
 
 from collections.abc import Callable
+from functools import partial
 from itertools import combinations
 from typing import Any
 
@@ -10,19 +11,20 @@ from cs725._base.arrays import check_shaped, is_float32
 from cs725._base.errors import warn
 from cs725._base.scalars import check_bool, check_choice, check_real
 from cs725._base.targets import check_weights
-from cs725._base.types import Data, Floats, Indices
+from cs725._base.types import Array, Data, Floats, Indices
 from cs725.metrics._curves import Sweep, auc
 from cs725.metrics._docs import documented
 from cs725.metrics._labels import as_rows, listed_classes, positions, read_labels, undefined
+from cs725.metrics._multilabel import is_multilabel, read_indicators
 
-_AVERAGES = ("macro", "weighted", "micro", None)
+_AVERAGES = ("macro", "weighted", "micro", "samples", None)
 _AREA = {
     "y_score": "array-like of shape (n_samples,) or (n_samples, n_classes)\n"
     "    The score of the positive class of two (by default the greater),\n"
-    "    or a column for each class in sorted order.",
-    "average": '"macro", "weighted", "micro" or None, default="macro"\n'
+    "    or a column for each class in sorted order, or for each column of `y_true`.",
+    "average": '"macro", "weighted", "micro", "samples" or None, default="macro"\n'
     "    With a column for each class: their mean area, that weighted by true rows, the area of\n"
-    "    all columns pooled, or an array of areas.",
+    "    all columns pooled, the mean area of an indicator matrix's rows, or an array of areas.",
 }
 
 
@@ -45,18 +47,34 @@ def _sums_to_one(probabilities: Floats) -> bool:
     return bool(abs(probabilities.sum(axis=1) - 1).max() <= 1e-5)
 
 
-def _each_against_rest(
-    area: Callable[[Sweep], float], codes: Indices, scores: Floats, weights: Floats, average: Any
+def _read_label_sets(y_true: Data, scores: Data, name: str) -> tuple[Array, Floats]:
+    member = read_indicators(y_true, "y_true").astype(bool).toarray()
+    return member, check_shaped(scores, name, member.shape)
+
+
+def _over_columns(
+    area: Callable[[Sweep], float], member: Array, scores: Floats, weights: Data, average: Any
 ) -> Any:
-    k = scores.shape[1]
-    member = codes[:, None] == np.arange(k)
+    """`member` marks the positive rows of each column of `scores`."""
+    n, k = scores.shape
+    weights = check_weights(weights, n)
     if average == "micro":
         return area(Sweep.of(member.ravel(), scores.ravel(), weights.repeat(k)))
-    shares = np.bincount(codes, weights, k) if average == "weighted" else np.ones(k)
+    shares = weights @ member if average == "weighted" else np.ones(k)
+    if average == "samples":
+        member, scores, shares, weights = member.T, scores.T, weights, np.ones(k)
     areas = [area(Sweep.of(member[:, c], scores[:, c], weights)) for c in shares.nonzero()[0]]
     if average is None:
         return np.array(areas)
-    return float(np.average(areas, weights=shares[shares > 0]))
+    return float(np.average(areas, weights=shares[shares > 0])) if areas else 0.0
+
+
+def _each_against_rest(
+    area: Callable[[Sweep], float], codes: Indices, scores: Floats, weights: Data, average: Any
+) -> Any:
+    check_choice(average, "average", ("macro", "weighted", "micro", None))
+    member = codes[:, None] == np.arange(scores.shape[1])
+    return _over_columns(area, member, scores, weights, average)
 
 
 def _roc_area(sweep: Sweep, max_fpr: float = 1.0) -> float:
@@ -115,6 +133,10 @@ def roc_auc_score(
     check_choice(average, "average", _AVERAGES)
     check_choice(multi_class, "multi_class", ("raise", "ovr", "ovo"))
     limit = 1.0 if max_fpr is None else check_real(max_fpr, "max_fpr", above=0, at_most=1)
+    if is_multilabel(y_true):
+        area = partial(_roc_area, max_fpr=limit)
+        member, scores = _read_label_sets(y_true, y_score, "y_score")
+        return _over_columns(area, member, scores, sample_weight, average)
     codes, scores, k = _read(y_true, y_score, "y_score", labels if np.ndim(y_score) > 1 else None)
     weights = check_weights(sample_weight, len(codes))
     if scores.ndim == 1:
@@ -158,13 +180,26 @@ def average_precision_score(
     0.833
     """
     check_choice(average, "average", _AVERAGES)
+    if pos_label != 1 and is_multilabel(y_score):
+        raise ValueError("pos_label applies only to a single column of scores. Leave it as 1.")
+    if is_multilabel(y_true):
+        member, scores = _read_label_sets(y_true, y_score, "y_score")
+        return _over_columns(_average_precision, member, scores, sample_weight, average)
     codes, scores, _ = _read(y_true, y_score, "y_score", None)
     if scores.ndim == 1:
         return _average_precision(Sweep.read(y_true, scores, pos_label, sample_weight))
-    if pos_label != 1:
-        raise ValueError("pos_label applies only to a single column of scores. Leave it as 1.")
-    weights = check_weights(sample_weight, len(codes))
-    return _each_against_rest(_average_precision, codes, scores, weights, average)
+    return _each_against_rest(_average_precision, codes, scores, sample_weight, average)
+
+
+def _read_probabilities(y_true: Data, y_proba: Data, labels: Data) -> tuple[Indices, Floats]:
+    if labels is not None:
+        given, labels = labels, np.unique(labels)
+        if not np.array_equal(given, labels):
+            warn(f"The columns of y_proba are taken in sorted order, {labels}, not that of labels.")
+    codes, p, k = _read(y_true, y_proba, "y_proba", labels)
+    if k < 2:
+        raise ValueError("y_true contains only one label. Pass all the classes as labels.")
+    return codes, p
 
 
 @documented(
@@ -191,19 +226,18 @@ def log_loss(
     >>> round(log_loss(["ham", "spam"], [[0.9, 0.1], [0.2, 0.8]]), 3)
     0.164
     """
-    if labels is not None:
-        given, labels = labels, np.unique(labels)
-        if not np.array_equal(given, labels):
-            warn(f"The columns of y_proba are taken in sorted order, {labels}, not that of labels.")
-    codes, p, k = _read(y_true, y_proba, "y_proba", labels)
-    if k < 2:
-        raise ValueError("y_true contains only one label. Pass all the classes as labels.")
+    if is_multilabel(y_true):
+        member, p = _read_label_sets(y_true, y_proba, "y_proba")
+        rows, codes = member.nonzero()
+    else:
+        codes, p = _read_probabilities(y_true, y_proba, labels)
+        rows = np.arange(len(codes))
     if p.min() < 0 or p.max() > 1:
         raise ValueError("y_proba must hold probabilities, from 0 to 1.")
     if p.ndim == 2 and not _sums_to_one(p):
         warn("The y_proba values do not sum to one. Make sure to pass probabilities.")
-    of_truth = np.where(codes, p, 1 - p) if p.ndim == 1 else p[np.arange(len(p)), codes]
+    of_truth = np.where(codes, p, 1 - p) if p.ndim == 1 else p[rows, codes]
     eps = float(np.finfo(np.float32 if is_float32(np.asarray(y_proba)) else np.float64).eps)
-    weights = check_weights(sample_weight, len(codes))
-    total = -weights @ np.log(of_truth.clip(eps, 1 - eps))
+    weights = check_weights(sample_weight, len(p))
+    total = -weights[rows] @ np.log(of_truth.clip(eps, 1 - eps))
     return float(total / weights.sum() if check_bool(normalize, "normalize") else total)
