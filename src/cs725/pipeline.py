@@ -8,7 +8,7 @@ from typing import Any, Self
 from cs725._base.estimator import Estimator, available_if
 from cs725._base.scalars import check_bool, invalid
 from cs725._base.types import Array, Data
-from cs725._base.wrappers import delegated, needs_targets, traits_of
+from cs725._base.wrappers import data_for, delegated, needs_targets, traits_of
 
 __all__ = ["Pipeline", "make_pipeline"]
 
@@ -173,7 +173,7 @@ class Pipeline(Estimator):
 
     def _fit_step(self, name: str, method: str, X: Data, y: Data, params: dict[str, Any]) -> Any:
         step, start = self[name], time.perf_counter()
-        data = (X,) if y is None and not needs_targets(traits_of(step)) else (X, y)
+        data = (X, y) if needs_targets(traits_of(step)) else data_for(step.fit, X, y, params)
         if hasattr(step, method):
             result = getattr(step, method)(*data, **params)
         else:
@@ -237,7 +237,7 @@ class Pipeline(Estimator):
     def score(self, X: Data, y: Data = None, sample_weight: Data = None) -> float:
         """Transform `X`, then return the last step's ``score``."""
         weights = {} if sample_weight is None else {"sample_weight": sample_weight}
-        return self._delegate("score", X, *([] if y is None else [y]), **weights)
+        return self._delegate("score", *data_for(_last(self).score, X, y), **weights)
 
     def get_feature_names_out(self, input_features: Data = None) -> Array:
         """Return the names of the last step's output columns."""

@@ -1,5 +1,7 @@
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy import optimize, sparse, stats
 
@@ -65,6 +67,19 @@ def test_matches_a_general_optimiser_and_separate_fits(family, hyperprior):
         expected = model.posterior_[0] if family is Categorical else model.posterior_
         assert_allclose(parameters(posterior), parameters(expected))
         assert_allclose(mean, np.ravel(getattr(model, family._PARAMETERS[0] + "_")))
+
+
+@given(st.sampled_from([Bernoulli, Multinomial, Poisson, Exponential]), st.integers(0, 999))
+def test_no_nearby_prior_is_likelier_and_a_weight_repeats_its_row(family, seed):
+    X, groups, evidence = case(family, seed)
+    found, rng = parameters(fit_prior(family(), X, groups).prior), np.random.default_rng(seed)
+    for step in 0.01 * rng.normal(size=(4, len(found))):
+        assert evidence(found * np.exp(step)).sum() < evidence(found).sum()
+    counts = rng.integers(3, size=len(X))
+    weighted = fit_prior(family(), X, groups, sample_weight=counts)
+    repeated = fit_prior(family(), X.repeat(counts, axis=0), groups.repeat(counts))
+    assert_allclose(parameters(weighted.prior), parameters(repeated.prior), rtol=1e-5)
+    assert_allclose(weighted.log_evidence, repeated.log_evidence)
 
 
 def test_columns_are_independent_and_gaps_are_skipped():

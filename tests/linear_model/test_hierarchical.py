@@ -2,6 +2,8 @@ import warnings
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy.stats import multivariate_normal
 
@@ -40,7 +42,15 @@ def test_matches_mixed_lm(fit_intercept):
 @pytest.mark.parametrize("seed", range(3))
 @pytest.mark.parametrize(("d", "spread"), [(1, 0.0), (2, 0.1), (6, 1.0)])
 def test_is_a_maximum_of_the_joint_gaussian(seed, d, spread):
-    X, y, tasks = problem(seed, n_tasks=10, d=d, spread=spread)
+    assert_is_a_maximum(*problem(seed, n_tasks=10, d=d, spread=spread))
+
+
+@given(st.integers(0, 999), st.integers(4, 12), st.integers(1, 3), st.floats(0, 3))
+def test_is_a_maximum_for_any_tasks(seed, n_tasks, d, spread):
+    assert_is_a_maximum(*problem(seed, n_tasks, d, spread=spread))
+
+
+def assert_is_a_maximum(X, y, tasks):
     model = HierarchicalRegression().fit(X, y, tasks)
     Z, same = np.column_stack([X, np.ones(len(X))]), tasks[:, None] == tasks
     mean, noise = model.predict(X), model.noise_variance_ * np.eye(len(y))

@@ -115,7 +115,9 @@ def test_indicator_matrices(layout, weights, rng):
     same_reports(*y, **some)
     for average in ("macro", "micro", "samples"):
         found = metrics.specificity_score(*y, average=average, sample_weight=weights[1])
-        flipped = peer.recall_score(1 - true, 1 - predicted, average=average, sample_weight=weights[1])
+        flipped = peer.recall_score(
+            1 - true, 1 - predicted, average=average, sample_weight=weights[1]
+        )
         assert_allclose(found, flipped)
 
 

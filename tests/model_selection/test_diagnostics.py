@@ -20,7 +20,7 @@ def test_false_alarms_come_at_the_chosen_rate(model, rng):
 
 def test_too_few_rows_and_zero_densities(rng):
     X = rng.normal(size=(20, 2))
-    with pytest.warns(UserWarning, match="Add more"):
+    with pytest.warns(UserWarning, match="Add more"), pytest.warns(match="nothing can raise"):
         detector = NoveltyDetector(KernelDensity(kernel="tophat", bandwidth=0.1)).fit(X)
     assert not np.isnan(detector.decision_function(X + 9)).any()
 

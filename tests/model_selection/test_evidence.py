@@ -1,9 +1,12 @@
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import special, stats
 
 from cs725.distributions import Bernoulli, Beta, Dirichlet
+from cs725.exceptions import FitFailedWarning
 from cs725.generative import BayesClassifier
 from cs725.hmm import MarkovChain
 from cs725.linear_model import BayesianLinearRegression, BayesianLogisticRegression, Ridge
@@ -52,6 +55,25 @@ def test_the_averaged_density_is_a_ratio_of_evidences():
     assert_allclose(search.score([1]), np.log(after / before))
 
 
+@given(
+    flips=st.lists(st.integers(0, 1), min_size=1, max_size=30),
+    candidates=st.lists(st.tuples(*[st.floats(0.01, 100)] * 3), min_size=1, max_size=5),
+)
+def test_the_posterior_is_bayes_rule_applied_flip_by_flip(flips, candidates):
+    a, b, shares = np.array(candidates).T
+    grid = {"prior": [Beta(*pair) for pair in zip(a, b)]}
+    search = EvidenceSearch(Bernoulli(), grid, shares, average=True, n_jobs=1).fit(flips)
+    shares, log_evidence = shares / shares.sum(), 0.0
+    for flip in flips:
+        joint = shares * (a if flip else b) / (a + b)
+        shares, log_evidence = joint / joint.sum(), log_evidence + np.log(joint.sum())
+        a, b = a + flip, b + (1 - flip)
+    assert_allclose(search.results_["posterior"], shares, rtol=1e-8)
+    assert_allclose(search.log_evidence_, log_evidence, atol=1e-9)
+    assert_allclose(np.exp(search.score_samples([1])), shares @ (a / (a + b)))
+    assert_allclose(shares[search.best_index_], shares.max())
+
+
 def test_classifiers_in_a_pipeline_on_threads():
     labels = np.where(y > 0, "yes", "no")
     model = make_pipeline(StandardScaler(), BayesianLogisticRegression())
@@ -91,7 +113,7 @@ def test_bad_priors(prior):
 
 def test_failures():
     search = EvidenceSearch(BayesianLinearRegression(), {"alpha": [-1, 1]}, average=True)
-    with pytest.warns(UserWarning, match="1 of 2 candidates failed"):
+    with pytest.warns(FitFailedWarning, match="1 of 2 candidates failed"):
         search.fit(X, y)
     assert_allclose(search.predict(X), BayesianLinearRegression().fit(X, y).predict(X))
     with pytest.raises(TypeError, match="no log_evidence_"):

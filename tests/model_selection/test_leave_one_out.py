@@ -3,6 +3,8 @@
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.sparse import csr_array
 from scipy.spatial.distance import cdist
@@ -145,7 +147,7 @@ def test_classifiers(refits, model, X, n_refits):
     [KNeighborsClassifier(), ParzenClassifier(), GaussianNB(), MultinomialNB(), BernoulliNB()],
 )
 def test_a_class_of_one_row(refits, model):
-    with pytest.warns(RuntimeWarning, match="only 3 of the 4 classes"):
+    with pytest.warns(RuntimeWarning, match="only 3 of the 4 classes.*one sample"):
         assert refits(model, abs(X), LONE, "predict_proba") == [N - 1]
     refits(model, abs(X), LONE)
 
@@ -212,6 +214,37 @@ def test_an_svm_starts_warm(model):
         warm += np.sum(start.n_iter_)
         cold += np.sum(clone(model).fit(*fold).n_iter_)
     assert warm < cold
+
+
+@pytest.mark.parametrize(
+    ("model", "method"),
+    [
+        (LinearRegression(), "predict"),
+        (Ridge(0.1), "predict"),
+        (KernelRidge(0.1, kernel="rbf"), "predict"),
+        (KNeighborsRegressor(3, weights="distance"), "predict"),
+        (KNeighborsClassifier(2), "predict"),
+        (ParzenClassifier(), "predict_proba"),
+        (GaussianNB(var_smoothing=0.01), "predict_proba"),
+        (MultinomialNB(), "predict"),
+        (BernoulliNB(), "predict"),
+        (CategoricalNB(min_categories=4), "predict_proba"),
+        (SVC(gamma=0.5, tol=1e-10), "decision_function"),
+        (SVC(kernel="linear", tol=1e-10, class_weight="balanced"), "decision_function"),
+        (SVR(gamma=0.5, tol=1e-10), "predict"),
+        (NuSVR(tol=1e-10), "predict"),
+    ],
+    ids=str,
+)
+@settings(max_examples=10)
+@given(seed=st.integers(0, 999), n=st.integers(5, 12), d=st.integers(1, 6), top=st.integers(1, 3))
+def test_small_tables_full_of_ties(model, method, seed, n, d, top):
+    rng = np.random.default_rng(seed)
+    X = rng.integers(top + 1, size=(n, d)).astype(float)
+    y = rng.permutation(np.append([0, 0, 1, 1], rng.integers(2, size=n - 4)))
+    fits = (clone(model).fit(np.delete(X, i, 0), np.delete(y, i)) for i in range(n))
+    expected = [getattr(fit, method)(X[[i]])[0] for i, fit in enumerate(fits)]
+    assert_allclose(loo_predict(model, X, y, method=method, n_jobs=1), expected, atol=1e-6)
 
 
 def test_threads_change_nothing():

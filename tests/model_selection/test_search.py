@@ -7,19 +7,22 @@ import sklearn.linear_model
 import sklearn.model_selection as peer
 import sklearn.pipeline
 from numpy.testing import assert_allclose, assert_array_equal
-from sklearn.metrics import make_scorer, max_error, median_absolute_error
+from sklearn.metrics import get_scorer, make_scorer, max_error, median_absolute_error
 
 import cs725.model_selection as ours
+from cs725 import clone
+from cs725.distributions import Gaussian
 from cs725.exceptions import FitFailedWarning, NotFittedError
 from cs725.hmm import GaussianHMM
 from cs725.kernels import FromFunction
-from cs725.linear_model import ElasticNet, LogisticRegression, Ridge
+from cs725.linear_model import ElasticNet, HierarchicalRegression, LogisticRegression, Ridge
 from cs725.naive_bayes import GaussianNB
 from cs725.neighbors import KNeighborsClassifier, KNeighborsRegressor
 from cs725.pipeline import make_pipeline
 from cs725.preprocessing import StandardScaler, TableEncoder
+from cs725.structured import CRF, Chain, StructuredSVM
 from cs725.svm import SVC, SVR, NuSVR
-from cs725.tree import DecisionTreeClassifier, DecisionTreeRegressor
+from cs725.tree import DecisionTreeClassifier, DecisionTreeRegressor, OrdinalTreeClassifier
 from tests.support import assert_interruptible, data_path
 
 DEPTHS = {"max_depth": [2, None, 4], "ccp_alpha": [0.0, 0.02]}
@@ -214,3 +217,75 @@ def test_the_everyday_job_on_a_table_with_strings_and_gaps():
     )
     assert search.best_score_ > 0.97 and search.best_params_ == {"svc__C": 1}
     assert search.feature_names_in_.tolist() == list(table) and len(search.classes_) == 3
+
+
+def test_lengths_reach_every_kind_of_scorer_and_a_pipeline(rng):
+    lengths, states = np.full(40, 2), np.arange(80) // 2 % 2
+    X, hmm = rng.normal(size=(80, 1)) + states[:, None], GaussianHMM(2, random_state=0)
+    params = {"lengths": lengths, "states": states}
+    scaler = StandardScaler().fit(X[40:])
+    first = clone(hmm).fit(X[40:], lengths[20:], states=states[40:])
+    right = np.mean(first.predict(X[:40], lengths[:20]) == states[:40])
+    assert right != np.mean(first.predict(X[:40]) == states[:40])
+    for scoring in ("accuracy", get_scorer("accuracy")):
+        assert (
+            ours.cross_val_score(hmm, X, states, cv=2, params=params, scoring=scoring)[0] == right
+        )
+    for y, scoring in [(states, None), (None, lambda model, X: model.score(X))]:
+        found = ours.cross_val_score(hmm, X, y, cv=2, params=params, scoring=scoring)
+        assert_allclose(found[0], first.score(X[:40], lengths[:20]))
+    params = {f"gaussianhmm__{name}": value for name, value in params.items()}
+    found = ours.cross_val_score(make_pipeline(StandardScaler(), hmm), X, cv=2, params=params)
+    first.fit(scaler.transform(X[40:]), lengths[20:], states=states[40:])
+    assert_allclose(found[0], first.score(scaler.transform(X[:40]), lengths[:20]))
+
+
+def test_tasks_reach_prediction(rng):
+    tasks, X = np.arange(60) % 5, rng.normal(size=(60, 1))
+    y, model = 3.0 * tasks + X[:, 0] + 0.1 * rng.normal(size=60), HierarchicalRegression()
+    options = {"cv": 2, "params": {"tasks": tasks}}
+    for scoring in (None, "r2", get_scorer("r2")):
+        assert ours.cross_val_score(model, X, y, scoring=scoring, **options).min() > 0.99
+    expected = clone(model).fit(X[30:], y[30:], tasks[30:]).predict(X[:30], tasks[:30])
+    assert_allclose(ours.cross_val_predict(model, X, y, **options)[:30], expected)
+
+
+@pytest.mark.parametrize("model", [CRF(), StructuredSVM(Chain())])
+def test_taggers(model):
+    y = [["B-X", "I-X"], ["O", "B-X"], ["O"], ["B-X", "I-X", "O"]]
+    X = [[{"tag": tag} for tag in tags] for tags in y]
+    assert ours.cross_val_predict(model, X, y, cv=2) == y == ours.loo_predict(model, X, y)
+    search = ours.GridSearchCV(model, {"random_state": [0]}, scoring="chunk_f1", cv=2)
+    assert search.fit(X, y).best_score_ == 1
+
+
+def test_labels_are_not_taken_for_a_distributions_weights(rng):
+    X, y = problem(rng, d=3)
+    for model in (Gaussian(), make_pipeline(StandardScaler(), Gaussian())):
+        assert_array_equal(ours.cross_val_score(model, X, y), ours.cross_val_score(model, X))
+        search = ours.GridSearchCV(model, {}).fit(X, y)
+        assert search.score(X, y) == clone(model).fit(X).score(X)
+
+
+def test_intervals_are_stratified(rng):
+    X = np.sort(rng.normal(size=(60, 1)), axis=0)
+    y, model = pd.Series(pd.qcut(X[:, 0], 3)), OrdinalTreeClassifier()
+    assert_array_equal(
+        ours.cross_val_score(model, X, y), ours.cross_val_score(model, X, y.cat.codes)
+    )
+
+
+def test_a_measure_that_always_fails_gives_the_error_score(rng):
+    with pytest.warns(FitFailedWarning, match="needs 2 classes"):
+        found = ours.cross_val_score(GaussianNB(), *problem(rng), scoring="roc_auc", error_score=-1)
+    assert_array_equal(found, -1)
+
+
+@pytest.mark.filterwarnings("ignore::cs725.exceptions.ConvergenceWarning")
+def test_a_path_gives_no_fit_more_iterations_than_it_was_allowed(rng):
+    (X, y), grid = problem(rng), {"C": np.linspace(50, 50.1, 8)}
+    mine, theirs = (
+        lib.GridSearchCV(LogisticRegression(max_iter=2), grid, scoring="neg_log_loss").fit(X, y)
+        for lib in (ours, peer)
+    )
+    assert_same_results(mine, theirs)

@@ -52,3 +52,10 @@ def test_the_encoder(frame):
     assert encoder.get_feature_names_out().tolist() == names
     found = encoder.transform(frame({"size": [7.0, None, 3.0], "kind": ["a", "new", None]}))
     assert_array_equal(found, [[2, 0, 1, 0, 0], [0, 1, 0, 0, 0], [0, 0, 0, 0, 1]])
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+def test_a_long_constant_sparse_column_is_not_scaled(weighted, rng):
+    X, weights = sparse.csr_array(np.full((10_000, 1), 0.1)), rng.random(10_000)
+    scaler = StandardScaler(with_mean=False).fit(X, sample_weight=weights if weighted else None)
+    assert scaler.scale_ == 1

@@ -60,7 +60,7 @@ class KFold(_Partition):
 
     Examples
     --------
-    >>> from cs725._base.folds import KFold
+    >>> from cs725.model_selection import KFold
     >>> [test.tolist() for _, test in KFold(2).split(range(5))]
     [[0, 1, 2], [3, 4]]
     """
@@ -87,13 +87,14 @@ class StratifiedKFold(_Partition):
 
     Examples
     --------
-    >>> from cs725._base.folds import StratifiedKFold
+    >>> from cs725.model_selection import StratifiedKFold
     >>> [test.tolist() for _, test in StratifiedKFold(2).split(range(4), list("aabb"))]
     [[0, 2], [1, 3]]
     """
 
     def _fold_of_rows(self, n_rows: int, y: Data) -> Indices:
-        codes = encode_labels(check_labels(y, n_rows))[1]
+        # Objects, such as pandas' intervals, are classes to a model that was told their order.
+        codes = encode_labels(check_labels(y, n_rows, declared=np.asarray(y).dtype == object))[1]
         counts = np.bincount(codes)
         if counts.max() < self.n_splits:
             raise ValueError(

@@ -60,11 +60,13 @@ def warm_path(
     blank = clone(model)
     values = [setting[name] for setting in settings]
     order = sorted(range(len(settings)), key=lambda i: sign * values[i])
-    for index in order:
-        record = (
-            model.set_params(**settings[index], warm_start=True).fit(X, y, **params).convergence_
-        )
-        if index == order[0] or (record.converged and record.gap is not None):
+    for place, index in enumerate(order):
+        model.set_params(**settings[index], warm_start=True).fit(X, y, **params)
+        certified = model.convergence_.converged and model.convergence_.gap is not None
+        if certified or place == 0:
             yield index, copy.copy(model).set_params(warm_start=blank.warm_start)
-        else:  # with no certificate, the result may depend on the start
-            yield index, clone(blank).set_params(**settings[index]).fit(X, y, **params)
+        if not certified:
+            # The result may depend on the start, and a later fit would gain this one's iterations.
+            for rest in order[max(place, 1) :]:
+                yield rest, clone(blank).set_params(**settings[rest]).fit(X, y, **params)
+            return

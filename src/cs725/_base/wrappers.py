@@ -1,6 +1,7 @@
 """For models that wrap another, which may be scikit-learn's."""
 
-from collections.abc import Callable
+import inspect
+from collections.abc import Callable, Container
 from typing import Any
 
 from cs725._base.estimator import Estimator, available_if
@@ -26,6 +27,27 @@ def traits_of(model: Any) -> dict[str, Any]:
 def needs_targets(traits: dict[str, Any]) -> bool:
     """Other models may give the second place in ``fit`` to something else, such as lengths."""
     return traits.get("estimator_type") in ("classifier", "regressor")
+
+
+def data_for(method: Any, X: Data, y: Data, given: Container[str] = ()) -> tuple[Data, ...]:
+    """X, and y unless `method` would take it for weights or for an argument that is `given`."""
+    if y is not None:
+        second = [*inspect.signature(method).parameters, "", ""][1]
+        if second != "sample_weight" and second not in given:
+            return X, y
+    return (X,)
+
+
+def last_step(model: Any) -> Any:
+    """The model that ends a pipeline. Any other model is its own."""
+    return last_step(model.steps[-1][1]) if hasattr(model, "steps") else model
+
+
+def prepared(model: Any, X: Data) -> Data:
+    """X as `last_step` sees it."""
+    if not hasattr(model, "steps"):
+        return X
+    return prepared(model[-1], model[:-1].transform(X) if len(model) > 1 else X)
 
 
 def delegated(name: str, inner: Callable[[Any], Any], summary: str) -> Any:

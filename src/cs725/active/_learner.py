@@ -9,20 +9,19 @@ from cs725._base.arrays import check_indices
 from cs725._base.errors import NotFittedError, twin
 from cs725._base.estimator import Estimator
 from cs725._base.parameters import clone
+from cs725._base.samples import count, indexable, take
 from cs725._base.scalars import check_choice, check_int, check_seed, draw_seed, invalid
 from cs725._base.targets import check_labels, check_targets
 from cs725._base.types import Data, Indices
-from cs725._base.wrappers import traits_of
+from cs725._base.wrappers import last_step, traits_of
 from cs725.active._rows import stack
 from cs725.active._strategies import (
     OF_PROBABILITIES,
     Doubt,
     disagreement,
-    last_step,
     predictive_variance,
     uncertainty,
 )
-from cs725.model_selection._samples import count, indexable, take
 
 _BLOCK = 8192
 
@@ -109,11 +108,8 @@ class ActiveLearner(Estimator):
         random_state: Any = None,
     ) -> None:
         self.estimator, self.strategy = estimator, strategy
-        self.n_estimators, self.min_labels, self.random_state = (
-            n_estimators,
-            min_labels,
-            random_state,
-        )
+        self.n_estimators, self.min_labels = n_estimators, min_labels
+        self.random_state = random_state
 
     def _check_parameters(self) -> None:
         if isinstance(self.estimator, type) or not hasattr(self.estimator, "fit"):

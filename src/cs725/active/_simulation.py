@@ -5,11 +5,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cs725._base.parameters import clone
+from cs725._base.samples import count, indexable, take
 from cs725._base.scalars import check_int, invalid
 from cs725._base.types import Data, Floats, Indices
 from cs725.active._learner import ActiveLearner
 from cs725.metrics._scoring import Scorer
-from cs725.model_selection._samples import count, indexable, take
 
 
 class Simulation(NamedTuple):

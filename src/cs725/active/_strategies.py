@@ -8,19 +8,9 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from cs725._base.types import Array, Data, Floats
+from cs725._base.wrappers import last_step, prepared
 
 Doubt: TypeAlias = Callable[[Data], Floats]
-
-
-def last_step(model: Any) -> Any:
-    return last_step(model.steps[-1][1]) if hasattr(model, "steps") else model
-
-
-def _prepared(model: Any, X: Data) -> Data:
-    """X as `last_step` sees it."""
-    if not hasattr(model, "steps"):
-        return X
-    return _prepared(model[-1], model[:-1].transform(X) if len(model) > 1 else X)
 
 
 def _margin(values: Floats) -> Floats:
@@ -75,14 +65,14 @@ def uncertainty(model: Any, strategy: str) -> Doubt:
     doubt, last = OF_PROBABILITIES[strategy], last_step(model)
     if hasattr(last, "predict_marginals"):
         return lambda X: _mean_over_tokens(
-            lambda tokens: doubt(_as_table(tokens)), last.predict_marginals(_prepared(model, X))
+            lambda tokens: doubt(_as_table(tokens)), last.predict_marginals(prepared(model, X))
         )
     if strategy == "margin" and hasattr(last, "decision_function_shape"):
         return _pairwise_margin(model)
     if hasattr(model, "predict_proba"):
         return lambda X: doubt(model.predict_proba(X))
     if strategy == "margin" and hasattr(last, "thresholds_"):
-        return lambda X: -abs(last.latent(_prepared(model, X))[:, None] - last.thresholds_).min(1)
+        return lambda X: -abs(last.latent(prepared(model, X))[:, None] - last.thresholds_).min(1)
     if strategy == "margin" and hasattr(model, "decision_function"):
         return lambda X: _decision_margin(model.decision_function(X))
     needed = "probabilities or decision values" if strategy == "margin" else "probabilities"

@@ -70,7 +70,9 @@ def classification_report(
     complete = one_a_row and max(outcomes.true.max(), outcomes.predicted.max()) < k
     summaries = []
     for average in ("micro", "macro", "weighted", *([] if one_a_row else ["samples"])):
-        rates = Rates(outcomes, average, None, zero_division if average == "samples" else each.stand_in)
+        rates = Rates(
+            outcomes, average, None, zero_division if average == "samples" else each.stand_in
+        )
         name = "accuracy" if average == "micro" and complete else f"{average} avg"
         values = rates.precision(), rates.recall(), rates.f_score(1), each.true.sum()
         summaries.append((name, values))

@@ -10,6 +10,7 @@ import numpy as np
 from cs725._base.errors import warn
 from cs725._base.ordinal import declared_order
 from cs725._base.types import Data
+from cs725._base.wrappers import last_step
 from cs725.metrics import _agreement, _chunks, _ordinal, _rates, _regression, _scores, _sequences
 from cs725.metrics._labels import is_numeric
 from cs725.metrics._multilabel import is_multilabel
@@ -22,7 +23,7 @@ def _predictions(model: Any, X: Data, y: Data) -> tuple[Any, dict[str, Any]]:
 def _ordered_predictions(model: Any, X: Data, y: Data) -> tuple[Any, dict[str, Any]]:
     """With the order of the classes, so that one which the test rows lack still has a rank."""
     predicted, order = model.predict(X), declared_order(y)
-    last = model.steps[-1][1] if hasattr(model, "steps") else model
+    last = last_step(model)
     if getattr(last, "classes", None) is not None:
         order = last.classes
     elif order is None and hasattr(model, "classes_") and is_numeric(np.asarray(model.classes_)):

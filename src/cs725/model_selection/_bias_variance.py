@@ -6,10 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cs725._base.parameters import clone
+from cs725._base.samples import count
 from cs725._base.scalars import check_choice, check_int, check_random_state
 from cs725._base.targets import check_labels, check_targets
 from cs725._base.types import Array, Data, Floats
-from cs725.model_selection._samples import Samples, count
+from cs725.model_selection._samples import Samples
 from cs725.model_selection._threads import run_all
 
 

@@ -11,6 +11,7 @@ from cs725._base.errors import warn
 from cs725._base.parameters import clone
 from cs725._base.scalars import check_bool, check_random_state, invalid
 from cs725._base.types import Data, Floats, Indices
+from cs725._base.wrappers import data_for
 from cs725.model_selection._docs import SECTIONS
 from cs725.model_selection._samples import Samples
 from cs725.model_selection._sharing import Fitted
@@ -97,7 +98,7 @@ def _learn_in_steps(trials: Trials, first: int, n_sizes: int) -> None:
     for fold in range(first, first + n_sizes):
         train, test = trials.folds[fold]
         new, start = samples.part(train[seen:], train), time.perf_counter()
-        model.partial_fit(*new.fit_arguments(), **classes, **new.params)
+        model.partial_fit(*data_for(model.partial_fit, new.X, new.y), **classes, **new.params)
         seen = len(train)
         trials.score(
             Fitted.alone(0, model),

@@ -6,15 +6,15 @@ from typing import Any, Self
 import numpy as np
 
 from cs725._base.arrays import as_floats
-from cs725._base.errors import warn
+from cs725._base.errors import FitFailedWarning, warn
 from cs725._base.estimator import Estimator, available_if
 from cs725._base.scalars import check_bool, invalid
 from cs725._base.scores import accuracy, r_squared
 from cs725._base.targets import check_labels, check_targets, check_weights
 from cs725._base.types import Array, Data, Floats
-from cs725._base.wrappers import delegated, needs_targets, traits_of
+from cs725._base.wrappers import data_for, delegated, last_step, needs_targets, traits_of
 from cs725.model_selection._grid import expand_grid, parameter_columns, ranks
-from cs725.model_selection._sharing import _last_step, configured
+from cs725.model_selection._sharing import configured
 from cs725.model_selection._threads import run_all
 
 _SUMMARY = "Return the best model's ``{}``, or that of the Bayesian average."
@@ -25,7 +25,7 @@ def _inner(search: "EvidenceSearch") -> Any:
 
 
 def _log_evidence(model: Any) -> float:
-    final = _last_step(model)[1]
+    final = last_step(model)
     if not hasattr(final, "log_evidence_"):
         raise TypeError(
             f"{final!r} has no log_evidence_ after fit. Give it a prior, or use GridSearchCV."
@@ -128,7 +128,7 @@ class EvidenceSearch(Estimator):
         candidates = expand_grid(self.param_grid)
         prior = _prior_probabilities(self.prior, candidates)
         models = [configured(self.estimator, setting) for setting in candidates]
-        data = [X] if y is None and not needs_targets(self._traits()) else [X, y]
+        data = (X, y) if needs_targets(self._traits()) else data_for(models[0].fit, X, y, params)
         evidence = np.full(len(models), np.nan)
         failures: dict[int, Exception] = {}
 
@@ -156,7 +156,8 @@ class EvidenceSearch(Estimator):
             raise failures[0]
         if failures:
             lines = [f"{candidates[k]}: {failures[k]!r}" for k in sorted(failures)]
-            warn("\n".join([f"{len(failures)} of {len(models)} candidates failed:", *lines]))
+            heading = f"{len(failures)} of {len(models)} candidates failed:"
+            warn("\n".join([heading, *lines]), FitFailedWarning)
         if np.isnan(logs).any():
             raise ValueError("No candidate has both a positive prior and a positive evidence.")
         best = self.best_index_ = int(logs.argmax())
@@ -206,7 +207,8 @@ class EvidenceSearch(Estimator):
         """Return the best model's score, or the average's accuracy, R² or mean log density."""
         self._require_fitted()
         if not self.average:
-            return float(self.best_estimator_.score(*([X] if y is None else [X, y]), **params))
+            score = self.best_estimator_.score
+            return float(score(*data_for(score, X, y, params), **params))
         kind, weights = self._traits().get("estimator_type"), params.pop("sample_weight", None)
         supervised = needs_targets(self._traits())
         values: Array = (self.predict if supervised else self.score_samples)(X, **params)

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from cs725._base.scalars import invalid
+from cs725._base.wrappers import data_for
 from cs725.metrics._scoring import Scorer
 from cs725.model_selection._samples import Part
 from cs725.model_selection._sharing import Fitted
@@ -43,22 +44,16 @@ class Measures:
 
     def take(self, name: str, fitted: Fitted, part: Part) -> Mapping[str, Any]:
         """The value by its name. A user's function may return several."""
-        scoring, weights = (
-            self.scorings[name],
-            part.params.get("sample_weight") if self.weighted else None,
-        )
-        if callable(scoring):  # it may look at the whole pipeline, or at the raw columns
-            extra = (
-                {"sample_weight": weights}
-                if weights is not None and _takes_weights(scoring)
-                else {}
-            )
-            result = scoring(fitted.model, *part.fit_arguments(), **extra)
-        elif scoring is None and part.y is None:
-            extra = {key: value for key, value in part.params.items() if key == "lengths"}
-            if weights is not None and _takes_weights(fitted.final.score):
-                extra["sample_weight"] = weights
-            result = fitted.final.score(fitted.prepare(part), **extra)
-        else:
-            result = self.scorers[name](fitted.final, fitted.prepare(part), part.y, weights)
+        scoring = self.scorings[name]
+        weights = part.params.get("sample_weight") if self.weighted else None
+        if isinstance(scoring, str):
+            model, X = part.informing(fitted.final), fitted.prepare(part)
+            return {name: self.scorers[name](model, X, part.y, weights)}
+        if scoring is None:
+            function = part.informing(fitted.final).score
+            arguments = data_for(function, fitted.prepare(part), part.y)
+        else:  # it may look at the whole pipeline, or at the raw columns
+            function, arguments = scoring, (part.informing(fitted.model), *part.fit_arguments())
+        weighted = weights is not None and _takes_weights(function)
+        result = function(*arguments, **({"sample_weight": weights} if weighted else {}))
         return result if isinstance(result, Mapping) else {name: result}

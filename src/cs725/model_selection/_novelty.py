@@ -101,6 +101,11 @@ class NoveltyDetector(Estimator):
                 f"{len(scores)} samples give about {least:.3g} false alarms at the least. Add more."
             )
         self.estimators_, self.offset_ = models, float(scores[max(rank, 1) - 1])
+        if self.offset_ == -np.inf:
+            warn(
+                f"{np.isinf(scores).mean():.3g} of the held-out samples score -inf, so nothing can "
+                "raise an alarm. Raise false_alarm, or use a density with wider tails."
+            )
         self._forget("n_features_in_", "feature_names_in_")
         if hasattr(models[0], "n_features_in_"):
             self._record_features(X, models[0].n_features_in_)

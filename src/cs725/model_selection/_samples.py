@@ -1,38 +1,21 @@
-"""Taking some of the samples of any data set: rows of a table, or whole sequences."""
+"""The parts of a data set that folds name: rows of a table, or whole sequences."""
 
+import inspect
 from dataclasses import dataclass
+from functools import wraps
 from typing import Any
 
 import numpy as np
 
-from cs725._base.arrays import check_indices, check_matrix, is_pandas
+from cs725._base.arrays import check_indices
 from cs725._base.folds import Fold, check_folds
+from cs725._base.samples import count, indexable, take
 from cs725._base.sparse import is_sparse
 from cs725._base.types import Data, Indices
-from cs725._base.wrappers import needs_targets, traits_of
+from cs725._base.wrappers import data_for, last_step, needs_targets, prepared, traits_of
 
-
-def count(X: Data) -> int:
-    shape = getattr(X, "shape", None)
-    if not (shape or (shape is None and (hasattr(X, "__len__") or hasattr(X, "__array__")))):
-        raise TypeError(f"Expected a sequence of samples, got {type(X).__name__}.")
-    return shape[0] if shape else len(X if hasattr(X, "__len__") else np.asarray(X))
-
-
-def indexable(X: Data) -> Data:
-    if is_sparse(X):
-        checked = check_matrix(X, sparse="csr", allow_nan=True)
-        return checked.astype(X.dtype, copy=False)
-    return X if X is None or hasattr(X, "__getitem__") else np.asarray(X)
-
-
-def take(X: Data, rows: Indices) -> Data:
-    """The rows of an `indexable` data set, in a container of the same kind."""
-    if X is None:
-        return None
-    if is_pandas(X):
-        return X.iloc[rows]
-    return X[rows] if hasattr(X, "shape") else [X[row] for row in rows.tolist()]
+# Arguments of ``fit`` that describe the rows, so that prediction needs them too.
+_DESCRIPTIONS = ("lengths", "tasks")
 
 
 def _is_array(value: Any) -> bool:
@@ -41,16 +24,42 @@ def _is_array(value: Any) -> bool:
 
 def _has_classes(y: Data) -> bool:
     """Whether y is one label for each sample, so that folds can be stratified."""
-    if (
-        y is None
-        or is_sparse(y)
-        or (isinstance(y, list) and y and _is_array(y[0]) and len(y[0]) != 1)
-    ):
+    if y is None or is_sparse(y):
+        return False
+    if isinstance(y, list) and y and _is_array(y[0]) and any(len(row) != 1 for row in y):
         return False
     labels = np.asarray(y)
     if labels.shape[1:] not in ((), (1,)):
         return False
     return labels.dtype.kind != "f" or bool((labels == np.round(labels)).all())
+
+
+def _descriptions(params: dict[str, Any]) -> dict[str, Any]:
+    """Without the prefix of a pipeline's step."""
+    plain = {name.rpartition("__")[2]: value for name, value in params.items()}
+    return {name: plain[name] for name in _DESCRIPTIONS if plain.get(name) is not None}
+
+
+class _Informed:
+    """A fitted model whose methods get the rows' `descriptions`, of which a scorer knows nothing."""
+
+    def __init__(self, model: Any, descriptions: dict[str, Any]) -> None:
+        self._model, self._descriptions = model, descriptions
+
+    def __getattr__(self, name: str) -> Any:
+        method = getattr(last_step(self._model), name, None)
+        wanted = inspect.signature(method).parameters if inspect.ismethod(method) else {}
+        passes_on = "X" in wanted and "params" in wanted  # as a search does
+        extra = {k: v for k, v in self._descriptions.items() if k in wanted or passes_on}
+        if method is None or not extra:
+            return getattr(self._model, name)
+
+        @wraps(method)
+        def informed(X: Data, *args: Any, **options: Any) -> Any:
+            data = data_for(method, prepared(self._model, X), args[0] if args else None, extra)
+            return method(*data, *args[1:], **(extra | options))
+
+        return informed
 
 
 @dataclass
@@ -65,6 +74,15 @@ class Part:
     def fit_arguments(self) -> tuple[Data, ...]:
         return (self.X,) if self.y is None else (self.X, self.y)
 
+    def fit(self, model: Any) -> Any:
+        model.fit(*data_for(model.fit, self.X, self.y, self.params), **self.params)
+        return model
+
+    def informing(self, model: Any) -> Any:
+        """The fitted `model`, for use on these samples."""
+        descriptions = _descriptions(self.params)
+        return _Informed(model, descriptions) if descriptions else model
+
 
 class Samples:
     """A data set, split by row or, if `params` has ``lengths``, by whole sequence."""
@@ -77,7 +95,7 @@ class Samples:
         if y is None and needs_targets(self.traits):
             raise ValueError("This model requires y to be passed, but the target y is None.")
         self.size = self.n_rows
-        self.lengths = self.params.get("lengths")
+        self.lengths = _descriptions(self.params).get("lengths")
         if self.lengths is not None:
             self.lengths = check_indices(self.lengths, "lengths", self.n_rows + 1)
             if self.lengths.sum() != self.n_rows:

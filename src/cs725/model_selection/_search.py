@@ -11,7 +11,7 @@ from cs725._base.errors import NotFittedError, twin, warn
 from cs725._base.estimator import Estimator, available_if
 from cs725._base.scalars import check_bool, invalid
 from cs725._base.types import Data
-from cs725._base.wrappers import delegated, traits_of
+from cs725._base.wrappers import data_for, delegated, traits_of
 from cs725.model_selection._docs import SECTIONS
 from cs725.model_selection._grid import expand_grid, parameter_columns, ranks
 from cs725.model_selection._measures import Measures
@@ -129,7 +129,8 @@ class GridSearchCV(Estimator):
     def fit(self, X: Data, y: Data = None, **params: Any) -> Self:
         """Run the search. `params` go to ``fit``, except ``groups``, which goes to the splitter.
 
-        ``sample_weight`` weights the scores too. With ``lengths``, folds are of whole sequences.
+        ``sample_weight`` weights the scores too, if the measure takes weights. ``lengths`` and
+        ``tasks`` also go to prediction, and with ``lengths`` the folds are of whole sequences.
         """
         check_pre_dispatch(self.pre_dispatch)
         if not (isinstance(self.refit, str) or callable(self.refit)):
@@ -159,7 +160,7 @@ class GridSearchCV(Estimator):
         self._choose(self._deciding_measure(trials.measure_names()))
         if self.refit:
             model, start = configured(self.estimator, self.best_params_), time.perf_counter()
-            model.fit(*([X] if y is None else [X, y]), **params)
+            model.fit(*data_for(model.fit, X, y, params), **params)
             self.best_estimator_, self.refit_time_ = model, time.perf_counter() - start
         return self
 

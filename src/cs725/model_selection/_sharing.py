@@ -44,7 +44,36 @@ class Fitted:
         return cls(index, model, model, lambda part: part.X)
 
 
-@dataclass
+class AcrossFolds:
+    """Work on all the data that serves every fold. To bound memory, one family at a time has it."""
+
+    def __init__(self, whole: Samples, n_folds: int) -> None:
+        self._whole, self._n_folds = whole, n_folds
+        self._lock = threading.Lock()
+        self._owner: Family | None = None
+        self._work: Any = None
+
+    def lend(self, family: "Family", model: Any) -> Any:
+        """The work for `family`, whose final model is `model`, or None."""
+        if self._owner not in (None, family):  # it need not wait for another's work
+            return None
+        with self._lock:
+            if self._owner is None:
+                self._owner, n_fits = family, self._n_folds * len(family.indices)
+                try:
+                    self._work = clone(model)._across_folds(self._whole.X, self._whole.y, n_fits)
+                finally:
+                    self._owner = None if self._work is None else family
+            return self._work if self._owner is family else None
+
+    def release(self, family: "Family") -> None:
+        if self._owner is family:
+            with self._lock:
+                if self._owner is family:
+                    self._owner = self._work = None
+
+
+@dataclass(eq=False)
 class Family:
     """Candidates that differ only in parameters of the final model which it can serve at once."""
 
@@ -52,32 +81,9 @@ class Family:
     shares: bool
     indices: list[int] = field(default_factory=list)
     settings: Settings = field(default_factory=list)  # of the final model
-    _lock: threading.Lock = field(default_factory=threading.Lock)
-    _across_folds: list[Any] = field(default_factory=list)
 
-    def release(self, memory: threading.Lock) -> None:
-        with self._lock:
-            if self._across_folds and self._across_folds.pop() is not None:
-                memory.release()
-
-    def _shared(self, model: Any, whole: Samples, n_folds: int, memory: threading.Lock) -> Any:
-        """The work that serves every fold. One family at a time may hold `memory` for it."""
-        with self._lock:
-            if not self._across_folds and memory.acquire(blocking=False):
-                self._across_folds.append(None)
-                try:
-                    self._across_folds[0] = clone(model)._across_folds(
-                        whole.X, whole.y, n_folds * len(self.indices)
-                    )
-                finally:
-                    if self._across_folds[0] is None:
-                        memory.release()
-            return self._across_folds[0] if self._across_folds else None
-
-    def fit(
-        self, train: Part, whole: Samples, n_folds: int, memory: threading.Lock
-    ) -> Iterator[Fitted]:
-        """Fit every member by the shortcut, on this part of the `whole`."""
+    def fit(self, train: Part, across_folds: AcrossFolds) -> Iterator[Fitted]:
+        """Fit every member by the shortcut."""
         model = clone(self.template)
         prefix, final = _last_step(model)
         own = {k.removeprefix(prefix): v for k, v in train.params.items() if k.startswith(prefix)}
@@ -87,7 +93,7 @@ class Family:
             model.steps = [*model.steps[:-1], (model.steps[-1][0], "passthrough")]
             X = model.fit_transform(*train.fit_arguments(), **others)
         else:
-            final._use_fold(self._shared(final, whole, n_folds, memory), train.rows)
+            final._use_fold(across_folds.lend(self, final), train.rows)
 
         def prepare(part: Part) -> Data:
             if prefix and id(part) not in prepared:
@@ -118,7 +124,7 @@ def families(estimator: Any, candidates: Settings) -> list[Family]:
         fixed = [
             (k, _identity(v)) for k, v in candidate.items() if k not in {prefix + n for n in names}
         ]
-        key = frozenset(fixed) if names else index
+        key = (names, frozenset(fixed)) if names else index
         family = found.setdefault(key, Family(model, shares=bool(names)))
         family.indices.append(index)
         family.settings.append({name: getattr(final, name) for name in names})

@@ -6,9 +6,9 @@ import numpy as np
 
 from cs725._base.folds import Fold, KFold
 from cs725._base.parameters import Parameterized
+from cs725._base.samples import count
 from cs725._base.scalars import check_int, check_random_state
 from cs725._base.types import Data
-from cs725.model_selection._samples import count
 
 
 class GroupKFold(KFold):

@@ -1,6 +1,5 @@
 """Fits and scores every candidate on every fold."""
 
-import threading
 import time
 from collections import Counter
 from functools import partial
@@ -16,7 +15,7 @@ from cs725._base.shortcuts import Settings
 from cs725._base.types import Floats
 from cs725.model_selection._measures import Measures
 from cs725.model_selection._samples import Part, Samples
-from cs725.model_selection._sharing import Family, Fitted, configured, families
+from cs725.model_selection._sharing import AcrossFolds, Family, Fitted, configured, families
 from cs725.model_selection._threads import run_all
 
 
@@ -39,12 +38,8 @@ class Trials:
             raise invalid("error_score", "a number or 'raise'", error_score)
         if scoring is None and not hasattr(estimator, "score"):
             raise TypeError(f"{estimator!r} has no score method, so scoring must be given.")
-        self.estimator, self.samples, self.candidates, self.folds = (
-            estimator,
-            samples,
-            candidates,
-            folds,
-        )
+        self.estimator, self.samples = estimator, samples
+        self.candidates, self.folds = candidates, folds
         self.error_score, self.measures = error_score, Measures(scoring, weighted)
         self.shape = len(candidates), len(folds)
         self.fit_times, self.score_times = np.full(self.shape, np.nan), np.full(self.shape, np.nan)
@@ -52,7 +47,7 @@ class Trials:
         self.scores: dict[tuple[str, str], Floats] = {}
         self.failed = np.zeros(self.shape, bool)
         self.errors: list[Exception] = []
-        self._memory = threading.Lock()
+        self._across_folds = AcrossFolds(samples, len(folds))
 
     def run(self, n_jobs: Any, verbose: Any, title: str) -> None:
         groups = families(self.estimator, self.candidates)
@@ -64,7 +59,7 @@ class Trials:
         if self.errors:
             kinds = Counter(f"{type(error).__name__}: {error}" for error in self.errors)
             detail = "".join(f"\n{n} with {message}" for message, n in kinds.most_common(5))
-            if self.failed.all() and not self.scores:
+            if self.failed.all() and not self.score_times.any():  # no model came to be scored
                 raise ValueError(
                     f"All the {self.failed.size} fits failed:{detail}"
                 ) from self.errors[0]
@@ -93,7 +88,7 @@ class Trials:
         train, test = (self.samples.part(rows, self.folds[fold][0]) for rows in self.folds[fold])
         left = list(family.indices)
         if family.shares:
-            shortcut = family.fit(train, self.samples, len(self.folds), self._memory)
+            shortcut = family.fit(train, self._across_folds)
             while left:
                 start = time.perf_counter()
                 try:
@@ -105,17 +100,15 @@ class Trials:
         for index in left:
             start, model = time.perf_counter(), configured(self.estimator, self.candidates[index])
             try:
-                model.fit(*train.fit_arguments(), **train.params)
+                train.fit(model)
             except Exception as error:
                 self._note(error, index, fold)
-                self.fit_times[index, fold], self.score_times[index, fold] = (
-                    time.perf_counter() - start,
-                    0,
-                )
+                self.fit_times[index, fold] = time.perf_counter() - start
+                self.score_times[index, fold] = 0
             else:
                 self.score(Fitted.alone(index, model), fold, start, test, train)
         if not np.isnan(self.score_times[family.indices]).any():
-            family.release(self._memory)
+            self._across_folds.release(family)
 
     def _note(self, error: Exception, index: int, fold: int) -> None:
         if self.error_score == "raise":
@@ -130,7 +123,7 @@ class Trials:
             for name in self.measures.scorers:
                 try:
                     for key, value in self.measures.take(name, fitted, part).items():
-                        self.table(side, key)[cell] = value
+                        self.table(side, key)[cell] = float(value)
                 except Exception as error:
                     self._note(error, *cell)
             if side == "test":

@@ -11,6 +11,7 @@ from cs725._base.folds import Fold
 from cs725._base.parameters import clone
 from cs725._base.scalars import check_choice, invalid
 from cs725._base.types import Array, Data, Floats, Indices
+from cs725._base.wrappers import needs_targets
 from cs725.model_selection._docs import SECTIONS
 from cs725.model_selection._measures import is_one_measure
 from cs725.model_selection._samples import Samples
@@ -70,15 +71,17 @@ def cross_val_score(
     return trials.table("test")[0]
 
 
-def _with_every_class(values: Array, known: Array, classes: Array, method: str) -> Array:
+def _with_every_class(
+    values: Array, known: Array, classes: Array, method: str, remedy: str
+) -> Array:
     """A fold's columns in the order of `classes`, though it may have seen only some of them."""
     if len(known) == len(classes) and (values.ndim == 1 or values.shape[1] != len(known)):
         return values
     if values.ndim == 1 or values.shape[1] != len(known):
-        raise ValueError(f"A fold lacks a class, so its {method} has other columns. Stratify cv.")
+        raise ValueError(f"A fold lacks a class, so its {method} has other columns. {remedy}")
     if len(known) < len(classes):
         warn(
-            f"A training fold has only {len(known)} of the {len(classes)} classes. Stratify cv.",
+            f"A training fold has only {len(known)} of the {len(classes)} classes. {remedy}",
             RuntimeWarning,
         )
     least = 0.0 if method == "predict_proba" else np.finfo(values.dtype).min
@@ -138,19 +141,20 @@ def cross_val_predict(
         results[fold] = predict_fold(clone(estimator), samples, folds[fold], method)
 
     run_all([partial(predict, k) for k in range(len(folds))], n_jobs, verbose, "cross_val_predict")
-    return join_folds(results, method)
+    return join_folds(results, method, "Stratify cv.")
 
 
 def predict_fold(model: Any, samples: Samples, fold: Fold, method: str) -> tuple[Indices, Any, Any]:
     """Fit `model` on a fold. Return the test rows, their results, and the classes that it knew."""
     train, test = (samples.part(rows, fold[0]) for rows in fold)
-    model.fit(*train.fit_arguments(), **train.params)
-    lengths = {name: value for name, value in test.params.items() if name == "lengths"}
-    return test.rows, getattr(model, method)(test.X, **lengths), getattr(model, "classes_", None)
+    values = getattr(test.informing(train.fit(model)), method)(test.X)
+    if getattr(values, "dtype", None) == np.dtype(object) and not needs_targets(samples.traits):
+        values = values.tolist()  # a tagger's array has a second axis only if no lengths differ
+    return test.rows, values, getattr(model, "classes_", None)
 
 
-def join_folds(results: list[tuple[Indices, Any, Any]], method: str) -> Any:
-    """The results of `predict_fold`, in the order of the samples."""
+def join_folds(results: list[tuple[Indices, Any, Any]], method: str, remedy: str) -> Any:
+    """The results of `predict_fold`, in the samples' order. `remedy` is for a missing class."""
     rows, values, known = zip(*results)
     order = np.concatenate(rows).argsort()
 
@@ -160,7 +164,8 @@ def join_folds(results: list[tuple[Indices, Any, Any]], method: str) -> Any:
             classes, fullest = np.unique(np.concatenate(known)), max(known, key=len)
             classes = fullest if len(fullest) == len(classes) else classes
             parts = [
-                _with_every_class(part, own, classes, method) for part, own in zip(parts, known)
+                _with_every_class(part, own, classes, method, remedy)
+                for part, own in zip(parts, known)
             ]
         return np.concatenate(parts)[order]
 

@@ -27,11 +27,14 @@ def column_moments(X: Checked, weights: Floats) -> Moments:
         def total(terms: Data) -> Floats:
             return np.bincount(X.indices, by_value * terms, X.shape[1]).astype(np.float64)
 
+        # Added in `total`'s order, the weights leave no zeros at all to a full column.
+        zeros = np.maximum(weights.cumsum()[-1] - total(1), 0)
         count = np.maximum(weights.sum() - total(~seen), 0)
-        zeros = np.maximum(count - total(seen), 0)
         mean = _share(total(np.where(seen, values, 0)), count)
         deviations = np.where(seen, values - mean[X.indices], 0)
-        return count, mean, total(deviations**2) + zeros * mean**2
+        drift = _share(total(deviations) - zeros * mean, count)
+        squares = total(deviations**2) + zeros * mean**2 - count * drift**2
+        return count, mean + drift, np.maximum(squares, 0)
     seen = ~np.isnan(X)
     count = np.einsum("i,ij->j", weights, seen)
     mean = _share(np.einsum("i,ij->j", weights, np.where(seen, X, 0)), count)

@@ -111,4 +111,5 @@ class Chain(Problem):
         return name_labels(codes, data.offsets, list(model.classes_))
 
     def _score(self, model: "StructuredSVM", X: Data, y: Data, sample_weight: Data) -> float:
+        y = [list(labels) if isinstance(labels, str) else labels for labels in as_list(y, "y")]
         return token_accuracy_score(y, self._predict(model, X), sample_weight=sample_weight)
