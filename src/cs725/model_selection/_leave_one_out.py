@@ -94,4 +94,4 @@ def loo_predict(
         values, exact = found.values, found.exact
         values = [output[exact] for output in values] if isinstance(values, list) else values[exact]
         results.append((everything[exact], values, getattr(model, "classes_", None)))
-    return join_folds(results, method, "That class has one sample: drop it, or add more.")
+    return join_folds(results, method)

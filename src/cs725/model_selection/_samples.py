@@ -41,7 +41,7 @@ def _descriptions(params: dict[str, Any]) -> dict[str, Any]:
 
 
 class _Informed:
-    """A fitted model whose methods get the rows' `descriptions`, of which a scorer knows nothing."""
+    """A fitted model whose methods get the rows' `descriptions`, which a scorer would omit."""
 
     def __init__(self, model: Any, descriptions: dict[str, Any]) -> None:
         self._model, self._descriptions = model, descriptions

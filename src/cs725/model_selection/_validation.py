@@ -141,7 +141,7 @@ def cross_val_predict(
         results[fold] = predict_fold(clone(estimator), samples, folds[fold], method)
 
     run_all([partial(predict, k) for k in range(len(folds))], n_jobs, verbose, "cross_val_predict")
-    return join_folds(results, method, "Stratify cv.")
+    return join_folds(results, method)
 
 
 def predict_fold(model: Any, samples: Samples, fold: Fold, method: str) -> tuple[Indices, Any, Any]:
@@ -153,8 +153,8 @@ def predict_fold(model: Any, samples: Samples, fold: Fold, method: str) -> tuple
     return test.rows, values, getattr(model, "classes_", None)
 
 
-def join_folds(results: list[tuple[Indices, Any, Any]], method: str, remedy: str) -> Any:
-    """The results of `predict_fold`, in the samples' order. `remedy` is for a missing class."""
+def join_folds(results: list[tuple[Indices, Any, Any]], method: str) -> Any:
+    """The results of `predict_fold`, in the order of the samples."""
     rows, values, known = zip(*results)
     order = np.concatenate(rows).argsort()
 
@@ -163,6 +163,8 @@ def join_folds(results: list[tuple[Indices, Any, Any]], method: str, remedy: str
             # A model that has seen every class gives their order, which need not be sorted.
             classes, fullest = np.unique(np.concatenate(known)), max(known, key=len)
             classes = fullest if len(fullest) == len(classes) else classes
+            alone = all(len(r) == 1 for r, own in zip(rows, known) if len(own) < len(classes))
+            remedy = "Drop each class of one sample, or add more." if alone else "Stratify cv."
             parts = [
                 _with_every_class(part, own, classes, method, remedy)
                 for part, own in zip(parts, known)
