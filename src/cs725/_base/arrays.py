@@ -44,8 +44,8 @@ def as_floats(values: Data, name: str, keep_float32: bool = False) -> Array:
     except ValueError as error:
         raise ValueError(f"{name} is not rectangular: give every row the same length.") from error
     _refuse_dtype(array.dtype.kind, name)
-    if array.dtype.kind == "O" and "pandas" in sys.modules:
-        array = np.where(sys.modules["pandas"].isna(array), np.nan, array)
+    if array.dtype.kind == "O" and (pandas := sys.modules.get("pandas")):
+        array = np.where(pandas.isna(array), np.nan, array)
     dtype = _FLOAT32 if keep_float32 and array.dtype == _FLOAT32 else _FLOAT64
     try:
         with np.errstate(over="ignore"):
