@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from cs725._base.scalars import check_bool, check_choice, check_int
-from cs725.io._text import File, file_name, read_lines, write_text
+from cs725.io._files import File, file_name, read_lines, write_text
 
 Row = tuple[str, ...]
 
@@ -89,7 +89,8 @@ def read_conll(
     r"""Read sentences and their labels from a column file.
 
     Columns are separated by spaces or by tabs; with tabs, a token may contain spaces. Blank lines
-    and ``-DOCSTART-`` lines end a sentence. Any line ending, a byte-order mark and gzip are read.
+    and ``-DOCSTART-`` lines end a sentence. Any line ending, a byte-order mark, gzip, bz2 and xz
+    are read.
 
     Parameters
     ----------
@@ -181,8 +182,9 @@ def write_conll(
 
     Parameters
     ----------
-    file : path or open text file
-        Where to write. A path that ends in ``.gz`` is compressed.
+    file : path or open file
+        Where to write. A path that ends in ``.gz``, ``.bz2`` or ``.xz`` is compressed. If writing
+        fails, what was at the path stays.
     X : iterable of sequences
         The sentences. A token is a string, or a sequence of fields.
     y : iterable of sequences, optional
@@ -190,7 +192,7 @@ def write_conll(
     delimiter : {"\t", " "}, default="\t"
         What separates the columns.
     encoding : str, default="utf-8"
-        The encoding, if `file` is a path.
+        The encoding, unless `file` is open as text.
 
     Examples
     --------
@@ -214,4 +216,4 @@ def write_conll(
                 raise ValueError(f"Cannot write token {t} of sentence {i}, {row}: {fault}.")
             lines.append(delimiter.join(row) + "\n")
         lines.append("\n")
-    write_text(file, "".join(lines), encoding)
+    write_text(file, ["".join(lines)], encoding)

@@ -1,1 +1,1 @@
-"""Strings to numbers: a table of names, and the reader of named features."""
+"""Strings to numbers: a table of names, the reader of named features, and svmlight text."""

@@ -1,1 +1,5 @@
-modules += [{'pyx': files('interning.pyx')}]
+modules += [
+  {'pyx': files('interning.pyx')},
+  {'pyx': files('svmlight_reader.pyx')},
+  {'pyx': files('svmlight_writer.pyx')},
+]

@@ -1,0 +1,27 @@
+from enum import IntEnum
+
+import numpy as np
+from numpy.typing import NDArray
+
+class Fault(IntEnum):
+    NONE = 0
+    LABEL = 1
+    QUERY = 2
+    PAIR = 3
+    INDEX = 4
+    VALUE = 5
+
+class BadField(ValueError): ...
+
+def parse_lines(
+    text: bytes, first_line: int, with_queries: bool
+) -> tuple[
+    int,
+    bool,
+    NDArray[np.float64],
+    NDArray[np.int64],
+    NDArray[np.int64],
+    NDArray[np.int64],
+    NDArray[np.int32],
+    NDArray[np.float64],
+]: ...

@@ -1,0 +1,10 @@
+from collections.abc import Iterator
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cs725._core.matrix import Matrix
+
+def format_rows(
+    X: Matrix, labels: NDArray[np.float64], queries: NDArray[np.int64] | None, first_index: int
+) -> Iterator[str]: ...
