@@ -39,7 +39,7 @@ def _as_table(marginals: Any) -> Floats:
     return np.asarray(marginals, dtype=float)
 
 
-def _pairwise_margin(model: Any) -> Doubt:
+def pairwise_margin(model: Any) -> Doubt:
     """Minus the best class's least lead over a rival. Scores made of votes hide that lead."""
     model = copy.deepcopy(model)
     last_step(model).decision_function_shape = "ovo"
@@ -68,7 +68,7 @@ def uncertainty(model: Any, strategy: str) -> Doubt:
             lambda tokens: doubt(_as_table(tokens)), last.predict_marginals(prepared(model, X))
         )
     if strategy == "margin" and hasattr(last, "decision_function_shape"):
-        return _pairwise_margin(model)
+        return pairwise_margin(model)
     if hasattr(model, "predict_proba"):
         return lambda X: doubt(model.predict_proba(X))
     if strategy == "margin" and hasattr(last, "thresholds_"):
