@@ -30,6 +30,8 @@ def stack(old: Data, new: Data) -> Data:
     if is_pandas(old) and is_pandas(new):
         return sys.modules["pandas"].concat([old, new], ignore_index=True)
     if _is_polars(old) and _is_polars(new):
+        if not hasattr(old, "columns"):  # polars widens the dtypes of frames, but not of series
+            return stack(old.to_frame(), new.to_frame(old.name)).to_series()
         return sys.modules["polars"].concat([old, new], how="vertical_relaxed")
     if isinstance(old, (list, tuple)):
         return [*old, *new]
