@@ -2,17 +2,31 @@
 
 import importlib
 import importlib.util
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from cs725._base.config import config_context, get_config, set_config, show_config
 from cs725._base.convergence import Convergence
 from cs725._base.parameters import clone
 
+if TYPE_CHECKING:
+    from cs725._files import load, save
+
 __version__ = "0.1.0"
-__all__ = ["Convergence", "clone", "config_context", "get_config", "set_config", "show_config"]
+__all__ = [
+    "Convergence",
+    "clone",
+    "config_context",
+    "get_config",
+    "load",
+    "save",
+    "set_config",
+    "show_config",
+]
 
 
 def __getattr__(name: str) -> Any:
+    if name in ("load", "save"):
+        return getattr(importlib.import_module("cs725._files"), name)
     if name.isidentifier() and name[0] != "_" and importlib.util.find_spec(f"cs725.{name}"):
         return importlib.import_module(f"cs725.{name}")
     raise AttributeError(f"module 'cs725' has no attribute {name!r}")

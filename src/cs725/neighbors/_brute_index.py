@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from cs725._base.machine import require_memory
-from cs725._base.sparse import is_sparse
+from cs725._base.sparse import canonical_sparse, is_sparse
 from cs725._base.types import Checked, Floats
 from cs725._core.neighbors.brute_scan import DenseScan
 from cs725._core.neighbors.brute_screen import DenseScreen, SparseScreen
@@ -59,4 +59,7 @@ class SparseIndex(NormIndex):
         if not is_sparse(queries):
             queries = type(self.points)(queries)
         queries = self.norm.embed(queries, are_queries=True)
-        return SparseScreen(self.points, self.transposed, queries, self.norm, n_threads)
+        # The engine reads every point anyway, and follows these indices unchecked.
+        points = canonical_sparse(self.points, "training data", "csr")
+        transposed = canonical_sparse(self.transposed, "training data", "csr")
+        return SparseScreen(points, transposed, queries, self.norm, n_threads)

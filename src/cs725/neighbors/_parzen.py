@@ -23,16 +23,18 @@ class Windows:
     """Points that each carry a kernel. Weights are divided by the largest, so sums stay finite."""
 
     index: TreeIndex | PairwiseIndex
-    weights: Any  # in the index's own form, or None
+    shares: Floats | None  # each row's weight over the largest
+    weights: Any  # the same, in the index's own form
     log_unit: float  # of the largest weight
     log_total: float  # of all the weights
 
     @classmethod
     def over(cls, index: TreeIndex | PairwiseIndex, n: int, weights: Floats | None) -> "Windows":
         if weights is None:
-            return cls(index, None, 0.0, math.log(n))
+            return cls(index, None, None, 0.0, math.log(n))
         log_unit, weights = math.log(weights.max()), weights / weights.max()
-        return cls(index, index.weigh(weights), log_unit, log_unit + math.log(weights.sum()))
+        log_total = log_unit + math.log(weights.sum())
+        return cls(index, weights, index.weigh(weights), log_unit, log_total)
 
     def log_density(
         self,

@@ -36,6 +36,7 @@ class TreeIndex(NormIndex):
     """The arrays of ``_core/neighbors/_layout.pxd``. They hold the only copy of plain rows."""
 
     norm: Norm
+    leaf_size: int
     n_features: int
     points: Floats
     order: Array
@@ -55,7 +56,7 @@ class TreeIndex(NormIndex):
             2 * leaf_size,
             _threads_for(points, n_threads),
         )
-        return cls(norm, d, *arrays, X.copy() if norm.maps_rows else None)
+        return cls(norm, leaf_size, d, *arrays, X.copy() if norm.maps_rows else None)
 
     def rows(self) -> Floats:
         return kd_build.unpack(self) if self.originals is None else self.originals

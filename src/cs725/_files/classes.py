@@ -1,0 +1,83 @@
+"""The closed list of cs725's classes that a file may hold.
+
+The names are in users' files for good. A public class has its public name. A private one has a
+name of its own in lower case, so that it can be renamed or moved by editing this list alone.
+"""
+
+from cs725._files import derived
+from cs725._files.attributes import by_attributes
+from cs725._files.kind import Kind, expect
+from cs725._files.values import mapping
+
+_PUBLIC = {
+    "active": "ActiveLearner Simulation",
+    "cluster": "KMeans",
+    "decomposition": "FactorAnalysis PCA ProbabilisticPCA SupervisedPPCAClassifier "
+    "SupervisedPPCARegressor",
+    "discriminant_analysis": "LinearDiscriminantAnalysis QuadraticDiscriminantAnalysis",
+    "distributions": "Bernoulli Beta Categorical ConjugatePrior Dirichlet Exponential Gamma "
+    "Independent Multinomial NormalInverseWishart Poisson PriorFit Statistics",
+    "generative": "BayesClassifier GenerativeRegressor ParzenClassifier",
+    "hmm": "CategoricalHMM GMMHMM GaussianHMM HMM MarkovBayesClassifier MarkovChain "
+    "MultinomialHMM PoissonHMM",
+    "kernel_ridge": "KernelRidge",
+    "kernels": "Gaussian Laplacian Linear Normalized OnColumns Polynomial Power Product Scaled "
+    "Sigmoid Spectrum Sum",
+    "linear_model": "BayesianLinearRegression BayesianLogisticRegression BayesianRidge ElasticNet "
+    "HierarchicalRegression HuberRegressor Lasso LassoCV LinearRegression LogisticRegression "
+    "Ridge RidgeCV",
+    "metrics": "ChunkScores",
+    "mixture": "GaussianMixture Mixture MixtureOfExperts",
+    "model_selection": "BiasVariance EvidenceSearch GridSearchCV GroupKFold KFold LeaveOneOut "
+    "NoveltyDetector StratifiedKFold TimeSeriesSplit",
+    "naive_bayes": "BernoulliNB CategoricalNB GaussianNB MultinomialNB",
+    "neighbors": "KDTree KNeighborsClassifier KNeighborsRegressor KernelDensity NearestNeighbors "
+    "OrdinalKNeighborsClassifier",
+    "pipeline": "Pipeline",
+    "preprocessing": "BasisExpansion StandardScaler TableEncoder",
+    "structured": "Chain Multiclass StructuredSVM Taxonomy WindowFeatures",
+    "svm": "LinearSVC LinearSVR MarginClassifier NuSVC NuSVR OneClassSVM OrdinalSVM SVC SVDD SVR "
+    "SupportVectorClustering SupportVectorDensity",
+    "tree": "Condition DecisionStump DecisionTreeClassifier DecisionTreeRegressor "
+    "OrdinalTreeClassifier Rule Tree",
+}
+
+_PRIVATE = {
+    "moments": "_core.gaussian:Moments",
+    "distributions.block_sums": "distributions._independent:BlockSums",
+    "distributions.category_sums": "distributions._categorical:CategorySums",
+    "distributions.count_sums": "distributions._counts:CountSums",
+    "distributions.gaussian_sums": "distributions._gaussian:GaussianSums",
+    "distributions.positive_sums": "distributions._positive:PositiveSums",
+    "generative.class_statistics": "generative._classifier:ClassStatistics",
+    "kernels.any_power": "kernels._named:_AnyPowerPolynomial",
+    "kernels.chi_squared": "kernels._named:_ChiSquared",
+    "kernels.precomputed": "kernels._machine:Precomputed",
+    "linear_model.statistics": "linear_model._factors:Statistics",
+    "metrics.scorer": "metrics._scoring:Scorer",
+    "naive_bayes.counts": "naive_bayes._discrete:Counts",
+    "neighbors.norm": "neighbors._norms:Norm",
+    "neighbors.pairwise_index": "neighbors._pairwise_index:PairwiseIndex",
+    "neighbors.radial_index": "neighbors._radial_index:RadialIndex",
+    "structured.crf_table": "structured._crf_features:Table",
+    "structured.label_score": "structured._crf_log:LabelScore",
+    "structured.layout": "structured._sequences:Layout",
+    "structured.template": "structured._window:_Template",
+    "structured.template_part": "structured._window:_Part",
+    "structured.training_log": "structured._crf_log:TrainingLog",
+}
+
+KINDS = (
+    {
+        f"{family}.{name}": by_attributes(f"cs725.{family}:{name}")
+        for family, names in _PUBLIC.items()
+        for name in names.split()
+    }
+    | {name: by_attributes(f"cs725.{home}") for name, home in _PRIVATE.items()}
+    | {
+        "Convergence": by_attributes("cs725:Convergence"),
+        "tree.Rules": Kind("cs725.tree:Rules", list, lambda cls, state: cls(expect(state, list))),
+        "tree.pruning_path": mapping("cs725.tree._pruning:PruningPath"),
+    }
+    | derived.KINDS
+)

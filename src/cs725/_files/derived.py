@@ -1,0 +1,83 @@
+"""Classes that hold what an engine derived from other state.
+
+A file has only that other state. So an engine may change its layout without a new format, and
+never follows an index that it did not compute.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from cs725._base.arrays import check_matrix, check_shaped
+from cs725._base.config import thread_count
+from cs725._base.scalars import check_int
+from cs725._files.attributes import by_attributes
+from cs725._files.kind import Kind, expect
+
+
+def _factor_covariance(gaussian: Any) -> None:
+    if "covariance_" in vars(gaussian):
+        gaussian._set(gaussian.mean_, gaussian.covariance_, gaussian.dof_)
+
+
+def _clear_views(crf: Any) -> None:
+    if "_table" in vars(crf):
+        crf._views = {}
+
+
+def _split_index(index: Any) -> dict[str, Any]:
+    return {"rows": index.rows(), "norm": index.norm}
+
+
+def _build_dense_index(cls: Any, state: Any) -> Any:
+    return cls.build(check_matrix(state["rows"], "rows"), state["norm"])
+
+
+def _build_sparse_index(cls: Any, state: Any) -> Any:
+    return cls.build(check_matrix(state["rows"], "rows", sparse="csr").tocsr(), state["norm"])
+
+
+def _build_tree_index(cls: Any, state: Any) -> Any:
+    leaf_size = check_int(state["leaf_size"], "leaf_size", at_least=1)
+    return cls.build(check_matrix(state["rows"], "rows"), state["norm"], leaf_size, thread_count())
+
+
+def _weigh_windows(windows: Any) -> None:
+    index, shares = windows.index, windows.shares
+    if shares is not None:
+        shares = index.weigh(check_shaped(shares, "shares", index.rows().shape[:1]))
+    windows.weights = shares
+
+
+def _build_vocabulary(cls: Any, state: Any) -> Any:
+    vocabulary = cls(expect(state["text"], np.ndarray), expect(state["bounds"], np.ndarray))
+    if len(vocabulary) != len(state["bounds"]) - 1:
+        raise ValueError("its names are not distinct")
+    return vocabulary
+
+
+KINDS = {
+    "distributions.Gaussian": by_attributes(
+        "cs725.distributions:Gaussian", ("_factored",), _factor_covariance
+    ),
+    "structured.CRF": by_attributes("cs725.structured:CRF", ("_views",), _clear_views),
+    "structured.vocabulary": Kind(
+        "cs725._core.text.interning:Vocabulary",
+        lambda vocabulary: dict(zip(("text", "bounds"), vocabulary.__reduce__()[1])),
+        _build_vocabulary,
+    ),
+    "neighbors.dense_index": Kind(
+        "cs725.neighbors._brute_index:DenseIndex", _split_index, _build_dense_index
+    ),
+    "neighbors.sparse_index": Kind(
+        "cs725.neighbors._brute_index:SparseIndex", _split_index, _build_sparse_index
+    ),
+    "neighbors.tree_index": Kind(
+        "cs725.neighbors._tree_index:TreeIndex",
+        lambda index: _split_index(index) | {"leaf_size": index.leaf_size},
+        _build_tree_index,
+    ),
+    "neighbors.windows": by_attributes(
+        "cs725.neighbors._parzen:Windows", ("weights",), _weigh_windows
+    ),
+}

@@ -1,0 +1,27 @@
+"""The format's version, and the steps that bring the objects of older files up to it.
+
+A step takes an object's type and state as one version stored them, and returns them as the next
+version does. The objects inside the state are already built. A step returns whatever does not
+concern it unchanged, and is never edited once it is released::
+
+    def _rename_path(kind, state):
+        if kind == "svm.SVC" and "_old" in state:
+            state["_new"] = state.pop("_old")
+        return kind, state
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+# STEPS[0] leads from version 1 to version 2, and so on.
+STEPS: list[Callable[[str, Any], tuple[str, Any]]] = []
+
+
+def current_version() -> int:
+    return len(STEPS) + 1
+
+
+def migrate(kind: str, state: Any, version: int) -> tuple[str, Any]:
+    for step in STEPS[version - 1 :]:
+        kind, state = step(kind, state)
+    return kind, state
