@@ -7,11 +7,12 @@ import numpy as np
 
 from cs725._base.arrays import check_matrix, check_shaped, is_float32
 from cs725._base.config import thread_count
+from cs725._base.machine import require_memory
 from cs725._base.scalars import check_int, check_random_state
 from cs725._base.sparse import is_sparse
 from cs725._base.targets import check_weights
 from cs725._base.types import Array, Checked, Data, Floats, Indices
-from cs725._core.centres.nearest import Search
+from cs725._core.centres.nearest import Seeding
 
 
 def dense_rows(X: Checked, indices: Indices) -> Floats:
@@ -35,21 +36,16 @@ def spread_rows(
     X: Checked, k: int, weights: Floats, rng: np.random.RandomState, n_trials: int | None = None
 ) -> Indices:
     """Greedy k-means++: of a few rows drawn by their squared distance, keep the most useful."""
-    search = Search(X, thread_count())
+    n_trials = n_trials or 2 + int(math.log(k))
+    require_memory(8 * n_trials * len(weights), "Seeding the centres", "Lower n_local_trials.")
+    seeding = Seeding(X, weights, n_trials, thread_count())
     chosen = np.empty(k, np.intp)
     candidates = np.array([rng.choice(len(weights), p=weights / weights.sum())])
-    nearest = np.full(len(weights), np.inf)
     for c in range(k):
-        distances = search.squared_distances(dense_rows(X, candidates))
-        np.minimum(distances, nearest, out=distances)
-        inertias = np.einsum("ci,i->c", distances, weights)
-        best = inertias.argmin()
-        chosen[c], nearest = candidates[best], distances[best]
+        best, inertia = seeding.choose(dense_rows(X, candidates))
+        chosen[c] = candidates[best]
         if c + 1 < k:
-            draws = rng.uniform(size=n_trials or 2 + int(math.log(k)))
-            draws *= require_no_overflow(inertias[best])
-            candidates = np.searchsorted(np.cumsum(weights * nearest), draws)
-            candidates = np.minimum(candidates, len(weights) - 1)
+            candidates = seeding.locate(rng.uniform(size=n_trials) * require_no_overflow(inertia))
     return chosen
 
 

@@ -3,9 +3,18 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-class Search:
-    labels: NDArray[np.intp]
-    upper_bounds: NDArray[np.float64]
+class Ruler:
     def __init__(self, X: Any, n_threads: int) -> None: ...
     def squared_distances(self, centres: NDArray[np.floating]) -> NDArray[np.float64]: ...
+
+class Seeding(Ruler):
+    def __init__(
+        self, X: Any, weights: NDArray[np.float64], most_candidates: int, n_threads: int
+    ) -> None: ...
+    def choose(self, candidates: NDArray[np.floating]) -> tuple[int, float]: ...
+    def locate(self, amounts: NDArray[np.float64]) -> NDArray[np.intp]: ...
+
+class Search(Ruler):
+    labels: NDArray[np.intp]
+    upper_bounds: NDArray[np.float64]
     def assign(self, centres: NDArray[np.floating]) -> None: ...

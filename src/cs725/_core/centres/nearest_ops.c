@@ -24,4 +24,21 @@ static void two_least(double *const *lines, ptrdiff_t k, ptrdiff_t n, double *in
     }
 }
 
-SIMD_TABLE(nearest_ops) = {two_least};
+static double capped_sum(const double *values, const double *caps, const double *weights,
+                         ptrdiff_t n, double *out) {
+    vec sums = {0};
+    ptrdiff_t i = 0;
+    for (; i + LANES <= n; i += LANES) {
+        vec least = vmin(vload(caps + i), vload(values + i));
+        vstore(out + i, least);
+        sums += least * vload(weights + i);
+    }
+    double sum = lane_sum(sums);
+    for (; i < n; i++) {
+        out[i] = caps[i] < values[i] ? caps[i] : values[i];
+        sum += out[i] * weights[i];
+    }
+    return sum;
+}
+
+SIMD_TABLE(nearest_ops) = {two_least, capped_sum};

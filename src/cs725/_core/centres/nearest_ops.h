@@ -10,6 +10,10 @@ typedef struct {
      * value, and the root of the next least. Works up to a multiple of TILE_WIDTH positions. */
     void (*two_least)(double *const *lines, ptrdiff_t k, ptrdiff_t n, double *index, double *least,
                       double *next);
+
+    /* Writes the lesser of each value and its cap, and returns their weighted sum. */
+    double (*capped_sum)(const double *values, const double *caps, const double *weights,
+                         ptrdiff_t n, double *out);
 } nearest_ops;
 
 SIMD_DECLARE(nearest_ops)
