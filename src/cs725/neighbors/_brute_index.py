@@ -5,7 +5,7 @@ from typing import Any
 
 from cs725._base.machine import require_memory
 from cs725._base.sparse import canonical_sparse, is_sparse
-from cs725._base.types import Checked, Floats
+from cs725._base.types import Checked, Floats, Indices
 from cs725._core.neighbors.brute_scan import DenseScan
 from cs725._core.neighbors.brute_screen import DenseScreen, SparseScreen
 from cs725._core.neighbors.searching import Search
@@ -31,10 +31,15 @@ class DenseIndex(NormIndex):
     def rows(self) -> Floats:
         return self.points if self.originals is None else self.originals
 
-    def search(self, queries: Checked, n_threads: int) -> Search:
+    def search(self, queries: Checked, n_threads: int, screen: bool = True) -> Search:
         queries = self.norm.embed(densify(queries), are_queries=True)
-        screened = len(queries) >= 8 and can_screen(self.norm, *self.points.shape)
+        screened = screen and len(queries) >= 8 and can_screen(self.norm, *self.points.shape)
         return (DenseScreen if screened else DenseScan)(self.points, queries, self.norm, n_threads)
+
+    def nearest(self, queries: Checked, k: int, n_threads: int) -> tuple[Floats, Indices]:
+        # What passes the screen is measured a pair at a time, at several times the scan's cost.
+        search = self.search(queries, n_threads, screen=8 * k < len(self.points))
+        return self.finish_nearest(search, queries.shape[0], k)
 
 
 @dataclass(eq=False, repr=False)

@@ -22,8 +22,9 @@ METRICS = (*COMPILED_METRICS, *SCIPY_METRICS, "nan_euclidean", "precomputed", "p
 
 _FEW_POINTS = 256
 _FEW_FEATURES = 4
+_MANY_FEATURES = 32
 _PROBES = 32
-_TRIAL_POINTS = 1024
+_TRIAL_POINTS = 512
 _SLOWNESS = {"baseline": 3.0, "avx2": 1.0, "avx512": 0.6}[SIMD_LEVEL]  # of the float32 tile
 
 
@@ -88,12 +89,17 @@ def _tree_if_faster(
         return None
     if d <= _FEW_FEATURES and 64 * k < n:
         return TreeIndex.build(X, norm, leaf_size, n_threads)
-    if d > 32 and n >= 4 * _TRIAL_POINTS:
-        # A tree that cannot prune an eighth of the rows is not worth building on all of them.
-        sample = np.ascontiguousarray(X[::8])
-        trial = TreeIndex.build(sample, norm, leaf_size, n_threads)
-        if _relative_cost(trial, sample, k // 8 + 1) > 3:
+    if d > _MANY_FEATURES:
+        # Building the tree costs as much as about this many queries by brute force.
+        if n < (4 if can_screen(norm, n, d) else 1) * _TRIAL_POINTS:
             return None
+        # A tree that cannot prune a sample of the rows is not worth building on all of them.
+        step = min(8, n // _TRIAL_POINTS)
+        if step >= 4:
+            sample = np.ascontiguousarray(X[::step])
+            trial = TreeIndex.build(sample, norm, leaf_size, n_threads)
+            if _relative_cost(trial, sample, k // step + 1) > 3 * (step / 8) ** 0.5:
+                return None
     tree = TreeIndex.build(X, norm, leaf_size, n_threads)
     return tree if _relative_cost(tree, X, k) < 1 else None
 
