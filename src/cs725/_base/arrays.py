@@ -12,6 +12,7 @@ from cs725._core.matrix import all_below, all_finite
 
 _FLOAT32, _FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
 _THREADED_SCAN = 1 << 20
+_THREADED_COPY = 1 << 17
 
 
 def is_pandas(X: Data) -> bool:
@@ -85,6 +86,14 @@ def _check_shape(shape: tuple[int, ...], name: str, min_rows: int, min_columns: 
         )
 
 
+def _contiguous(X: Array, dtype: np.dtype) -> Array:
+    if X.size < _THREADED_COPY or dtype != _FLOAT64 or (X.dtype == dtype and X.flags.c_contiguous):
+        return np.ascontiguousarray(X, dtype)
+    from cs725._core.columns.copying import float64_rows
+
+    return float64_rows(X, thread_count())
+
+
 def check_matrix(
     X: Data,
     name: str = "X",
@@ -112,13 +121,13 @@ def check_matrix(
         X = canonical_sparse(X, name, sparse)
         values = X.data
     else:
-        X = as_floats(X, name, keep_float32)
+        X = as_floats(X, name, keep_float32=True)
         _check_shape(X.shape, name, min_rows, min_columns)
-        if order == "F":
-            X = np.asfortranarray(X)
-        elif order == "C" or not X.flags.f_contiguous:
-            X = np.ascontiguousarray(X)
-        values = X
+        dtype = X.dtype if keep_float32 else _FLOAT64
+        if order == "F" or (order == "any" and X.flags.fnc):
+            values = X = _contiguous(X.T, dtype).T
+        else:
+            values = X = _contiguous(X, dtype)
     if scan:
         require_finite(values, name, allow_nan)
     if non_negative and values.size and np.fmin.reduce(values, axis=None) < 0:

@@ -1,6 +1,7 @@
 # A module is {'pyx': its source, 'simd': the C files to build once per instruction set}.
 modules = [{'pyx': files('runtime.pyx')}, {'pyx': files('matrix.pyx')}, {'pyx': files('arena.pyx')}]
 subdir('centres')
+subdir('columns')
 subdir('gaussian')
 subdir('margin')
 subdir('neighbors')

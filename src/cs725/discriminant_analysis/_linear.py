@@ -244,7 +244,7 @@ class LinearDiscriminantAnalysis(Discriminant, Transformer):
         return scores, filled + self._center
 
     def _decisions(self, X: Data) -> Floats:
-        X = self._check_new_matrix(X, sparse="csr", scan=False)
+        X = self._check_new_matrix(X, sparse="csr", order="any", scan=False)
         k, allow_nan = len(self.classes_), marginalizes(self.missing) and isinstance(X, np.ndarray)
         slopes = check_shaped(self.coef_, "coef_", (1 if k == 2 else k, X.shape[1]))
         offsets = check_shaped(self.intercept_, "intercept_", (len(slopes),), finite=False)

@@ -5,11 +5,13 @@ from typing import Any, Self
 import numpy as np
 
 from cs725._base.arrays import check_matrix, check_shaped, is_float32
+from cs725._base.config import thread_count
 from cs725._base.scalars import check_bool
 from cs725._base.sparse import is_sparse
 from cs725._base.targets import check_weights
 from cs725._base.transformer import Transformer
 from cs725._base.types import Array, Checked, Data, Floats
+from cs725._core.columns.scaling import shifted_sums, standardize
 
 Moments = tuple[Floats, Floats, Floats]  # each column's weight, mean and centred sum of squares
 
@@ -20,27 +22,14 @@ def _share(part: Floats, whole: Floats) -> Floats:
 
 def column_moments(X: Checked, weights: Floats) -> Moments:
     """Of the values that are not NaN. A second pass corrects the rounding of the mean."""
-    if is_sparse(X):
-        values, by_value = X.data, weights.repeat(np.diff(X.indptr))
-        seen = ~np.isnan(values)
-
-        def total(terms: Data) -> Floats:
-            return np.bincount(X.indices, by_value * terms, X.shape[1]).astype(np.float64)
-
-        # Added in `total`'s order, the weights leave no zeros at all to a full column.
-        zeros = np.maximum(weights.cumsum()[-1] - total(1), 0)
-        count = np.maximum(weights.sum() - total(~seen), 0)
-        mean = _share(total(np.where(seen, values, 0)), count)
-        deviations = np.where(seen, values - mean[X.indices], 0)
-        drift = _share(total(deviations) - zeros * mean, count)
-        squares = total(deviations**2) + zeros * mean**2 - count * drift**2
-        return count, mean + drift, np.maximum(squares, 0)
-    seen = ~np.isnan(X)
-    count = np.einsum("i,ij->j", weights, seen)
-    mean = _share(np.einsum("i,ij->j", weights, np.where(seen, X, 0)), count)
-    deviations = np.where(seen, X - mean, 0)
-    drift = _share(np.einsum("i,ij->j", weights, deviations), count)
-    squares = np.einsum("i,ij,ij->j", weights, deviations, deviations) - count * drift**2
+    # Added in the engine's order, the weights leave no zeros at all to a full column.
+    total = weights.cumsum()[-1]
+    stored, gaps, first, _ = shifted_sums(X, weights, np.zeros(X.shape[1]))
+    zeros, count = np.maximum(total - stored, 0), np.maximum(total - gaps, 0)
+    mean = _share(first, count)
+    _, _, first, second = shifted_sums(X, weights, mean)
+    drift = _share(first - zeros * mean, count)
+    squares = second + zeros * mean**2 - count * drift**2
     return count, mean + drift, np.maximum(squares, 0)
 
 
@@ -108,7 +97,7 @@ class StandardScaler(Transformer):
             check_bool(getattr(self, name), name)
         earlier = vars(self).get("_moments")
         check = self._check_fit_matrix if earlier is None else self._check_new_matrix
-        X = check(X, sparse="csr", allow_nan=True, order="any")
+        X = check(X, sparse="csr", allow_nan=True)
         self._refuse_centring(X)
         with np.errstate(over="ignore", invalid="ignore"):
             count, mean, squares = column_moments(X, check_weights(sample_weight, X.shape[0]))
@@ -126,17 +115,25 @@ class StandardScaler(Transformer):
     def _affine(self, X: Checked, inverse: bool, float32: bool) -> Checked:
         self._refuse_centring(X)
         shape, dtype = (self.n_features_in_,), np.float32 if float32 else np.float64
-        mean = check_shaped(self.mean_, "mean_", shape) if self.with_mean else 0.0
+        mean = check_shaped(self.mean_, "mean_", shape) if self.with_mean else np.zeros(shape)
         scale = check_shaped(self.scale_, "scale_", shape) if self.with_std else np.ones(shape)
-        if not is_sparse(X):
-            return (X * scale + mean if inverse else (X - mean) / scale).astype(dtype, copy=False)
-        X = X.copy()
-        X.data = (np.multiply if inverse else np.divide)(X.data, scale[X.indices]).astype(dtype)
-        return X
+        if is_sparse(X):
+            values = (np.multiply if inverse else np.divide)(X.data, scale.take(X.indices))
+            parts = values.astype(dtype, copy=False), X.indices.copy(), X.indptr.copy()
+            return type(X)(parts, shape=X.shape)
+        if inverse:
+            result = X * scale + mean
+        elif X.flags.c_contiguous:
+            result = standardize(X, mean, scale, False, thread_count())
+        else:
+            result = standardize(X.T, mean, scale, True, thread_count()).T
+        return result.astype(dtype, copy=False)
 
     def transform(self, X: Data, copy: bool | None = None) -> Any:
         """Return the standardised columns. `copy` has no effect."""
-        checked = self._check_new_matrix(X, sparse="csr", allow_nan=True, order="any")
+        checked = self._check_new_matrix(
+            X, sparse="csr", allow_nan=True, order="any", keep_float32=True
+        )
         return self._as_output(self._affine(checked, False, is_float32(X)), X)
 
     def inverse_transform(self, X: Data, copy: bool | None = None) -> Any:

@@ -25,6 +25,7 @@ cdef struct Scoring:
     double* out
     Py_ssize_t n_classes
     # Products only.
+    const float* singles  # the values of dense rows, if they are float32
     bint binary
     double threshold
     Py_ssize_t tile_rows
@@ -61,7 +62,12 @@ cdef void dense_products(void* context, Py_ssize_t task, int thread) noexcept no
     cdef double* products[BLOCK]
     while first < end:
         height = min(job.tile_rows, end - first)
-        values = job.rows.values + first * d
+        if job.singles == NULL:
+            values = job.rows.values + first * d
+        else:
+            for j in range(height * d):
+                flags[j] = job.singles[first * d + j]
+            values = flags
         if job.binary:
             for j in range(height * d):
                 flags[j] = flag(values[j], threshold)
@@ -118,11 +124,13 @@ def linear_scores(X, slopes, const double[::1] offsets, threshold=None, int n_th
     """``X @ slopes.T + offsets``, and whether every product was finite. Offsets may be infinite.
 
     With a `threshold`, a value counts as 1 if above it, else as 0. NaN or infinity in X leaves a
-    product that is not finite.
+    product that is not finite. Dense X may be float32.
     """
-    cdef Matrix matrix = Matrix(X)
     cdef Py_ssize_t n = X.shape[0], d = X.shape[1], k = offsets.shape[0]
-    cdef bint dense = matrix.rows.starts == NULL
+    cdef const float[:, ::1] singles = X if X.dtype == np.float32 else None
+    cdef Matrix matrix = Matrix(X) if singles is None else None
+    cdef Rows rows = matrix.rows if singles is None else Rows(NULL, NULL, NULL, n, d)
+    cdef bint dense = rows.starts == NULL
     if slopes.shape != (k, d):
         raise ValueError(f"The slopes must have shape {(k, d)}, not {slopes.shape}.")
     if X.size * k < LEAST_THREADED_WORK:
@@ -131,14 +139,16 @@ def linear_scores(X, slopes, const double[::1] offsets, threshold=None, int n_th
         panel_of(np.ascontiguousarray(slopes)) if dense else slopes.T.ravel()
     )
     cdef Scoring job
+    job.singles = NULL if singles is None else &singles[0, 0]
     job.binary = threshold is not None
     job.threshold = threshold if job.binary else INFINITY
     job.tile_rows = BLOCK if dense and padded(k) * d > CACHED_PANEL else FEW_ROWS
-    job.scratch_size = job.tile_rows * (padded(k) + d * (dense and job.binary)) + 16
+    cdef bint converts = dense and (job.binary or singles is not None)
+    job.scratch_size = job.tile_rows * (padded(k) + d * converts) + 16
     scores, residues = np.empty((n, k)), np.zeros((n + BLOCK - 1) // BLOCK)
     cdef double[:, ::1] out = scores
     cdef double[::1] residue = residues, scratch = np.empty(n_threads * job.scratch_size)
-    job.rows, job.table, job.offsets, job.n_classes = &matrix.rows, &table[0], &offsets[0], k
+    job.rows, job.table, job.offsets, job.n_classes = &rows, &table[0], &offsets[0], k
     job.out, job.scratch, job.residues = &out[0, 0], &scratch[0], &residue[0]
     cdef Monitor monitor = Monitor()
     with monitor, nogil:

@@ -1,0 +1,1 @@
+"""Plain passes over a table: changing its layout or type, and standardising its columns."""

@@ -1,0 +1,1 @@
+modules += [{'pyx': files('copying.pyx')}, {'pyx': files('scaling.pyx')}]
