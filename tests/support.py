@@ -8,6 +8,7 @@ import subprocess
 import sys
 import textwrap
 import time
+import tracemalloc
 from functools import cache
 from pathlib import Path
 
@@ -64,6 +65,16 @@ def missing_members(ours, peer):
     """The public methods and attributes that a fitted peer has and our fitted model lacks."""
     public = [name for name in dir(peer) if not name.startswith("_")]
     return {name for name in public if hasattr(peer, name) and not hasattr(ours, name)}
+
+
+def peak_bytes(action):
+    """The most that a call adds to the memory of Python's objects and NumPy's arrays."""
+    tracemalloc.start()
+    try:
+        action()
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
 
 
 def run_python(code, **environment):

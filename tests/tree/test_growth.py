@@ -1,7 +1,6 @@
 """Properties of growth and prediction: invariances, constraints, extremes and bad input."""
 
 import pickle
-import tracemalloc
 
 import numpy as np
 import pandas as pd
@@ -19,7 +18,7 @@ from cs725.tree import (
     export_text,
 )
 from cs725.tree._pruning import collapse, prune, pruning_path
-from tests.support import assert_interruptible
+from tests.support import assert_interruptible, peak_bytes
 from tests.tree.oracle import CLASSIFYING, CRITERIA, assert_same_tree, make, targets
 
 RANDOMNESS = [{}, {"max_features": 2}, {"splitter": "random"}]
@@ -211,17 +210,40 @@ def mixed_frame(X):
     )
 
 
+def with_gaps(X):
+    return np.where(X % 11 == 0, np.nan, X / 3)
+
+
+def polars_in_chunks(X):
+    polars = pytest.importorskip("polars")
+    whole = polars.DataFrame(np.vstack([X[:1], with_gaps(X)])).fill_nan(None)
+    return polars.concat([whole[1:900], whole[900:901], whole[901:]], rechunk=False)
+
+
+def wide_indices(X):
+    X.indices, X.indptr = X.indices.astype(np.int64), X.indptr.astype(np.int64)
+    return X
+
+
 FORMS = {
     "float64": lambda X: X.astype(float),
     "float32": lambda X: X.astype(np.float32),
+    "float16": lambda X: (X % 2000).astype(np.float16),
     "int64": lambda X: X,
+    "fortran": lambda X: np.asfortranarray(X, float),
     "strided": lambda X: X.astype(float).repeat(2, axis=1)[::-1, ::2],
     "csr": lambda X: sparse.csr_array(X.astype(float)),
     "csc": lambda X: sparse.csc_array(X.astype(float)),
     "csr of int64": sparse.csr_array,
     "csc of float32": lambda X: sparse.csc_matrix(X.astype(np.float32)),
     "frame of int64": pd.DataFrame,
+    "csr with 64-bit indices": lambda X: wide_indices(sparse.csr_array(X.astype(float))),
+    "csc with 64-bit indices": lambda X: wide_indices(sparse.csc_array(X.astype(np.float32))),
     "mixed frame": mixed_frame,
+    "nullable floats": lambda X: pd.DataFrame(with_gaps(X)).astype("Float64"),
+    "nullable integers": lambda X: pd.DataFrame(X << 10).astype("Int64").mask(X % 11 == 0),
+    "categories": lambda X: pd.DataFrame(X % 300).astype("category").mask(X % 11 == 0),
+    "polars in chunks": polars_in_chunks,
 }
 
 
@@ -258,14 +280,14 @@ def test_long_frames_keep_their_gaps_and_refuse_infinity(rng, library):
 
 @pytest.mark.parametrize("form", FORMS)
 def test_peak_memory(rng, form):
-    n, d = 4000, 150
+    n, d = 3000, 100
     X, y = FORMS[form](rng.integers(1, 2**30, size=(n, d))), rng.integers(2, size=n)
-    tracemalloc.start()
+    model = make("gini", max_depth=3, categorical_features="from_dtype")
     with cs725.config_context(n_threads=2):
-        make("gini", max_depth=3, categorical_features="from_dtype").fit(X, y)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert peak < 1.5 * 8 * n * d + 200 * n
+        assert peak_bytes(lambda: model.fit(X, y)) < 1.5 * 8 * n * d + 200 * n
+    # Prediction reads a plain copy of X, so it checks how the engine read the original.
+    counts = np.asarray(model.decision_path(X).sum(axis=0)).ravel()
+    assert_array_equal(counts, model.tree_.n_node_samples)
 
 
 def test_importances_that_underflow_are_refused_and_not_zero():

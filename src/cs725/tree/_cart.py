@@ -1,7 +1,6 @@
 """The parameters that classification and regression trees share."""
 
 import copy
-import inspect
 import math
 from collections.abc import Iterator
 from numbers import Integral
@@ -9,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from cs725._base.docstrings import with_sections
 from cs725._base.parameters import clone
 from cs725._base.scalars import check_choice, check_int, check_real, draw_seed, invalid
 from cs725._base.shortcuts import SharesWork
@@ -18,56 +18,47 @@ from cs725.tree._model import TreeModel
 from cs725.tree._pruning import PruningPath, collapse, prune, pruning_path
 from cs725.tree._structure import Tree
 
-SHARED_PARAMETERS = """splitter : {"best", "random"}, default="best"
-        Try every split of a column, or one drawn at random.
-    max_depth : int, optional
-        The most splits on the way to a leaf.
-    min_samples_split : int or float, default=2
-        The fewest rows in a node that is split; a float is a share of all rows.
-    min_samples_leaf : int or float, default=1
-        The fewest rows in a leaf; a float is a share of all rows.
-    min_weight_fraction_leaf : float, default=0.0
-        The least share of the total weight in a leaf.
-    max_features : int, float or {"sqrt", "log2"}, optional
-        The number or share of columns drawn at each node. More are drawn while all are constant.
-    random_state : int or RandomState, optional
-        Seeds the draws and breaks ties between columns. A node's draws depend only on this and on
-        its path from the root.
-    max_leaf_nodes : int, optional
-        Grow best first, up to this many leaves.
-    min_impurity_decrease : float, default=0.0
-        The least fall in the objective for which a node is split.
-    ccp_alpha : float, default=0.0
-        Prune to the subtree that minimises the objective plus this much for each leaf.
-    categorical_features : "from_dtype", or indices, names or a mask of columns, optional
-        Columns to split by subsets of their values. "from_dtype" takes the string, object, category
-        and bool columns. A category that a node did not see in training is treated as missing."""
+_PARAMETERS = """splitter : {"best", "random"}, default="best"
+    Try every split of a column, or one drawn at random.
+max_depth : int, optional
+    The most splits on the way to a leaf.
+min_samples_split : int or float, default=2
+    The fewest rows in a node that is split; a float is a share of all rows.
+min_samples_leaf : int or float, default=1
+    The fewest rows in a leaf; a float is a share of all rows.
+min_weight_fraction_leaf : float, default=0.0
+    The least share of the total weight in a leaf.
+max_features : int, float or {"sqrt", "log2"}, optional
+    The number or share of columns drawn at each node. More are drawn while all are constant.
+random_state : int or RandomState, optional
+    Seeds the draws and breaks ties between columns. A node's draws depend only on this and on
+    its path from the root.
+max_leaf_nodes : int, optional
+    Grow best first, up to this many leaves.
+min_impurity_decrease : float, default=0.0
+    The least fall in the objective for which a node is split.
+ccp_alpha : float, default=0.0
+    Prune to the subtree that minimises the objective plus this much for each leaf.
+categorical_features : "from_dtype", or indices, names or a mask of columns, optional
+    Columns to split by subsets of their values. "from_dtype" takes the string, object, category
+    and bool columns. A category that a node did not see in training is treated as missing."""
 
-MONOTONIC_PARAMETER = """monotonic_cst : array-like of shape (n_features,), optional
-        1 if the prediction must not fall as a column rises, -1 if it must not rise, else 0. Needs
-        one output. For a classifier it needs two classes, and bounds the second's probability."""
+_MONOTONIC = """monotonic_cst : array-like of shape (n_features,), optional
+    1 if the prediction must not fall as a column rises, -1 if it must not rise, else 0. Needs
+    one output. For a classifier it needs two classes, and bounds the second's probability."""
 
-SHARED_ATTRIBUTES = """tree_ : Tree
-        The nodes.
-    categories_ : list or None
-        The sorted categories of each column, with None for a continuous one. None if all are.
-    is_categorical_ : ndarray of shape (n_features,) or None
-        Which columns are categorical. None if none is.
-    max_features_, n_outputs_, n_features_in_ : int
-        The columns drawn at each node, the number of outputs and the number of columns."""
+_ATTRIBUTES = """tree_ : Tree
+    The nodes.
+categories_ : list or None
+    The sorted categories of each column, with None for a continuous one. None if all are.
+is_categorical_ : ndarray of shape (n_features,) or None
+    Which columns are categorical. None if none is.
+max_features_, n_outputs_, n_features_in_ : int
+    The columns drawn at each node, the number of outputs and the number of columns."""
 
-
-def with_shared_docs(cls: Any) -> Any:
-    if cls.__doc__:  # python -OO drops docstrings
-        text = inspect.cleandoc(cls.__doc__)  # its indentation depends on the version of Python
-        for field, shared in (
-            ("{parameters}", SHARED_PARAMETERS),
-            ("{monotonic_cst}", MONOTONIC_PARAMETER),
-            ("{attributes}", SHARED_ATTRIBUTES),
-        ):
-            text = text.replace(field, shared.replace("\n    ", "\n"))
-        cls.__doc__ = text
-    return cls
+with_shared_docs = with_sections(
+    {"parameters": _PARAMETERS, "monotonic_cst": _MONOTONIC, "attributes": _ATTRIBUTES}
+)
 
 
 def _optional_int(value: Any, name: str, at_least: int) -> int | None:

@@ -21,7 +21,8 @@ _ROUNDING = 1e-13
 def check_rows(X: Data, layout: Any = "csr") -> Checked:
     """X in the form that the engine reads. The engine itself looks for infinity in dense X."""
     is_whole = type(X) is np.ndarray and X.dtype.kind in "biu" and X.size
-    if is_whole and (X.itemsize <= 2 or (X.min() >= -(2**24) and X.max() <= 2**24)):
+    is_half = type(X) is np.ndarray and X.dtype == np.float16
+    if is_half or (is_whole and (X.itemsize <= 2 or (X.min() >= -(2**24) and X.max() <= 2**24))):
         X = X.astype(np.float32)  # exact, and half the copy
     return check_matrix(X, sparse=layout, order="any", keep_float32=True, scan=is_sparse(X))
 

@@ -1,5 +1,7 @@
 """Training data in a form that the engine reads, copying as little as possible."""
 
+from collections.abc import Iterator
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -8,7 +10,8 @@ from cs725._base.arrays import is_pandas
 from cs725._base.sparse import is_sparse
 from cs725._base.tables import categorical_by_dtype, is_frame, read_columns, split_columns
 from cs725._base.types import Array, Checked, Data, Floats
-from cs725._core.splits.tables import Columns, is_readable
+from cs725._core.splits.arrow import value_chunks
+from cs725._core.splits.tables import Columns, Pieces, is_readable
 from cs725.tree._structure import check_rows
 
 _FEW_ROWS = 256  # a copy of so short a column is cheaper than a view of it
@@ -26,27 +29,54 @@ def _is_one_array(frame: Data) -> bool:
     return getattr(blocks, "is_single_block", False) and isinstance(frame.dtypes.iloc[0], np.dtype)
 
 
-def _narrowed(values: Floats) -> Array:
-    """The same numbers, in the smallest type that holds them."""
-    for dtype in (np.uint8, np.int16, np.float32):
+def _views(column: Any) -> list[Array]:
+    """The arrays in which a column keeps its numbers, if it has any. Gaps may hold anything."""
+    if isinstance(column, np.ndarray):
+        return [column]
+    if not is_pandas(column):
+        return value_chunks(column)
+    if isinstance(column.dtype, np.dtype):
+        return [np.asarray(column)]
+    if isinstance(masked := getattr(column.array, "_data", None), np.ndarray):
+        return [masked]
+    return (
+        value_chunks(column.array.__arrow_array__())
+        if hasattr(column.dtype, "pyarrow_dtype")
+        else []
+    )
+
+
+def _narrow_copies(values: Floats) -> Iterator[list[Array]]:
+    for dtype in (np.uint8, np.int16, np.int32, np.float32):
         with np.errstate(all="ignore"):
             narrow = values.astype(dtype)
-        if ((narrow == values) | ((narrow != narrow) & np.isnan(values))).all():
-            return narrow
-    return values
+        yield [narrow]
+
+
+def _compact(values: Floats, views: list[Array]) -> Array | Pieces:
+    """The same numbers: in the views if those hold them, or else in the smallest type that does."""
+    gaps = np.isnan(values)
+    for arrays in chain([views], _narrow_copies(values)):
+        if sum(map(len, arrays)) != len(values) or not all(map(is_readable, arrays)):
+            continue
+        held = arrays[0] if len(arrays) == 1 else np.concatenate(arrays)
+        if ((held == values) | gaps).all():
+            is_plain = len(arrays) == 1 and np.isnan(held[gaps]).all()
+            return held if is_plain else Pieces(arrays, np.packbits(gaps, bitorder="little"))
+    return np.require(values, requirements="A")
 
 
 def _read_columns(X: Data, selection: Any) -> tuple[Columns, list[Array | None]]:
-    arrays, categories, columns = [], [], split_columns(X)
+    kept: list[Array | Pieces] = []
+    categories, columns = [], split_columns(X)
     checked = read_columns(X, columns, selection, "categorical_features")
     for column, (values, found) in zip(columns, checked):
         categories.append(found)
-        if len(values) > _FEW_ROWS:
-            own = np.asarray(column) if found is None else None
-            is_view = own is not None and own.base is not None and is_readable(own)
-            values = np.asarray(own) if is_view else _narrowed(values)
-        arrays.append(np.require(values, requirements="A"))
-    return Columns(arrays), categories
+        if len(values) <= _FEW_ROWS:
+            kept.append(np.require(values, requirements="A"))
+        else:
+            kept.append(_compact(values, _views(column) if found is None else []))
+    return Columns(kept, len(columns[0])), categories
 
 
 def _read_sparse(X: Data) -> Checked:

@@ -1,4 +1,5 @@
 modules += [
+  {'pyx': files('arrow.pyx')},
   {'pyx': files('ordering.pyx')},
   {'pyx': files('criteria.pyx')},
   {'pyx': files('subsets.pyx')},

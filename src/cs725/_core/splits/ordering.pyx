@@ -2,15 +2,17 @@
 
 cimport cython
 from libc.math cimport isinf
-from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
+from libc.stdint cimport int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 from libc.string cimport memcpy, memset
 
 from cs725._core.runtime cimport Monitor, atomic_add, run_tasks
-from cs725._core.splits.source cimport FLOAT64, Source, Strip, dense_column, read_strip
+from cs725._core.splits.source cimport (
+    FLOAT64, PIECES, Patchwork, Source, Strip, dense_column, index_at, read_number, read_strip,
+)
 
 import numpy as np
 
-from cs725._core.splits.tables import KINDS, Columns
+from cs725._core.splits.tables import KINDS, Columns, Pieces
 
 
 cdef enum:
@@ -48,6 +50,18 @@ cdef Strip strip_of(array) except *:
     return Strip(address(array), array.strides[0], KINDS[array.dtype])
 
 
+cdef Strip strip_of_pieces(column, Buffers buffers) except *:
+    cdef Py_ssize_t k, start = 0, n = len(column.arrays)
+    cdef Patchwork* patchwork = <Patchwork*>buffers.take(sizeof(Patchwork))
+    cdef Strip* pieces = <Strip*>buffers.take(n * sizeof(Strip))
+    cdef Py_ssize_t* starts = <Py_ssize_t*>buffers.take(n * sizeof(Py_ssize_t))
+    for k in range(n):
+        pieces[k], starts[k] = strip_of(column.arrays[k]), start
+        start += len(column.arrays[k])
+    patchwork[0] = Patchwork(pieces, starts, n, <const uint8_t*>address(column.gaps))
+    return Strip(<const char*>patchwork, 0, PIECES)
+
+
 cdef object borrow(X, Source* source):
     """Point `source` at a checked matrix. It is valid for as long as the result is kept."""
     cdef Buffers buffers
@@ -61,11 +75,14 @@ cdef object borrow(X, Source* source):
     if isinstance(X, Columns):
         buffers = Buffers()
         source.columns = columns = <Strip*>buffers.take(source.n_columns * sizeof(Strip))
-        for j, array in enumerate(X.arrays):
-            columns[j] = strip_of(array)
+        for j, column in enumerate(X.columns):
+            if isinstance(column, Pieces):
+                columns[j] = strip_of_pieces(column, buffers)
+            else:
+                columns[j] = strip_of(column)
         return X, buffers
-    indices, starts = X.indices.astype(np.int32, copy=False), X.indptr.astype(np.int64, copy=False)
-    source.indices = <const int32_t*>address(indices)
+    indices, starts = X.indices, X.indptr.astype(np.int64, copy=False)
+    source.indices = strip_of(indices)
     source.starts = <const int64_t*>address(starts)
     source.stored, source.lines_are_rows = strip_of(X.data), X.format == "csr"
     return X.data, indices, starts
@@ -266,7 +283,7 @@ cdef void sort_sparse_column(void* context, Py_ssize_t j, int thread) noexcept n
     cdef double value
     for i in range(n):
         line = entries[i].row if layout.X.lines_are_rows else j
-        value = read_strip(layout.X.stored, layout.X.starts[line] + entries[i].key)
+        value = read_number(layout.X.stored, layout.X.starts[line] + entries[i].key)
         n_negative += value < 0
         items[i] = Item(sort_key(value), entries[i].row)
     sort_items(items, items + n, n)
@@ -285,10 +302,10 @@ cdef void deal_stored(
             return
         start = X.starts[line]
         for k in range(X.starts[line + 1] - start):
-            i, j = line, X.indices[start + k]
+            i, j = line, index_at(X, start + k)
             if not X.lines_are_rows:
                 i, j = j, i
-            if active[i] and read_strip(X.stored, start + k) != 0:
+            if active[i] and read_number(X.stored, start + k) != 0:
                 if out != NULL:
                     out[cursors[j]] = Entry(i, k)
                 cursors[j] += 1
@@ -315,14 +332,23 @@ cdef int gather_stored(Layout* layout, Buffers buffers, Monitor monitor) except 
     return 0
 
 
+cdef void move_codes(
+    Column* column, uint8_t* codes, double* levels, Py_ssize_t n_rows
+) noexcept nogil:
+    memcpy(codes, column.codes, n_rows)
+    memcpy(levels, column.levels, column.n_levels * sizeof(double))
+    column.codes, column.levels = codes, levels
+
+
 cdef int encode_dense(Job* job, Buffers buffers, int n_threads, Monitor monitor) except -1:
     """Code the columns that have few values, and list the others in `job.sorted_columns`."""
     cdef Layout* layout = job.layout
-    cdef Py_ssize_t j, n = layout.X.n_rows, d = layout.X.n_columns
+    cdef Py_ssize_t j, k = 0, n = layout.X.n_rows, d = layout.X.n_columns
+    cdef Buffers trial = Buffers()
     job.max_levels = max(1, min(<Py_ssize_t>MAX_LEVELS, layout.n_active // 4))
     job.tile_columns = min(<Py_ssize_t>TILE_COLUMNS, (d + n_threads - 1) // n_threads)
-    cdef uint8_t* codes = <uint8_t*>buffers.take(n * d)
-    cdef double* levels = <double*>buffers.take(job.max_levels * d * sizeof(double))
+    cdef uint8_t* codes = <uint8_t*>trial.take(n * d)
+    cdef double* levels = <double*>trial.take(job.max_levels * d * sizeof(double))
     layout.columns = <Column*>buffers.take(d * sizeof(Column))
     for j in range(d):
         layout.columns[j] = Column(codes + j * n, levels + j * job.max_levels, 0, -1, -1, NULL)
@@ -334,6 +360,16 @@ cdef int encode_dense(Job* job, Buffers buffers, int n_threads, Monitor monitor)
         if layout.columns[j].codes == NULL:
             job.sorted_columns[layout.n_sorted] = j
             layout.n_sorted += 1
+    if 2 * layout.n_sorted <= d:
+        buffers.arrays += trial.arrays
+        return 0
+    # Most of that room went unused. Give it back before the entries take theirs.
+    codes = <uint8_t*>buffers.take(n * (d - layout.n_sorted))
+    levels = <double*>buffers.take(job.max_levels * (d - layout.n_sorted) * sizeof(double))
+    for j in range(d):
+        if layout.columns[j].codes != NULL:
+            move_codes(&layout.columns[j], codes + k * n, levels + k * job.max_levels, n)
+            k += 1
     return 0
 
 

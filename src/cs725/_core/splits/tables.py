@@ -1,6 +1,6 @@
 """The forms of X that the engine reads without a copy."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,10 +16,17 @@ def is_readable(array: NDArray[Any]) -> bool:
     return array.dtype in KINDS and array.flags.aligned
 
 
-class Columns:
-    """A dense table as readable 1-D arrays of one length, none of which holds an infinity."""
+class Pieces(NamedTuple):
+    """A column that lies in several readable 1-D arrays, or that marks its gaps apart."""
 
-    def __init__(self, arrays: list[NDArray[Any]]) -> None:
-        self.arrays = arrays
-        self.shape = (len(arrays[0]), len(arrays))
+    arrays: list[NDArray[Any]]
+    gaps: NDArray[np.uint8]  # a bit for each row, the lowest first, set if its value is missing
+
+
+class Columns:
+    """A dense table as readable 1-D arrays or `Pieces`, none of which holds an infinity."""
+
+    def __init__(self, columns: list[NDArray[Any] | Pieces], n_rows: int) -> None:
+        self.columns = columns
+        self.shape = (n_rows, len(columns))
         self.size = self.shape[0] * self.shape[1]

@@ -56,12 +56,12 @@ cdef inline bint is_sound(const Walk* walk, Py_ssize_t node) noexcept nogil:
 
 
 cdef inline bint goes_left(const Walk* walk, Py_ssize_t node, double value) noexcept nogil:
-    cdef Py_ssize_t start = walk.category_offsets[node], n = walk.category_offsets[node + 1] - start
+    cdef Py_ssize_t start = walk.category_offsets[node], end = walk.category_offsets[node + 1]
     if value != value:
         return walk.missing_left[node]
-    if n == 0:
+    if start == end:
         return value <= walk.threshold[node]
-    return (find(walk.category_codes + start, n, value) >= 0) != (walk.missing_left[node] != 0)
+    return (find(walk.category_codes, start, end, value) >= 0) != (walk.missing_left[node] != 0)
 
 
 cdef inline Py_ssize_t answer(const Walk* walk, Py_ssize_t node) noexcept nogil:
