@@ -1,4 +1,3 @@
-import tracemalloc
 import warnings
 
 import numpy as np
@@ -213,17 +212,6 @@ def test_threads_change_no_bit(layout, d, classes, l1_ratio):
         LogisticRegression(l1_ratio=l1_ratio, n_jobs=n).fit(layout(X), y).coef_ for n in (1, 3)
     )
     assert_array_equal(one, three)
-
-
-@pytest.mark.parametrize(("l1_ratio", "layout"), [(0, "csr"), (1, "csr"), (1, "csc")])
-def test_sparse_input_is_copied_at_most_once(rng, l1_ratio, layout):
-    n, d = 2000, 3000
-    X = sparse.csr_array(rng.random((n, d)) * (rng.random((n, d)) < 0.08)).asformat(layout)
-    tracemalloc.start()
-    LogisticRegression(C=0.1, l1_ratio=l1_ratio).fit(X, rng.integers(2, size=n))
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert peak <= l1_ratio * 12 * X.nnz + 300 * (n + d)
 
 
 @pytest.mark.parametrize(

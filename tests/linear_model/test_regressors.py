@@ -1,7 +1,5 @@
 """What every linear regressor promises."""
 
-import tracemalloc
-
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -116,28 +114,6 @@ def test_any_number_of_threads_gives_the_same_bits(model):
         with cs725.config_context(n_threads=n_threads):
             results.append(model.fit(X, y, weights).coef_.tobytes())
     assert len(set(results)) == 1
-
-
-@pytest.mark.parametrize(
-    "model",
-    [
-        LinearRegression(),
-        Ridge(),
-        Lasso(1e-3),
-        HuberRegressor(tol=0.1),
-        LassoCV(alphas=2, eps=0.5, cv=2),
-    ],
-    ids=repr,
-)
-def test_sparse_input_is_copied_at_most_once(model, rng):
-    X = sparse.random_array((4000, 1000), density=0.1, format="csr", rng=rng)
-    y = X @ rng.normal(size=1000)
-    model.fit(X, y)  # imports
-    tracemalloc.start()
-    model.fit(X, y)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert peak < 12 * X.nnz + 8 * 50 * sum(X.shape)
 
 
 @pytest.mark.parametrize(

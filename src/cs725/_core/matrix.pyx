@@ -45,6 +45,14 @@ cdef class Matrix:
         self.rows.starts = &starts[0]
 
 
+def in_layout(X, layout):
+    """Checked sparse X as "csr" or "csc", with 32-bit indices if they fit. It copies the least."""
+    if X.indices.itemsize > 4 and X.nnz < 2**31:
+        narrow = X.indices.astype(np.int32), X.indptr.astype(np.int32)
+        X = type(X)((X.data, *narrow), shape=X.shape)
+    return X.asformat(layout)
+
+
 cdef bint block_is_finite(const real* values, Py_ssize_t n) noexcept nogil:
     # x - x is 0 unless x is NaN or infinite. Sixteen sums let the compiler use vectors.
     cdef real[16] sums

@@ -12,8 +12,19 @@ from cs725._base.scalars import check_bool, check_real
 from cs725._base.targets import check_targets, check_weights
 from cs725._base.types import Checked, Data, Floats
 from cs725.linear_model._centred import centre, centred_blocks
-from cs725.linear_model._factors import Statistics, reduce_rows, statistics
+from cs725.linear_model._factors import Statistics, statistics
 from cs725.linear_model._linear import LinearRegressor, kept_layout
+
+
+def _with_prior(root: Floats, mean_row: Floats, strength: float) -> Floats:
+    """The triangular factor of `root`, `mean_row`, and `strength` times each feature's axis."""
+    from scipy.linalg import lapack
+
+    size = len(mean_row)
+    prior = np.zeros((size, size), order="F")
+    np.fill_diagonal(prior[:-1], strength)
+    rows = np.concatenate([mean_row[None], root], out=np.empty((len(root) + 1, size), order="F"))
+    return lapack.dtpqrt(0, min(size, 32), prior, rows, overwrite_a=True, overwrite_b=True)[0]
 
 
 class BayesianLinearRegression(LinearRegressor):
@@ -92,11 +103,11 @@ class BayesianLinearRegression(LinearRegressor):
         return self._set_posterior(self._seen + self._summarise(X, y, weights))
 
     def _summarise(self, X: Checked, y: Data, weights: Floats) -> Statistics:
-        require_memory(48 * X.shape[1] ** 2, "The posterior", "Use fewer features, or Ridge.")
+        require_memory(32 * X.shape[1] ** 2, "The posterior", "Use fewer features, or Ridge.")
         return statistics(centre(X, check_targets(y, len(weights)), weights, True, thread_count()))
 
     def _set_posterior(self, seen: Statistics) -> Self:
-        from scipy.linalg import solve_triangular
+        from scipy.linalg import lapack, solve_triangular
 
         check_bool(self.fit_intercept, "fit_intercept")
         for name in ("alpha", "intercept_alpha", "noise_shape", "noise_scale"):
@@ -106,16 +117,18 @@ class BayesianLinearRegression(LinearRegressor):
         # absorbing. No intercept is the limit of an infinitely strong prior.
         absorbed = weight / (weight + self.intercept_alpha) if self.fit_intercept else 0.0
         left = self.intercept_alpha * absorbed if self.fit_intercept else weight
-        prior = math.sqrt(self.alpha) * np.eye(d, d + 1)
-        root = reduce_rows(seen.root, math.sqrt(left) * seen.mean[None], prior)
+        root = _with_prior(seen.root, math.sqrt(left) * seen.mean, math.sqrt(self.alpha))
         self.coef_ = solve_triangular(root[:d, :d], root[:d, d])
         self._seen, self._centre = seen, absorbed * seen.mean[:d]
         self.intercept_ = float(absorbed * seen.mean[d] - self._centre @ self.coef_)
         self._intercept_leverage = absorbed / weight
-        self._whitener = solve_triangular(root[:d, :d], np.eye(d))
+        self._whitener = lapack.dtrtri(root[:d, :d].T, lower=True)[0].T
+        misfit, log_volume = float(root[d, d]) ** 2, np.log(abs(root.diagonal()[:d])).sum()
+        del root
         shape = self.noise_shape_ = self.noise_shape + weight / 2
-        scale = self.noise_scale_ = self.noise_scale + float(root[d, d]) ** 2 / 2
-        self.sigma_ = scale / shape * (self._whitener @ self._whitener.T)
+        scale = self.noise_scale_ = self.noise_scale + misfit / 2
+        self.sigma_ = self._whitener @ self._whitener.T
+        self.sigma_ *= scale / shape
         self.log_evidence_ = float(
             (
                 d * math.log(self.alpha)
@@ -124,7 +137,7 @@ class BayesianLinearRegression(LinearRegressor):
                 - weight * math.log(2 * math.pi)
             )
             / 2
-            - np.log(abs(root.diagonal()[:d])).sum()
+            - log_volume
             + (math.lgamma(shape) - shape * math.log(scale))
             - (math.lgamma(self.noise_shape) - self.noise_shape * math.log(self.noise_scale))
         )

@@ -23,6 +23,7 @@ from cs725._core.margin.losses import Loss
 from cs725._core.margin.objective import Objective
 from cs725._core.margin.smooth import distant_origin
 from cs725._core.runtime import Monitor
+from cs725._core.squares.gram import symmetrise
 from cs725.linear_model._classifier import convergence_of
 from cs725.linear_model._logistic import LogOddsClassifier, log_loss
 
@@ -35,7 +36,7 @@ _LARGEST_DECADE = 200
 class _Laplace:
     alpha: float
     mode: Solution
-    factor: Array  # the lower Cholesky factor of the posterior precision
+    factor: Array  # the upper Cholesky factor of the posterior precision
     log_evidence: float
 
 
@@ -64,6 +65,8 @@ class _Problem:
         return hessian
 
     def laplace(self, alpha: float) -> _Laplace:
+        from scipy.linalg import cholesky
+
         prior = np.full(self.X.shape[1], alpha)
         bias = 0.0
         if self.intercept_alpha is not None:
@@ -85,7 +88,7 @@ class _Problem:
         self.start = mode.weights
         precision = self.curvature(mode.weights)
         precision[np.diag_indices(len(prior))] += prior
-        factor = np.linalg.cholesky(precision)
+        factor = cholesky(precision.T, overwrite_a=True, check_finite=False)
         log_volume = np.log(np.sqrt(prior) / factor.diagonal()).sum()
         return _Laplace(alpha, mode, factor, float(log_volume - mode.objective))
 
@@ -222,7 +225,7 @@ class BayesianLogisticRegression(LogOddsClassifier):
         -------
         self
         """
-        from scipy.linalg import cho_solve
+        from scipy.linalg import lapack
 
         if isinstance(self.alpha, str):
             check_choice(self.alpha, "alpha", ("evidence",))
@@ -237,7 +240,7 @@ class BayesianLogisticRegression(LogOddsClassifier):
         X = self._check_fit_matrix(X, sparse="csr")
         n, d = X.shape
         require_memory(
-            6 * 8 * (d + 1) ** 2,
+            3 * 8 * (d + 1) ** 2,
             f"The posterior covariance of {d} features",
             "Use fewer features, or LogisticRegression.",
         )
@@ -257,7 +260,7 @@ class BayesianLogisticRegression(LogOddsClassifier):
                     "The posterior is singular to working precision. Standardise X or raise alpha."
                 ) from error
         mode = posterior.mode
-        sigma = cho_solve((posterior.factor, True), np.eye(len(posterior.factor)))
+        sigma = symmetrise(lapack.dpotri(posterior.factor, overwrite_c=True)[0].T)
         self.coef_, self.intercept_ = mode.weights[:, :-1].copy(), mode.weights[:, -1].copy()
         self._mirrored: tuple[Floats, Floats] | None = None
         if mirror is not None:
@@ -265,7 +268,7 @@ class BayesianLogisticRegression(LogOddsClassifier):
             self._mirrored, self.coef_ = (mirror.origin, sigma.copy()), mirror.of(self.coef_)
             sigma[:, :d] = mirror.of(sigma[:, :d])
             sigma[:d] = mirror.of(sigma[:d].T).T
-        self.sigma_ = (sigma + sigma.T) / 2
+        self.sigma_ = symmetrise(sigma)
         self.alpha_, self.log_evidence_ = posterior.alpha, posterior.log_evidence
         self.n_iter_, self.convergence_ = mode.n_iter, convergence_of(mode, tol)
         warn_unless_converged(self.convergence_, self, "Increase max_iter, tol or alpha.")

@@ -10,7 +10,8 @@ from cs725._base.machine import require_memory
 from cs725._base.progress import monitored
 from cs725._base.scalars import check_bool, check_int, check_real
 from cs725._base.types import Data, Floats
-from cs725.linear_model._centred import EPSILON, centred_blocks
+from cs725._core.squares.gram import symmetrise
+from cs725.linear_model._centred import EPSILON, bands, centred_blocks
 from cs725.linear_model._factors import Spectrum
 from cs725.linear_model._linear import CentredRegressor
 
@@ -136,7 +137,11 @@ class BayesianRidge(CentredRegressor):
         scaled = spectrum.directions / np.sqrt(posterior.precisions)[:, None]
         sigma = scaled.T @ scaled
         if len(scaled) < d:
-            sigma += (np.eye(d) - spectrum.directions.T @ spectrum.directions) / posterior.prior
+            for rows in bands(d):  # the prior alone holds in the directions that X does not span
+                outside = -spectrum.directions.T[rows] @ spectrum.directions
+                outside[:, rows] += np.eye(len(outside))
+                sigma[rows] += outside / posterior.prior
+            symmetrise(sigma)
         dtype = self.coef_.dtype
         self.sigma_ = sigma.astype(dtype, copy=False)
         self.alpha_, self.lambda_ = dtype.type(posterior.noise), dtype.type(posterior.prior)

@@ -13,13 +13,13 @@ import numpy as np
 from cs725._base.arrays import require_finite
 from cs725._base.machine import require_memory
 from cs725._base.types import Checked, Floats, Indices
-from cs725._core.matrix import Matrix
+from cs725._core.matrix import Matrix, in_layout
 from cs725._core.squares import passes
 from cs725._core.squares.columns import Columns, DenseColumns, SparseColumns
-from cs725._core.squares.gram import dense_gram, sparse_gram
+from cs725._core.squares.gram import dense_gram, sparse_gram, sparse_quadratic_forms
 
 EPSILON = float(np.finfo(np.float64).eps)
-_BLOCK_VALUES = 1 << 19
+_BLOCK_VALUES, _SPARSE_BLOCK_VALUES = 1 << 19, 1 << 17
 _LARGEST_SQUARE = 1e290
 
 
@@ -41,11 +41,18 @@ def fold_problem(data: "Centred", y: Floats, train: Indices, test: Indices) -> "
 
 def centred_blocks(X: Checked, mean: Floats, least_rows: int = 1) -> Iterator[tuple[slice, Floats]]:
     """Runs of rows of X - mean, as small dense arrays."""
-    step, dense = max(least_rows, _BLOCK_VALUES // len(mean)), isinstance(X, np.ndarray)
-    X = X if dense else X.tocsr()
+    dense = isinstance(X, np.ndarray)
+    step = max(least_rows, (_BLOCK_VALUES if dense else _SPARSE_BLOCK_VALUES) // len(mean))
+    X = X if dense else in_layout(X, "csr")
     for start in range(0, X.shape[0], step):
         rows = slice(start, start + step)
         yield rows, (X[rows] if dense else X[rows].toarray()) - mean
+
+
+def bands(size: int) -> Iterator[slice]:
+    """Runs of a square matrix's rows. Changed a run at a time, it needs no second copy."""
+    step = max(1, _SPARSE_BLOCK_VALUES // (4 * size))
+    return (slice(start, min(start + step, size)) for start in range(0, size, step))
 
 
 class Centred:
@@ -98,6 +105,11 @@ class Centred:
         """The Gram matrix of A's columns followed by the targets'."""
         raise NotImplementedError
 
+    def normal_equations(self) -> tuple[Floats, Floats]:
+        """A'A, and a row A'y for each target."""
+        d, gram = self.n_features, self.gram()
+        return gram[:d, :d], gram[d:, :d]
+
     def extend_gram(self, features: Indices, known: Floats) -> Floats:
         """The Gram matrix of some columns of A, given its leading block."""
         raise NotImplementedError
@@ -115,8 +127,13 @@ class Centred:
         """Whether A'A is small, or needs no more room than a copy of X."""
         raise NotImplementedError
 
-    def _require_square(self, size: int) -> None:
-        require_memory(24 * size**2, f"A matrix of {size} x {size}", "Use fewer features or rows.")
+    def require_squares(self, size: int, count: float) -> None:
+        """Refuse a method that holds `count` square matrices at once, if they cannot fit."""
+        require_memory(
+            8 * count * size**2,
+            f"A direct solve, on matrices of {size} x {size},",
+            "Use fewer features or rows, or an iterative solver.",
+        )
 
     def intercepts(self, coef: Floats) -> Floats:
         """The best intercept for each row of `coef`."""
@@ -158,7 +175,7 @@ class DenseCentred(Centred):
     def _gram(
         self, features: Indices, Y: Floats, known: Floats | None, units: Floats | None = None
     ) -> Floats:
-        self._require_square(len(features) + Y.shape[1])
+        self.require_squares(len(features) + Y.shape[1], 3)
         return dense_gram(
             self.X, self.x_mean, self.weights, features, Y, known, self.n_threads, units
         )
@@ -188,7 +205,7 @@ class DenseCentred(Centred):
         return DenseColumns(features, values, residuals * roots)
 
     def kernel(self) -> Floats:
-        self._require_square(self.n_rows)
+        self.require_squares(self.n_rows, 3)
         A = self.X - self.x_mean
         A *= np.sqrt(self.weights)[:, None]
         return A @ A.T
@@ -231,23 +248,44 @@ class SparseCentred(Centred):
         correlations = self.shifted.T @ weighted - self.shifted_mean * weighted.sum()
         return y, correlations * self._varies
 
-    def gram(self) -> Floats:
+    def _bordered_gram(self, border: int) -> tuple[Floats, Floats]:
         d, mean = self.n_features, self.shifted_mean
-        self._require_square(d + self.n_targets)
-        gram = np.empty((d + self.n_targets,) * 2)
-        gram[:d, :d] = sparse_gram(Matrix(self.shifted.tocsr()), self.weights)
-        gram[:d, :d] -= np.outer(mean, mean) * self.total_weight
-        gram[:d, :d] *= np.outer(self._varies, self._varies)
-        gram[d:, :d] = [self.residuals(y)[1] for y in self.Y.T]
-        gram[:d, d:] = gram[d:, :d].T
+        self.require_squares(d + border, 1.5)
+        gram = sparse_gram(Matrix(in_layout(self.shifted, "csr")), self.weights, border)
+        for rows in bands(d):
+            gram[rows, :d] -= np.outer(mean[rows], mean) * self.total_weight
+        constant = np.flatnonzero(~self._varies)
+        gram[constant] = gram[:, constant] = 0
+        return gram, np.array([self.residuals(y)[1] for y in self.Y.T])
+
+    def normal_equations(self) -> tuple[Floats, Floats]:
+        return self._bordered_gram(0)
+
+    def gram(self) -> Floats:
+        d, (gram, products) = self.n_features, self._bordered_gram(self.n_targets)
+        gram[d:, :d], gram[:d, d:] = products, products.T
         gram[d:, d:] = (self.Y.T * self.weights) @ self.Y
         return gram
 
     def kernel(self) -> Floats:
-        self._require_square(self.n_rows)
-        X, mean = self.shifted[:, self._varies], self.shifted_mean[self._varies]
-        along_mean, roots = X @ mean - mean @ mean / 2, np.sqrt(self.weights)
-        return ((X @ X.T).toarray() - along_mean - along_mean[:, None]) * np.outer(roots, roots)
+        self.require_squares(self.n_rows, 1.5)
+        kernel = sparse_gram(self._lines, self._varies.astype(np.float64))
+        mean, roots = self.shifted_mean * self._varies, np.sqrt(self.weights)
+        along_mean = self.shifted @ mean - mean @ mean / 2
+        for rows in bands(self.n_rows):
+            kernel[rows] -= np.add.outer(along_mean[rows], along_mean)
+            kernel[rows] *= np.outer(roots[rows], roots)
+        return kernel
+
+    def quadratic_forms(self, upper: Floats) -> Floats:
+        """(x - m)' M (x - m) for each row, from the upper triangle of M, which is spoilt."""
+        from scipy.linalg import blas
+
+        constant = np.flatnonzero(~self._varies)
+        upper[constant] = upper[:, constant] = 0
+        pulled = blas.dsymv(1.0, upper.T, self.shifted_mean, lower=True)
+        forms = sparse_quadratic_forms(Matrix(in_layout(self.shifted, "csr")), upper)
+        return forms - 2 * (self.shifted @ pulled) + self.shifted_mean @ pulled
 
     @property
     def gram_fits(self) -> bool:
@@ -258,7 +296,7 @@ class SparseCentred(Centred):
     @cached_property
     def _lines(self) -> Matrix:
         """The columns of `shifted`, as rows."""
-        return Matrix(self.shifted.tocsc().T)
+        return Matrix(in_layout(self.shifted, "csc").T)
 
     def _view(self, features: Indices, weighted: Floats) -> SparseColumns:
         weights = None if (self.weights == 1).all() else self.weights

@@ -8,7 +8,7 @@ import numpy as np
 from cs725._base.machine import require_memory
 from cs725._base.types import Floats
 from cs725._core.squares.triangular import factorize_in_place, solve_in_place
-from cs725.linear_model._centred import EPSILON, Centred, centred_blocks
+from cs725.linear_model._centred import EPSILON, Centred, bands, centred_blocks
 
 _WIDEST_UNITS = 1e6
 
@@ -17,18 +17,26 @@ class Cholesky:
     """Factors ``matrix + diag(shift)`` after scaling its diagonal to 1.
 
     `rcond` estimates the reciprocal condition number of the scaled matrix, and is 0 if there is no
-    factor. A row of zeros is left out: its unknown is 0.
+    factor. A row of zeros is left out: its unknown is 0. With `overwrite`, a C-ordered matrix
+    becomes the factor.
     """
 
-    def __init__(self, matrix: Floats, shift: Floats | float, n_threads: int) -> None:
+    def __init__(
+        self, matrix: Floats, shift: Floats | float, n_threads: int, overwrite: bool = False
+    ) -> None:
         from scipy.linalg import lapack
 
         self.norms = np.sqrt(np.maximum(matrix.diagonal() + shift, 0))
         self._scale = np.divide(1, self.norms, out=np.zeros(len(matrix)), where=self.norms > 0)
-        self._upper = np.multiply(matrix, self._scale, order="C")
+        self._upper = np.multiply(
+            matrix,
+            self._scale,
+            matrix if overwrite and matrix.flags.c_contiguous else None,
+            order="C",
+        )
         self._upper *= self._scale[:, None]
         np.fill_diagonal(self._upper, 1)
-        size, self.rcond = float(abs(self._upper).sum(axis=1).max()), 0.0
+        size, self.rcond = lapack.dlange("1", self._upper.T), 0.0
         if factorize_in_place(self._upper, n_threads):
             self.rcond = float(lapack.dpocon(self._upper.T, size, uplo="L")[0])
 
@@ -42,10 +50,19 @@ class Cholesky:
         solve_in_place(self._upper, np.atleast_2d(scaled))
         return scaled * self._scale
 
-    @property
-    def root(self) -> Floats:
-        """Upper triangular R, with R'R the matrix."""
-        return self._upper * self.norms
+    def into_root(self) -> Floats:
+        """Upper triangular R, with R'R the matrix. It takes the place of the factor."""
+        self._upper *= self.norms
+        return self.__dict__.pop("_upper")
+
+    def into_inverse(self) -> Floats:
+        """The upper triangle of the matrix's inverse. It takes the place of the factor."""
+        from scipy.linalg import lapack
+
+        inverse = lapack.dpotri(self.__dict__.pop("_upper").T, lower=True, overwrite_c=True)[0].T
+        inverse *= self._scale
+        inverse *= self._scale[:, None]
+        return inverse
 
 
 def reduce_rows(*parts: Floats) -> Floats:
@@ -82,9 +99,10 @@ def statistics(data: Centred, least_rcond: float = 1e-5) -> Statistics:
     """By Cholesky if it is conditioned no worse than `least_rcond`, or else by QR in blocks."""
     mean = np.concatenate([data.x_mean, data.y_mean])
     if least_rcond < 1 and data.n_rows > len(mean):
-        cholesky = Cholesky(data.gram(), 0, data.n_threads)
+        cholesky = Cholesky(data.gram(), 0, data.n_threads, overwrite=True)
         if cholesky.rcond > least_rcond:
-            return Statistics(data.total_weight, mean, cholesky.root)
+            return Statistics(data.total_weight, mean, cholesky.into_root())
+        del cholesky
     n_values = min(data.n_rows, 3 * len(mean)) * len(mean)
     require_memory(32 * n_values, "Factorising X", "Use fewer features.")
     root = np.empty((0, len(mean)))
@@ -131,6 +149,13 @@ def ridge_svd(matrix: Floats) -> tuple[Floats, Floats, Floats]:
     return svd(matrix)
 
 
+def eigh_in_place(matrix: Floats) -> tuple[Floats, Floats]:
+    """The eigenvalues and eigenvectors of a symmetric matrix, which is spoilt."""
+    from scipy.linalg import eigh
+
+    return eigh(matrix.T, overwrite_a=True, check_finite=False, driver="evd")
+
+
 @dataclass(frozen=True)
 class Spectrum:
     """The SVD A = U diag(values) directions, which solves ridge for any penalty."""
@@ -152,14 +177,16 @@ class Spectrum:
         """Accurate for penalties from `least_alpha` up. Only at 0 is `unexplained` accurate."""
         d = data.n_features
         if d < data.n_rows:
-            gram = data.gram()
-            squares, vectors = np.linalg.eigh(gram[:d, :d])
+            data.require_squares(d, 3)
+            gram, products = data.normal_equations()
+            squares, vectors = eigh_in_place(gram)
             if 0 < squares[-1] < 1e8 * (squares[0] + least_alpha):
                 values = np.sqrt(np.maximum(squares, EPSILON * squares[-1]))
-                targets = gram[d:, :d] @ vectors / values
+                targets = products @ vectors / values
                 unexplained = data.y_sq_norms - (targets**2).sum(axis=1)
                 if least_alpha > 0 or (unexplained > 1e-4 * data.y_sq_norms).all():
                     return cls(values, vectors.T, targets, unexplained)
+            del gram, vectors
         return cls.from_statistics(statistics(data, 1e-7), d)
 
     def ridge(self, alphas: Floats | float) -> Floats:
@@ -174,7 +201,8 @@ def shifted_kernel(data: Centred) -> tuple[Floats, float]:
     if not data.fit_intercept:
         return kernel, 0.0
     null, level = np.sqrt(data.weights / data.total_weight), float(kernel.diagonal().mean()) or 1.0
-    kernel += level * np.outer(null, null)
+    for rows in bands(len(kernel)):
+        kernel[rows] += level * np.outer(null[rows], null)
     return kernel, level
 
 

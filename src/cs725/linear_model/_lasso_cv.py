@@ -9,6 +9,7 @@ from cs725._base.folds import Fold, check_folds
 from cs725._base.progress import monitored
 from cs725._base.scalars import check_bool
 from cs725._base.types import Data, Floats
+from cs725._core.matrix import in_layout
 from cs725._core.runtime import Monitor
 from cs725.linear_model._centred import Centred, centre, fold_problem
 from cs725.linear_model._linear import CentredRegressor
@@ -106,7 +107,8 @@ class LassoCV(CentredRegressor):
         gram = choose_gram(self.precompute, data, 1)
         fold_gram = gram is True or prefers_gram(data, len(self.alphas_))
         if not (fold_gram or isinstance(data.X, np.ndarray)):
-            data = centre(data.X.tocsc(), y, data.weights, data.fit_intercept, data.n_threads)
+            by_column = in_layout(data.X, "csc")
+            data = centre(by_column, y, data.weights, data.fit_intercept, data.n_threads)
         folds = check_folds(self.cv, data.X, y, groups)
         errors, records = np.empty((len(folds), len(self.alphas_))), []
         coef = np.zeros(data.n_features)

@@ -54,14 +54,14 @@ def solve_by_cholesky(data: Centred, eps: float) -> Solution | None:
     noise = _column_noise(norms, data.x_mean, data.total_weight, data.n_rows, eps)
     least = max(_LEAST_RCOND, 4 * (noise[varying] / norms[varying]).max(initial=0) ** 2)
     if d < data.n_rows:
-        gram = data.gram()
-        cholesky = Cholesky(gram[:d, :d], 0, data.n_threads)
+        gram, products = data.normal_equations()
+        cholesky = Cholesky(gram, 0, data.n_threads, overwrite=True)
         if cholesky.rcond <= least:
             return None
-        coef = cholesky.solve(gram[d:, :d])
+        coef = cholesky.solve(products)
         for _ in range(1 if cholesky.rcond > _ONE_STEP_RCOND else 3):
             coef += cholesky.solve(data.errors(coef)[1])
-        return Solution(coef, int(varying.sum()), np.linalg.svdvals(cholesky.root))
+        return Solution(coef, int(varying.sum()), np.linalg.svdvals(cholesky.into_root()))
     kernel, level = shifted_kernel(data)
     cholesky, roots = Cholesky(kernel, 0, data.n_threads), np.sqrt(data.weights)
     if cholesky.rcond <= max(least, _ONE_STEP_RCOND) or not cholesky.norms.all() or not roots.all():

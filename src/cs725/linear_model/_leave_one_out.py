@@ -1,10 +1,21 @@
-"""Exact leave-one-out residuals of ridge regression, for many penalties from one decomposition."""
+"""Exact leave-one-out residuals of ridge regression, for several penalties."""
 
 import numpy as np
 
 from cs725._base.types import Floats
-from cs725.linear_model._centred import EPSILON, Centred, centred_blocks
-from cs725.linear_model._factors import Spectrum, from_dual, ridge_svd
+from cs725.linear_model._centred import EPSILON, Centred, SparseCentred, centred_blocks
+from cs725.linear_model._factors import (
+    Cholesky,
+    Spectrum,
+    eigh_in_place,
+    from_dual,
+    ridge_svd,
+    shifted_kernel,
+)
+
+_INVERSES_PER_SPECTRUM = 8
+# An inverse serves if the quantity that a residual is divided by keeps this many times its error.
+_MARGIN = 1e5
 
 
 class TallRidgePath:
@@ -42,8 +53,8 @@ class WideRidgePath:
 
     def __init__(self, data: Centred, least_alpha: float) -> None:
         self.data, self.roots = data, np.sqrt(data.weights)
-        kernel = self._drop_constant(self._drop_constant(data.kernel()).T)
-        values, vectors = np.linalg.eigh(kernel)
+        data.require_squares(data.n_rows, 3)
+        values, vectors = eigh_in_place(self._drop_constant(self._drop_constant(data.kernel()).T))
         self._right: Floats | None = None
         if isinstance(data.X, np.ndarray) and values[-1] > 1e8 * (values[0] + least_alpha):
             A = self._drop_constant((data.X - data.x_mean) * self.roots[:, None])
@@ -86,7 +97,62 @@ class WideRidgePath:
         return result
 
 
-def ridge_path(data: Centred, least_alpha: float) -> TallRidgePath | WideRidgePath:
-    if data.n_features + data.fit_intercept < data.n_rows:
-        return TallRidgePath(data, least_alpha)
-    return WideRidgePath(data, least_alpha)
+def _tall_inverse(data: SparseCentred, alpha: float) -> tuple[Floats, Floats] | None:
+    gram, products = data.normal_equations()
+    cholesky = Cholesky(gram, alpha, data.n_threads, overwrite=True)
+    if not cholesky.rcond > _MARGIN * EPSILON:
+        return None
+    coef = cholesky.solve(products)
+    coef += cholesky.solve(data.errors(coef)[1] - alpha * coef)
+    spread = data.quadratic_forms(cholesky.into_inverse()) + data.fit_intercept / data.total_weight
+    freedom = 1 - data.weights * spread
+    if not freedom.min() * cholesky.rcond > _MARGIN * EPSILON:
+        return None
+    return coef, np.array([data.residuals(y, w)[0] for y, w in zip(data.Y.T, coef)]) / freedom
+
+
+def _wide_inverse(data: SparseCentred, alpha: float) -> tuple[Floats, Floats] | None:
+    kernel, level = shifted_kernel(data)
+    cholesky = Cholesky(kernel, alpha, data.n_threads, overwrite=True)
+    if not cholesky.rcond > _MARGIN * EPSILON:
+        return None
+    roots, weighted = np.sqrt(data.weights), data.weights > 0
+    duals = cholesky.solve(data.Y.T * roots)
+    whole = cholesky.into_inverse().diagonal()
+    diagonal = whole - data.fit_intercept * data.weights / data.total_weight / (level + alpha)
+    if not (diagonal / whole).min() * cholesky.rcond > _MARGIN * EPSILON:
+        return None
+    coef = from_dual(data, duals)
+    residuals = np.array([data.residuals(y, w)[0] for y, w in zip(data.Y.T, coef)])
+    return coef, np.divide(duals, diagonal * roots, out=residuals, where=weighted)
+
+
+class InvertedRidgePath:
+    """The formulas of the other two paths, from an inverse for each penalty.
+
+    That takes half their memory, and on sparse X less time if the penalties are few.
+    """
+
+    def __init__(self, fits: dict[float, tuple[Floats, Floats]]) -> None:
+        self._fits = fits  # by penalty: the coefficients and the residuals, a row for each target
+
+    def coef(self, alphas: Floats) -> Floats:
+        """A row of coefficients for each target and its penalty."""
+        return np.array([self._fits[alpha][0][k] for k, alpha in enumerate(alphas)])
+
+    def residuals(self, alphas: Floats) -> Floats:
+        """Indexed by row, target and penalty."""
+        return np.stack([self._fits[alpha][1].T for alpha in alphas], axis=-1)
+
+
+def ridge_path(data: Centred, alphas: Floats) -> TallRidgePath | WideRidgePath | InvertedRidgePath:
+    tall = data.n_features + data.fit_intercept < data.n_rows
+    if isinstance(data, SparseCentred) and len(alphas) <= _INVERSES_PER_SPECTRUM:
+        fits = {}
+        for alpha in np.unique(alphas).tolist():
+            if (fit := (_tall_inverse if tall else _wide_inverse)(data, alpha)) is None:
+                break
+            fits[alpha] = fit
+        else:
+            return InvertedRidgePath(fits)
+    return (TallRidgePath if tall else WideRidgePath)(data, alphas.min())

@@ -128,7 +128,7 @@ class RidgeCV(CentredRegressor):
         if np.count_nonzero(data.weights) < 2:
             raise ValueError("Leave-one-out needs 2 samples that have weight, but got 1 sample.")
         require_memory(8 * y.size * len(alphas), "Leave-one-out", "Try fewer alphas.")
-        path = ridge_path(data, alphas.min())
+        path = ridge_path(data, alphas)
         results = path.residuals(alphas)
         separate = self.alpha_per_target and data.n_targets > 1
         if self.scoring is None:

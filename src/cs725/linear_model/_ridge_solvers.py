@@ -74,15 +74,16 @@ def solve_by_normal_equations(data: Centred, alphas: Floats) -> tuple[Floats, Co
         if found is not None:
             return found
     if tall:
-        gram = data.gram()
-        matrix, right_sides = gram[:d, :d], gram[d:, :d]
+        matrix, right_sides = data.normal_equations()
     else:
         matrix, right_sides = shifted_kernel(data)[0], data.Y.T * np.sqrt(data.weights)
     # Centring a sparse Gram matrix may already have cancelled four digits.
     trusted = _TRUSTED_RCOND * (1 if isinstance(data, DenseCentred) else 1e4)
     solved, factors = np.empty(right_sides.shape), []
+    # A pass over sparse X is cheap, and measures the fit without a second matrix.
+    overwrite = not isinstance(data, DenseCentred) and alphas.min() == alphas.max()
     for alpha in np.unique(alphas):
-        cholesky, targets = Cholesky(matrix, alpha, data.n_threads), alphas == alpha
+        cholesky, targets = Cholesky(matrix, alpha, data.n_threads, overwrite), alphas == alpha
         if cholesky.rcond <= (_LEAST_RCOND if tall and alpha else _TRUSTED_RCOND):
             return None
         solved[targets] = cholesky.solve(right_sides[targets])
@@ -93,7 +94,7 @@ def solve_by_normal_equations(data: Centred, alphas: Floats) -> tuple[Floats, Co
         descents = data.errors(coef)[1] - alphas[:, None] * coef
         for cholesky, targets in factors:
             coef[targets] += cholesky.solve(descents[targets])
-    if factors or not tall:
+    if factors or overwrite or not tall:
         return coef, measured(data, coef, alphas)
     correlations = right_sides - np.einsum("kj,ij->ki", coef, matrix)
     rss = data.y_sq_norms - (coef * (right_sides + correlations)).sum(axis=1)

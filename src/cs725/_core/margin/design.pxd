@@ -1,4 +1,5 @@
 from cs725._core.matrix cimport Matrix, Row, Rows, row_at
+from cs725._core.sparse_rows cimport sparse_add, sparse_dot
 
 
 cdef extern from "margin/margin_ops.h" nogil:
@@ -13,10 +14,6 @@ cdef extern from "margin/margin_ops.h" nogil:
             const double*, Py_ssize_t, Py_ssize_t, const double*, Py_ssize_t, Py_ssize_t,
             Py_ssize_t, double*, Py_ssize_t,
         ) noexcept nogil
-
-
-cdef extern from *:
-    void prefetch "__builtin_prefetch"(const void*) nogil
 
 
 cdef enum:
@@ -50,37 +47,10 @@ cdef class Design:
     ) noexcept nogil
 
 
-cdef inline void fetch_some(Row* ahead) noexcept nogil:
-    """Ask for the next cache line of a sparse row that will be needed soon, if there is one.
-
-    Spread through the work on another row, such requests overlap with it; in a burst they stall.
-    """
-    if ahead != NULL and ahead.size > 0:
-        prefetch(ahead.values)
-        prefetch(ahead.columns)
-        ahead.values += 8
-        ahead.columns += 8
-        ahead.size -= 8
-
-
 cdef inline double row_dot_ahead(
     const margin_ops* ops, Row x, const double* w, Row* ahead
 ) noexcept nogil:
-    if x.columns == NULL:
-        return ops.dot(x.values, w, x.size)
-    cdef double a = 0, b = 0, c = 0, d = 0
-    cdef Py_ssize_t j = 0
-    while j + 4 <= x.size:
-        fetch_some(ahead)
-        a += x.values[j] * w[x.columns[j]]
-        b += x.values[j + 1] * w[x.columns[j + 1]]
-        c += x.values[j + 2] * w[x.columns[j + 2]]
-        d += x.values[j + 3] * w[x.columns[j + 3]]
-        j += 4
-    while j < x.size:
-        a += x.values[j] * w[x.columns[j]]
-        j += 1
-    return (a + b) + (c + d)
+    return ops.dot(x.values, w, x.size) if x.columns == NULL else sparse_dot(x, w, ahead)
 
 
 cdef inline double row_dot(const margin_ops* ops, Row x, const double* w) noexcept nogil:
@@ -92,20 +62,8 @@ cdef inline void row_add_ahead(
 ) noexcept nogil:
     if x.columns == NULL:
         ops.add(scale, x.values, w, x.size)
-        return
-    cdef Py_ssize_t j = 0, p, q, r, s
-    while j + 4 <= x.size:
-        fetch_some(ahead)
-        # A row's columns differ, so four loads may go before their stores.
-        p, q, r, s = x.columns[j], x.columns[j + 1], x.columns[j + 2], x.columns[j + 3]
-        w[p], w[q], w[r], w[s] = (
-            w[p] + scale * x.values[j], w[q] + scale * x.values[j + 1],
-            w[r] + scale * x.values[j + 2], w[s] + scale * x.values[j + 3],
-        )
-        j += 4
-    while j < x.size:
-        w[x.columns[j]] += scale * x.values[j]
-        j += 1
+    else:
+        sparse_add(scale, x, w, ahead)
 
 
 cdef inline void row_add(const margin_ops* ops, double scale, Row x, double* w) noexcept nogil:

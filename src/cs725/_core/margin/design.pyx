@@ -10,10 +10,13 @@ from libc.math cimport sqrt
 
 from cs725._core.matrix cimport Matrix, Row, row_at
 from cs725._core.runtime cimport simd_level
+from cs725._core.sparse_rows cimport add_outer
 
 import threading
 
 import numpy as np
+
+from cs725._core.matrix import in_layout
 
 
 cdef extern from "margin/margin_ops.h":
@@ -32,7 +35,8 @@ cdef class Design:
     def __init__(self, X, double bias):
         self.given, self.lock = X, threading.Lock()
         if not isinstance(X, np.ndarray):
-            X = X.tocsr()
+            X = in_layout(X, "csr")
+            self.given = X if self.given.format == "csr" else self.given
         self.X = X
         self.matrix = Matrix(X)
         self.rows = self.matrix.rows
@@ -135,17 +139,14 @@ cdef class Design:
 
         Dense rows need scratch for `count` rows.
         """
-        cdef Py_ssize_t i, j, p, width = self.width, d = width - 1
+        cdef Py_ssize_t i, j, width = self.width, d = width - 1
         cdef double value
         cdef double* line
         cdef Row x
         for i in range(count):
             x = row_at(&self.rows, chosen[i])
             if self.sparse:
-                for j in range(x.size):
-                    line, value = out + x.columns[j] * stride, weights[i] * x.values[j]
-                    for p in range(j + 1):
-                        line[x.columns[p]] += value * x.values[p]
+                add_outer(weights[i], x, out, stride)
                 add_row(self, weights[i] * self.bias, chosen[i], out + d * stride)
             else:
                 line, value = scratch + i * width, sqrt(weights[i])

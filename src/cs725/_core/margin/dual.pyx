@@ -13,13 +13,12 @@ cimport cython
 from libc.math cimport INFINITY
 from libc.stdint cimport uint64_t
 
-from cs725._core.margin.design cimport (
-    Design, fetch_some, prefetch, row_add_ahead, row_dot_ahead,
-)
+from cs725._core.margin.design cimport Design, row_add_ahead, row_dot_ahead
 from cs725._core.margin.losses cimport KinkedLoss, Move
 from cs725._core.margin.objective cimport Objective, address
 from cs725._core.matrix cimport Row, row_at
 from cs725._core.random cimport random_below
+from cs725._core.sparse_rows cimport fetch_some, prefetch
 
 import numpy as np
 

@@ -24,6 +24,7 @@ cdef class Hessian:
     cdef void form_part(self, Py_ssize_t task, int thread) noexcept nogil
 
 
+cdef double room_of(Objective objective) noexcept nogil
 cdef Prices prices_of(Objective objective) noexcept nogil
 cdef bint factorise(const margin_ops* ops, double* M, Py_ssize_t m, Monitor monitor) noexcept nogil
 cdef void solve_factored(

@@ -14,6 +14,8 @@ from cs725._core.runtime cimport run_tasks
 
 import numpy as np
 
+from cs725._core.squares.gram import symmetrise
+
 
 cdef enum:
     MAX_SIZE = 5000
@@ -23,15 +25,24 @@ cdef enum:
 cdef double LOST_PIVOT = 2e-15  # a pivot this small beside its diagonal entry is rounding noise
 
 
+cdef double room_of(Objective objective) noexcept nogil:
+    """The entries that a solver's square matrices may have in all.
+
+    Sparse X may already have been copied once, so its size buys no room.
+    """
+    if objective.design.sparse:
+        return (1 << 19) + 16.0 * objective.k * (objective.design.n_rows + objective.design.width)
+    return max(objective.design.n_values, 1 << 22)
+
+
 cdef Prices prices_of(Objective objective) noexcept nogil:
     cdef bint sparse = objective.design.sparse
     cdef double k = objective.k, m = objective.size, n = objective.design.n_rows
     cdef double values = objective.design.n_values + 4 * n, slowness = 6 if sparse else 1
-    cdef double room = max(objective.design.n_values, 1 << (18 if sparse else 22))
     return Prices(
         values * (2 * k + 3) * (slowness + 1) / 2,
         k * (k + 1) / 4 * values * (values / n + 8) * slowness,
-        m * m * (m / 4 + 20) if m <= MAX_SIZE and m * m <= room else INFINITY,
+        m * m * (m / 4 + 20) if m <= MAX_SIZE and m * m <= room_of(objective) else INFINITY,
     )
 
 
@@ -57,8 +68,8 @@ cdef class Hessian:
         self.n_chunks = objective.n_chunks if k == 1 else 1
         while self.n_chunks > 2 and 16 * self.n_chunks * m * m > design.n_values:
             self.n_chunks //= 2
-        if design.sparse and 4 * m * m > design.n_values:
-            self.n_chunks = 1
+        while design.sparse and self.n_chunks > 1 and 4 * self.n_chunks * m * m > room_of(objective):
+            self.n_chunks //= 2
         sums = np.empty((self.n_chunks, m, columns))
         self.sums, self.matrix = sums, sums[0]
         self.totals = np.ones(design.n_rows)
@@ -170,4 +181,4 @@ def loss_hessian(Objective objective not None):
     cdef Hessian hessian = Hessian(objective, objective.design, True)
     with nogil:
         hessian.form()
-    return np.tril(hessian.matrix) + np.tril(hessian.matrix, -1).T
+    return symmetrise(hessian.matrix)

@@ -6,11 +6,11 @@ a linear solve does that with their signs held fixed.
 """
 
 cimport cython
-from libc.math cimport copysign, fabs
+from libc.math cimport copysign, fabs, sqrt
 from libc.string cimport memcpy
 
 from cs725._core.margin.design cimport Design, row_add, row_dot
-from cs725._core.margin.hessian cimport Hessian, factorise, solve_factored
+from cs725._core.margin.hessian cimport Hessian, factorise, room_of, solve_factored
 from cs725._core.margin.losses cimport own_curvature, row_total
 from cs725._core.margin.objective cimport address
 from cs725._core.matrix cimport Row, row_at
@@ -63,6 +63,7 @@ cdef class L1Model:
     cdef int allow_direct_solves(self) except -1:
         if self.max_face == 0:
             self.max_face = min(self.objective.size, <Py_ssize_t>MAX_FACE)
+            self.max_face = min(self.max_face, <Py_ssize_t>sqrt(room_of(self.objective) / 2))
             self.gram = np.empty((self.max_face, self.max_face))
             self.factor = np.empty(self.max_face * self.max_face)
 

@@ -8,7 +8,8 @@ adding a constant to its scores changes nothing.
 cimport cython
 from libc.math cimport INFINITY, fabs, log, log1p
 
-from cs725._core.margin.design cimport MAX_BLOCK, prefetch
+from cs725._core.margin.design cimport MAX_BLOCK
+from cs725._core.sparse_rows cimport prefetch
 from cs725._core.tiles.tiles cimport tile_ops, tile_table
 
 import numpy as np

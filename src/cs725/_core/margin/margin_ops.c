@@ -1,29 +1,11 @@
 #include "margin/margin_ops.h"
 
-#include "simd/vector.h"
+#include "simd/products.h"
 
 /* A row whose length is no multiple of LANES ends with a vector that overlaps the one before.
  * This clears the lanes that have been seen. */
 INLINE vec unseen(vec v, ptrdiff_t length) {
     return (vec)((ivec)v & (vramp() >= vsplat(LANES - length % LANES)));
-}
-
-static double dot(const double *x, const double *y, ptrdiff_t n) {
-    vec sum[4] = {0};
-    ptrdiff_t j = 0;
-    for (; j + 4 * LANES <= n; j += 4 * LANES)
-        UNROLL for (int v = 0; v < 4; v++)
-            sum[v] = vfma(vload(x + j + v * LANES), vload(y + j + v * LANES), sum[v]);
-    for (; j + LANES <= n; j += LANES) sum[0] = vfma(vload(x + j), vload(y + j), sum[0]);
-    double rest = 0;
-    for (; j < n; j++) rest = sfma(x[j], y[j], rest);
-    return lane_sum((sum[0] + sum[1]) + (sum[2] + sum[3])) + rest;
-}
-
-static void add(double a, const double *x, double *y, ptrdiff_t n) {
-    ptrdiff_t j = 0;
-    for (; j + LANES <= n; j += LANES) vstore(y + j, vfma(vsplat(a), vload(x + j), vload(y + j)));
-    for (; j < n; j++) y[j] = sfma(a, x[j], y[j]);
 }
 
 INLINE void dots_tile(int m, int n, const double *A, ptrdiff_t a_stride, const double *B,
@@ -130,4 +112,4 @@ static void combine(const double *S, ptrdiff_t s_stride, ptrdiff_t m, const doub
 #undef STRIP
 }
 
-SIMD_TABLE(margin_ops) = {dot, add, dots, combine};
+SIMD_TABLE(margin_ops) = {dot, axpy, dots, combine};

@@ -7,7 +7,7 @@ cimport cython
 from libc.math cimport INFINITY, fabs
 from libc.string cimport memcpy
 
-from cs725._core.margin.hessian cimport Prices, prices_of
+from cs725._core.margin.hessian cimport Prices, prices_of, room_of
 from cs725._core.margin.l1_models cimport L1Model, l1_of, violation
 from cs725._core.margin.objective cimport Objective, address
 
@@ -45,7 +45,7 @@ cdef class ProximalNewton:
         cdef Prices prices = prices_of(objective)
         if (
             objective.size <= min(<Py_ssize_t>MAX_MATRIX_SIZE, objective.design.n_rows)
-            and prices.factorising < INFINITY
+            and 3 * objective.size * objective.size <= room_of(objective)
             and prices.forming <= MATRIX_PASSES * prices.product
         ):
             self.model = MatrixModel(objective)

@@ -8,6 +8,7 @@ cimport cython
 from libc.math cimport INFINITY, copysign
 
 from cs725._core.matrix cimport Row, row_at
+from cs725._core.sparse_rows cimport sparse_add, sparse_dot
 from cs725._core.squares.passes cimport square_ops, square_table
 from cs725._core.squares.triangular cimport factorize, remove_variable, substitute
 
@@ -187,15 +188,7 @@ cdef class SparseColumns(Columns):
 
     cdef double correlation(self, Py_ssize_t k) noexcept nogil:
         cdef Row column = row_at(&self.lines.rows, self.index[k])
-        cdef const double* r = &self.residuals[0]
-        cdef double even = 0, odd = 0
-        cdef Py_ssize_t i
-        for i in range(column.size // 2):
-            even += column.values[2 * i] * r[column.columns[2 * i]]
-            odd += column.values[2 * i + 1] * r[column.columns[2 * i + 1]]
-        if column.size % 2:
-            even += column.values[column.size - 1] * r[column.columns[column.size - 1]]
-        return even + odd - self.mean[self.index[k]] * self.total
+        return sparse_dot(column, &self.residuals[0], NULL) - self.mean[self.index[k]] * self.total
 
     cdef void move(self, Py_ssize_t k, double step) noexcept nogil:
         cdef Row column = row_at(&self.lines.rows, self.index[k])
@@ -205,6 +198,5 @@ cdef class SparseColumns(Columns):
             for i in range(column.size):
                 r[column.columns[i]] -= step * column.values[i] * self.weights[column.columns[i]]
         else:
-            for i in range(column.size):
-                r[column.columns[i]] -= step * column.values[i]
+            sparse_add(-step, column, r, NULL)
         self.total -= step * self.mean[self.index[k]] * self.total_weight

@@ -5,14 +5,12 @@ from libc.string cimport memset
 
 from cs725._core.matrix cimport Matrix, Row, row_at
 from cs725._core.runtime cimport Monitor, atomic_add, run_tasks
+from cs725._core.sparse_rows cimport add_outer, prefetch, sparse_dot
 from cs725._core.squares.passes cimport STRIP_WIDTH, square_ops, square_table
 from cs725._core.squares.stages cimport run_stages, wait_until
 
 import numpy as np
 
-
-cdef extern from * nogil:
-    void prefetch "__builtin_prefetch"(const void* address)
 
 cdef enum:
     DEPTH = 120  # not a power of two, which would put every strip in the same cache sets
@@ -203,6 +201,16 @@ cdef void mirror(double[:, ::1] matrix, Py_ssize_t n) noexcept nogil:
                 matrix[j, i] = matrix[i, j]
 
 
+def symmetrise(matrix):
+    """Overwrite the upper triangle of a C-ordered square matrix with the lower, and return it."""
+    cdef double[:, ::1] view = matrix
+    if view.shape[0] != view.shape[1]:
+        raise ValueError("The matrix must be square.")
+    with nogil:
+        mirror(view, view.shape[0])
+    return matrix
+
+
 def dense_gram(
     const double[:, ::1] X, const double[::1] mean, const double[::1] weights, columns,
     const double[:, ::1] Y, known, int n_threads, const double[::1] units=None,
@@ -247,26 +255,45 @@ def dense_gram(
     return padded[:m, :m]
 
 
-def sparse_gram(Matrix X not None, const double[::1] weights):
-    """Return X' diag(weights) X for CSR rows, not centred."""
+def sparse_gram(Matrix X not None, const double[::1] weights, size_t border=0):
+    """Return X' diag(weights) X for CSR rows, not centred, then `border` rows and columns of 0."""
     if weights.shape[0] != X.rows.n_rows or X.rows.starts == NULL:
         raise ValueError("X must be sparse, with a row for each weight.")
-    result = np.zeros((X.rows.n_columns, X.rows.n_columns))
+    result = np.zeros((X.rows.n_columns + border, X.rows.n_columns + border))
     cdef double[:, ::1] gram = result
     cdef Monitor monitor = Monitor()
-    cdef Py_ssize_t i, a, b
-    cdef double scaled
-    cdef double* out
-    cdef Row row
+    cdef Py_ssize_t i
     with nogil:
         for i in range(X.rows.n_rows):
             if i % 64 == 0 and monitor.stopped():
                 break
-            row = row_at(&X.rows, i)
-            for a in range(row.size if weights[i] > 0 else 0):
-                scaled, out = weights[i] * row.values[a], &gram[row.columns[a], 0]
-                for b in range(a + 1):
-                    out[row.columns[b]] += scaled * row.values[b]
-        mirror(gram, gram.shape[0])
+            if weights[i] > 0:
+                add_outer(weights[i], row_at(&X.rows, i), &gram[0, 0], gram.shape[1])
+    monitor.check()
+    return symmetrise(result)
+
+
+def sparse_quadratic_forms(Matrix X not None, const double[:, ::1] upper):
+    """Return x' M x for each CSR row x. Only the upper triangle of symmetric M is read."""
+    if X.rows.starts == NULL or not upper.shape[0] == upper.shape[1] == X.rows.n_columns:
+        raise ValueError("X must be sparse, with a column for each of the square matrix's.")
+    result = np.zeros(X.rows.n_rows)
+    cdef double[::1] out = result
+    cdef Monitor monitor = Monitor()
+    cdef Py_ssize_t i, j
+    cdef const double* line
+    cdef double beyond
+    cdef Row x
+    with nogil:
+        for i in range(X.rows.n_rows):
+            if i % 64 == 0 and monitor.stopped():
+                break
+            x = row_at(&X.rows, i)
+            for j in range(x.size):
+                line = &upper[x.columns[j], 0]
+                beyond = sparse_dot(
+                    Row(x.values + j + 1, x.columns + j + 1, x.size - j - 1), line, NULL
+                )
+                out[i] += x.values[j] * (x.values[j] * line[x.columns[j]] + 2 * beyond)
     monitor.check()
     return result

@@ -1,38 +1,16 @@
 #include "squares/square_ops.h"
 
-#include "simd/vector.h"
+#include "simd/products.h"
 
-enum { CHAINS = 4, VECTORS = 3, HEIGHT = REGISTERS / 4, LINE = 8 };
+enum { VECTORS = 3, HEIGHT = REGISTERS / 4, LINE = 8 };
 
 /* Rows follow one another, so this asks for what a later pass will read, across the page
  * boundaries at which the processor's own prefetcher stops. */
 INLINE void fetch_ahead(const double *x) { __builtin_prefetch(x + 1024, 0, 2); }
 
-/* `mean` is NULL or not at compile time. */
-INLINE double inner_product(const double *x, const double *mean, const double *w, ptrdiff_t n) {
-#define TERM(i) (mean ? vload(x + (i)) - vload(mean + (i)) : vload(x + (i))), vload(w + (i))
-    vec sum[CHAINS] = {0};
-    ptrdiff_t i = 0;
-    for (; i + CHAINS * LANES <= n; i += CHAINS * LANES)
-        UNROLL for (int c = 0; c < CHAINS; c++) sum[c] = vfma(TERM(i + c * LANES), sum[c]);
-    for (; i + LANES <= n; i += LANES) sum[0] = vfma(TERM(i), sum[0]);
-    double total = lane_sum((sum[0] + sum[1]) + (sum[2] + sum[3]));
-    for (; i < n; i++) total = sfma(mean ? x[i] - mean[i] : x[i], w[i], total);
-    return total;
-#undef TERM
-}
-
-static double dot(const double *a, const double *b, ptrdiff_t n) {
-    return inner_product(a, NULL, b, n);
-}
-
 __attribute__((nonnull)) static double centred_dot(const double *x, const double *mean,
                                                    const double *w, ptrdiff_t n) {
     return inner_product(x, mean, w, n);
-}
-
-static void axpy(double scale, const double *restrict x, double *restrict y, ptrdiff_t n) {
-    for (ptrdiff_t i = 0; i < n; i++) y[i] = sfma(scale, x[i], y[i]);
 }
 
 static void centred_axpy(double scale, const double *restrict x, const double *restrict mean,
