@@ -200,3 +200,12 @@ def test_bad_input_leaves_the_learner_as_it_was(data):
     for strategy in ("entropy", "variance", "nope"):
         with pytest.raises(ValueError, match="strategy"):
             learner.set_params(strategy=strategy).query(X)
+
+
+def test_batches_of_an_ordered_categorical_keep_their_order():
+    y, learner = (
+        pd.Categorical(list("zzaayy"), list("zay"), ordered=True),
+        ActiveLearner(OrdinalSVM()),
+    )
+    X = np.arange(6.0)[:, None]
+    assert learner.teach(X[:3], y[:3]).teach(X[3:], y[3:]).estimator_.classes_.tolist() == [*"zay"]

@@ -185,6 +185,14 @@ def test_named_scorers(model, k, weights, rng):
     assert compared > 40
 
 
+@pytest.mark.parametrize("model", [LogisticRegression(), GaussianNB()])
+def test_average_precision_by_name_is_that_of_the_label_one(model, rng):
+    y = 1 + (np.arange(40) % 3 > 0)
+    X = rng.normal(size=(40, 2)) + y[:, None]
+    ours, theirs = (f("average_precision") for f in (Scorer, peer.get_scorer))
+    assert_allclose(ours(model.fit(X, y), X, y), theirs(model, X, y))
+
+
 def test_names_serve_a_search_that_shares_work(rng):
     y = np.arange(60) % 2
     X = rng.normal(size=(60, 2)) + y[:, None]

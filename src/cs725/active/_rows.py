@@ -17,6 +17,8 @@ def _is_polars(rows: Data) -> bool:
 def stack(old: Data, new: Data) -> Data:
     """The old rows, if any, and then a copy of the new."""
     new = copy.deepcopy(new)
+    if type(new).__name__ == "Categorical":  # as an array it would lose its order
+        new = sys.modules["pandas"].Series(new)
     if old is None:
         return new
     if is_sparse(old) or is_sparse(new):

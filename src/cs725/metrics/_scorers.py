@@ -64,7 +64,9 @@ def _class_scores(model: Any, X: Data, y: Data) -> tuple[Any, dict[str, Any]]:
         return _label_scores(model, X), {}
     classes = getattr(model, "classes_", (-1, 1))
     if len(classes) == 2:
-        return _binary_scores(model, X, y)[0], {"pos_label": max(classes)}
+        positive = 1 if 1 in list(classes) else max(classes)
+        scores = _binary_scores(model, X, y)[0]
+        return scores if positive == max(classes) else -scores, {"pos_label": positive}
     method = getattr(model, "decision_function", None) or model.predict_proba
     return method(X)[:, np.argsort(classes)], {}
 
