@@ -5,10 +5,40 @@ from dataclasses import replace
 import numpy as np
 
 from cs725._base.arrays import check_matrix, check_shaped
+from cs725._base.docstrings import with_sections
 from cs725._base.scalars import check_choice
 from cs725._base.types import Array, Data, Floats
 from cs725.decomposition._factors import Factors
 from cs725.decomposition._latent import FactorModel
+
+_SECTIONS = {
+    "parameters": """\
+n_components : int, default=2
+    The number of factors, at most the number of features.
+noise : {"isotropic", "diagonal"}, default="isotropic"
+    Whether the features share one noise variance, as in PCA, or have one each, as in factor
+    analysis.
+tol : float, default=1e-6
+    EM stops once an iteration changes the objective by less than this.
+max_iter : int, default=1000
+    The most iterations. Each is two steps of EM, a leap along their path and a third step.""",
+    "factors": """\
+components_ : ndarray of shape (n_components, n_features)
+    W.
+mean_ : ndarray of shape (n_features,)
+    The mean of the features.
+noise_variance_ : float, or ndarray of shape (n_features,) if `noise` is "diagonal"
+    The variance of e.""",
+    "record": """\
+convergence_ : Convergence
+    The record of EM.
+n_iter_, n_features_in_ : int
+    The numbers of iterations and of features.
+feature_names_in_ : ndarray of shape (n_features,)
+    The names of the features, if X had them.""",
+}
+
+with_shared_docs = with_sections(_SECTIONS)
 
 
 class SupervisedFactors(FactorModel):

@@ -25,7 +25,7 @@ from cs725.decomposition._expectations import (
 from cs725.decomposition._factors import Factors, outer_products, solve_each
 from cs725.decomposition._logistic_normal import fit_head, log_mean_logistic
 from cs725.decomposition._summary import summarize
-from cs725.decomposition._supervised import SupervisedFactors
+from cs725.decomposition._supervised import SupervisedFactors, with_shared_docs
 
 
 @dataclass(frozen=True)
@@ -88,6 +88,7 @@ def _use_labels(
     return unaware + change, heads, contacts
 
 
+@with_shared_docs
 class SupervisedPPCAClassifier(SupervisedFactors, PosteriorClassifier):
     """Classification through a few latent factors that explain both the features and the labels.
 
@@ -101,36 +102,18 @@ class SupervisedPPCAClassifier(SupervisedFactors, PosteriorClassifier):
 
     Parameters
     ----------
-    n_components : int, default=2
-        The number of factors, at most the number of features.
-    noise : {"isotropic", "diagonal"}, default="isotropic"
-        Whether the features share one noise variance, as in PCA, or have one each, as in factor
-        analysis.
-    tol : float, default=1e-6
-        EM stops once an iteration changes the objective by less than this.
-    max_iter : int, default=1000
-        The most iterations. Each is two steps of EM, a leap along their path and a third step.
+    {parameters}
 
     Attributes
     ----------
     classes_ : ndarray of shape (n_classes,)
         The labels.
-    components_ : ndarray of shape (n_components, n_features)
-        W.
-    mean_ : ndarray of shape (n_features,)
-        The mean of the features.
-    noise_variance_ : float, or ndarray of shape (n_features,) if `noise` is "diagonal"
-        The variance of e.
+    {factors}
     latent_coef_ : ndarray of shape (n_classes, n_components), or (1, n_components) for two classes
         Each head's v.
     latent_intercept_ : ndarray of shape (n_classes,) or (1,)
         Each head's b.
-    convergence_ : Convergence
-        The record of EM.
-    n_iter_, n_features_in_ : int
-        The numbers of iterations and of features.
-    feature_names_in_ : ndarray of shape (n_features,)
-        The names of the features, if X had them.
+    {record}
 
     Examples
     --------

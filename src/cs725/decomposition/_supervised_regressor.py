@@ -18,9 +18,10 @@ from cs725.decomposition._expectations import (
 )
 from cs725.decomposition._factors import Factors
 from cs725.decomposition._summary import summarize
-from cs725.decomposition._supervised import SupervisedFactors
+from cs725.decomposition._supervised import SupervisedFactors, with_shared_docs
 
 
+@with_shared_docs
 class SupervisedPPCARegressor(SupervisedFactors, Regressor):
     """Regression through a few latent factors that explain the features and the targets together.
 
@@ -30,34 +31,16 @@ class SupervisedPPCARegressor(SupervisedFactors, Regressor):
 
     Parameters
     ----------
-    n_components : int, default=2
-        The number of factors, at most the number of features.
-    noise : {"isotropic", "diagonal"}, default="isotropic"
-        Whether the features share one noise variance, as in PCA, or have one each, as in factor
-        analysis.
-    tol : float, default=1e-6
-        EM stops once an iteration changes the objective by less than this.
-    max_iter : int, default=1000
-        The most iterations. Each is two steps of EM, a leap along their path and a third step.
+    {parameters}
 
     Attributes
     ----------
-    components_ : ndarray of shape (n_components, n_features)
-        W.
-    mean_ : ndarray of shape (n_features,)
-        The mean of the features.
-    noise_variance_ : float, or ndarray of shape (n_features,) if `noise` is "diagonal"
-        The variance of e.
+    {factors}
     latent_coef_ : ndarray of shape (n_targets, n_components)
         V.
     latent_intercept_, target_noise_variance_ : ndarray of shape (n_targets,)
         b, and the variances of f, which are equal if `noise` is "isotropic".
-    convergence_ : Convergence
-        The record of EM.
-    n_iter_, n_features_in_ : int
-        The numbers of iterations and of features.
-    feature_names_in_ : ndarray of shape (n_features,)
-        The names of the features, if X had them.
+    {record}
 
     Examples
     --------

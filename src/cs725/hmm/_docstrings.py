@@ -1,54 +1,39 @@
 """The parts of the docstrings that all the hidden Markov models share."""
 
-import textwrap
-from typing import TypeVar
+from cs725._base.docstrings import with_sections
 
-Model = TypeVar("Model", bound=type)
-
-_PARTS = {
-    "chain_parameters": """
-        startprob_prior, transmat_prior : float or array-like, default=1.0
-            Dirichlet concentrations of the start probabilities and of each row of transitions.
-        algorithm : {"viterbi", "map"}, default="viterbi"
-            How `decode` and `predict` choose the states.
-        random_state : int or RandomState, optional
-            Seeds the first parameters and `sample`.
-        n_iter : int, default=10
-            The most iterations of EM.
-        tol : float, default=1e-2
-            EM stops once the objective gains less than this or, with known states, changes less.
-        verbose : bool, default=False
-            Whether to print the objective of each iteration to stderr.
-        topology : {"full", "left-right", "cyclic"} or boolean mask, default="full"
-            The transitions allowed. ``"left-right"`` starts in state 0, and stays or moves to the
-            next state. ``"cyclic"`` starts anywhere, and also moves from the last state to the
-            first. In a mask, entry (i, j) allows the move from i to j.
-        n_init : int, default=1
-            The number of starts. The one with the highest objective is kept.
-        missing : {"error", "marginalize"}, default="error"
-            Whether NaN in X is refused or integrated out.
-    """,
-    "implementation": """
-        implementation : {"log", "scaling"}, default="log"
-            Has no effect: sums are scaled, and move to logarithms wherever that is needed.
-    """,
-    "chain_attributes": """
-        startprob_ : ndarray of shape (n_components,)
-            The probability of starting in each state.
-        transmat_ : ndarray of shape (n_components, n_components)
-            The probability of moving from the row's state to the column's.
-        convergence_ : Convergence
-            The objective before each M step, and whether `tol` was met before `n_iter`.
-    """,
+_SECTIONS = {
+    "chain_parameters": """\
+startprob_prior, transmat_prior : float or array-like, default=1.0
+    Dirichlet concentrations of the start probabilities and of each row of transitions.
+algorithm : {"viterbi", "map"}, default="viterbi"
+    How `decode` and `predict` choose the states.
+random_state : int or RandomState, optional
+    Seeds the first parameters and `sample`.
+n_iter : int, default=10
+    The most iterations of EM.
+tol : float, default=1e-2
+    EM stops once the objective gains less than this or, with known states, changes less.
+verbose : bool, default=False
+    Whether to print the objective of each iteration to stderr.
+topology : {"full", "left-right", "cyclic"} or boolean mask, default="full"
+    The transitions allowed. ``"left-right"`` starts in state 0, and stays or moves to the
+    next state. ``"cyclic"`` starts anywhere, and also moves from the last state to the
+    first. In a mask, entry (i, j) allows the move from i to j.
+n_init : int, default=1
+    The number of starts. The one with the highest objective is kept.
+missing : {"error", "marginalize"}, default="error"
+    Whether NaN in X is refused or integrated out.""",
+    "implementation": """\
+implementation : {"log", "scaling"}, default="log"
+    Has no effect: sums are scaled, and move to logarithms wherever that is needed.""",
+    "chain_attributes": """\
+startprob_ : ndarray of shape (n_components,)
+    The probability of starting in each state.
+transmat_ : ndarray of shape (n_components, n_components)
+    The probability of moving from the row's state to the column's.
+convergence_ : Convergence
+    The objective before each M step, and whether `tol` was met before `n_iter`.""",
 }
 
-
-def with_shared_docs(cls: Model) -> Model:
-    """Fill in the lines ``{name}`` of the class's docstring."""
-    lines = []
-    for line in (cls.__doc__ or "").split("\n"):
-        if (part := _PARTS.get(line.strip(" {}"))) and line.endswith("}"):
-            line = textwrap.indent(textwrap.dedent(part).strip(), line.partition("{")[0])
-        lines.append(line)
-    cls.__doc__ = "\n".join(lines)
-    return cls
+with_shared_docs = with_sections(_SECTIONS)

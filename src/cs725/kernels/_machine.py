@@ -51,6 +51,25 @@ def seems_definite(kernel: Kernel, points: Checked) -> bool:
     return is_psd(kernel._gram(chosen, chosen, 1), 1e-6)
 
 
+def check_training_points(model: Estimator, kernel: Kernel, X: Data) -> Checked:
+    """Samples of any type that `kernel` takes. They have features only if they form a table."""
+    points = kernel._check_points(X)
+    if points.ndim == 2:
+        model._record_features(X, points.shape[1])
+    else:
+        model._forget("n_features_in_", "feature_names_in_")
+    return points
+
+
+def check_queries(model: Estimator, kernel: Kernel, X: Data) -> Checked:
+    """Samples for a fitted model, which must match those of `check_training_points`."""
+    model._compare_names(X)
+    queries = kernel._check_points(X)
+    if queries.ndim == 2 and "n_features_in_" in vars(model):
+        model._compare_width(queries.shape[1])
+    return queries
+
+
 class KernelMachine(Estimator):
     """A model that is a weighted sum of kernels. ``fit`` leaves the bound kernel in `_kernel`."""
 
@@ -70,21 +89,15 @@ class KernelMachine(Estimator):
 
     def _check_training_points(self, X: Data) -> Checked:
         """Check X as the `kernel` parameter requires, and record its columns if it has any."""
-        if self._is_precomputed():
-            points = Precomputed()._check_points(X)
-            if points.shape[0] != points.shape[1]:
-                raise ValueError(
-                    "Precomputed matrix must be a square matrix. "
-                    f"Input is a {points.shape[0]}x{points.shape[1]} matrix."
-                )
-        elif isinstance(kernel := self._kernel_parameter(), Kernel):
-            points = kernel._check_points(X)
-        else:
-            points = check_matrix(X, sparse="csr")
-        if points.ndim == 2:
-            self._record_features(X, points.shape[1])
-        else:
-            self._forget("n_features_in_", "feature_names_in_")
+        kernel = Precomputed() if self._is_precomputed() else self._kernel_parameter()
+        if not isinstance(kernel, Kernel):
+            return self._check_fit_matrix(X, sparse="csr")
+        points = check_training_points(self, kernel, X)
+        if self._is_precomputed() and points.shape[0] != points.shape[1]:
+            raise ValueError(
+                "Precomputed matrix must be a square matrix. "
+                f"Input is a {points.shape[0]}x{points.shape[1]} matrix."
+            )
         return points
 
     def _bind(self, kernel: Kernel, X: Data) -> None:
@@ -92,11 +105,7 @@ class KernelMachine(Estimator):
 
     def _check_queries(self, X: Data) -> Checked:
         self._require_fitted()
-        self._compare_names(X)
-        queries = self._kernel._check_points(X)
-        if queries.ndim == 2 and "n_features_in_" in vars(self):
-            self._compare_width(queries.shape[1])
-        return queries
+        return check_queries(self, self._kernel, X)
 
     def _check_stored_points(self, points: Data, name: str) -> Checked:
         """Training points that the model kept, and that a user may have replaced."""

@@ -11,6 +11,7 @@ from cs725._base.estimator import Estimator
 from cs725._base.scalars import check_choice, check_int, check_real
 from cs725._base.types import Data, Floats, Indices
 from cs725.kernels import Kernel
+from cs725.kernels._machine import check_queries, check_training_points
 from cs725.neighbors._choice import bind, build_index, check_metric, check_metric_params
 from cs725.neighbors._index import Neighborhoods
 from cs725.neighbors._kd_tree import KDTree
@@ -61,25 +62,12 @@ class Searcher(Estimator):
     def _check_rows(self, X: Data, fitting: bool) -> Any:
         metric = self.effective_metric_
         if isinstance(metric, Kernel) and metric._takes_objects():
-            return self._check_objects(X, fitting)
+            return (check_training_points if fitting else check_queries)(self, metric, X)
         check = self._check_fit_matrix if fitting else self._check_new_matrix
         name = metric if isinstance(metric, str) else None
         return check(
             X, sparse="csr", allow_nan=name == "nan_euclidean", non_negative=name == "precomputed"
         )
-
-    def _check_objects(self, X: Data, fitting: bool) -> Any:
-        """Samples of any type, for a kernel. They have features only if they form a table."""
-        points = self.effective_metric_._check_points(X)
-        if not fitting:
-            self._compare_names(X)
-            if points.ndim == 2 and "n_features_in_" in vars(self):
-                self._compare_width(points.shape[1])
-        elif points.ndim == 2:
-            self._record_features(X, points.shape[1])
-        else:
-            self._forget("n_features_in_", "feature_names_in_")
-        return points
 
     def _check_training_rows(self, X: Data) -> Any:
         """Settle the metric, and return X in the form that it measures."""
