@@ -15,22 +15,28 @@ from cs725._core.columns.scaling import shifted_sums, standardize
 
 Moments = tuple[Floats, Floats, Floats]  # each column's weight, mean and centred sum of squares
 
+_MOST_PASSES = 3
+_MOST_CANCELLATION = 16
+
 
 def _share(part: Floats, whole: Floats) -> Floats:
     return np.divide(part, whole, out=np.zeros(np.shape(part)), where=whole > 0)
 
 
 def column_moments(X: Checked, weights: Floats) -> Moments:
-    """Of the values that are not NaN. A second pass corrects the rounding of the mean."""
+    """Of the values that are not NaN. Sums about a poor guess at the mean are taken again."""
     # Added in the engine's order, the weights leave no zeros at all to a full column.
     total = weights.cumsum()[-1]
-    stored, gaps, first, _ = shifted_sums(X, weights, np.zeros(X.shape[1]))
-    zeros, count = np.maximum(total - stored, 0), np.maximum(total - gaps, 0)
-    mean = _share(first, count)
-    _, _, first, second = shifted_sums(X, weights, mean)
-    drift = _share(first - zeros * mean, count)
-    squares = second + zeros * mean**2 - count * drift**2
-    return count, mean + drift, np.maximum(squares, 0)
+    mean = np.zeros(X.shape[1]) if is_sparse(X) else X[:: 1 + len(X) // 32].mean(axis=0)
+    mean[~np.isfinite(mean)] = 0
+    for _ in range(_MOST_PASSES):
+        stored, gaps, first, second = shifted_sums(X, weights, mean)
+        zeros, count = np.maximum(total - stored, 0), np.maximum(total - gaps, 0)
+        drift, second = _share(first - zeros * mean, count), second + zeros * mean**2
+        mean, squares = (mean + drift) * (count > 0), second - count * drift**2
+        if (second <= _MOST_CANCELLATION * squares).all():
+            break
+    return count, mean, np.maximum(squares, 0)
 
 
 def scales(moments: Moments) -> Floats:
