@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from cs725._base.arrays import require_finite
+from cs725._base.arrays import check_matrix, require_finite
 from cs725._base.blas import MIDDLING_WIDTHS, serial_blas
 from cs725._base.config import thread_count
 from cs725._base.machine import require_memory
@@ -60,8 +60,12 @@ def full_moments(X: Floats, weights: Floats | None = None) -> Moments:
         found = _moments_near_origin(X)
         if found is not None:
             return found
-    require_finite(X, "X")
-    return moments(np.ascontiguousarray(X), "full", weights, n_threads=thread_count())
+    X = check_matrix(X, scan=weights is not None)  # the sums skip rows of no weight
+    try:
+        return moments(X, "full", weights, n_threads=thread_count())
+    except ValueError:
+        require_finite(X, "X")
+        raise
 
 
 def summarize(X: Floats, weights: Floats | None = None, *, square: bool | None = None) -> Summary:

@@ -4,6 +4,7 @@ from libc.math cimport INFINITY
 
 from cs725._core.matrix cimport Matrix, Row, Rows, row_at
 from cs725._core.runtime cimport Monitor, run_tasks
+from cs725._core.squares.passes cimport square_table
 from cs725._core.tiles.tiles cimport DOT, padded, tile_table
 
 import numpy as np
@@ -13,6 +14,7 @@ cdef enum:
     LEAST_THREADED_WORK = 1 << 17
     BLOCK = 128  # rows in a task
     FEW_ROWS = 8  # in a tile, if the panel stays in cache; else the whole block shares its passage
+    FEW_CLASSES = 6  # so few would leave most of a tile empty
     CACHED_PANEL = 1 << 15
     CATEGORY_BLOCK = 4096  # many rows, so that a strip of the table is reused while in cache
     CATEGORY_STRIP = 16
@@ -20,13 +22,14 @@ cdef enum:
 
 cdef struct Scoring:
     const Rows* rows
-    const double* table  # a row for each column or category; for dense products, a panel
+    const double* table  # a row for each column or category; for dense rows, the slopes or a panel
     const double* offsets
     double* out
     Py_ssize_t n_classes
     # Products only.
     const float* singles  # the values of dense rows, if they are float32
     bint binary
+    bint tiled
     double threshold
     Py_ssize_t tile_rows
     double* scratch
@@ -53,7 +56,7 @@ cdef inline double store(Scoring* job, Py_ssize_t i, const double* products) noe
 
 cdef void dense_products(void* context, Py_ssize_t task, int thread) noexcept nogil:
     cdef Scoring* job = <Scoring*>context
-    cdef Py_ssize_t d = job.rows.n_columns, width = padded(job.n_classes), r, j, height
+    cdef Py_ssize_t d = job.rows.n_columns, width = padded(job.n_classes), r, j, c, height
     cdef Py_ssize_t first = task * BLOCK, end = min(first + BLOCK, job.rows.n_rows)
     cdef double* flags = job.scratch + thread * job.scratch_size + job.tile_rows * width
     cdef double threshold = job.threshold, residue = 0
@@ -74,8 +77,11 @@ cdef void dense_products(void* context, Py_ssize_t task, int thread) noexcept no
             values = flags
         for r in range(height):
             rows[r], products[r] = values + r * d, flags - (r + 1) * width
-        tile_table().tile(DOT, rows, height, job.table, job.n_classes, d, products)
+        if job.tiled:
+            tile_table().tile(DOT, rows, height, job.table, job.n_classes, d, products)
         for r in range(height):
+            for c in range(0 if job.tiled else job.n_classes):
+                products[r][c] = square_table().dot(rows[r], job.table + c * d, d)
             residue += store(job, first + r, products[r])
         first += height
     job.residues[task] = residue
@@ -135,10 +141,12 @@ def linear_scores(X, slopes, const double[::1] offsets, threshold=None, int n_th
         raise ValueError(f"The slopes must have shape {(k, d)}, not {slopes.shape}.")
     if X.size * k < LEAST_THREADED_WORK:
         n_threads = 1
-    cdef const double[::1] table = (
-        panel_of(np.ascontiguousarray(slopes)) if dense else slopes.T.ravel()
-    )
     cdef Scoring job
+    job.tiled = dense and (k > FEW_CLASSES or d < 4 * k)
+    cdef const double[::1] table = (
+        panel_of(np.ascontiguousarray(slopes)) if job.tiled
+        else slopes.ravel("C" if dense else "F")
+    )
     job.singles = NULL if singles is None else &singles[0, 0]
     job.binary = threshold is not None
     job.threshold = threshold if job.binary else INFINITY
