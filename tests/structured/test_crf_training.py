@@ -9,7 +9,7 @@ from cs725._core.field.likelihood import Likelihood
 from cs725._core.runtime import Monitor
 from cs725.exceptions import ConvergenceWarning, NotFittedError
 from cs725.structured import CRF
-from cs725.structured._crf_features import as_corpus, choose_features
+from cs725.structured._crf_features import as_corpus, choose_features, seen_features
 from cs725.structured._sequences import learn_features, learn_labels
 from tests.structured.crf_support import assert_same_weights, log_chances, tagged, weights_of
 from tests.support import assert_interruptible
@@ -42,9 +42,8 @@ def test_gradient_matches_finite_differences(n_labels, valued, spread):
     _, data = learn_features(X)
     _, codes = learn_labels(y, data.offsets)
     corpus, weights, rows = as_corpus(data), rng.uniform(0.1, 3, len(X)), data.matrix()
-    table = choose_features(
-        corpus, data.offsets, codes, weights, min_freq=None, all_states=False, all_moves=False
-    )
+    seen = seen_features(corpus, data.offsets, codes, weights)
+    table = choose_features(seen, min_freq=None, all_states=False, all_moves=False)
 
     def expected(w):
         k = table.n_labels

@@ -6,6 +6,9 @@ from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
+from cs725._base.config import config_context, thread_count
+from cs725._base.pools import task_threads
+
 # The sides of the matrices for which `serial_blas` pays. Smaller ones get one thread anyway.
 MIDDLING_WIDTHS = range(129, 1025)
 
@@ -40,3 +43,12 @@ def serial_blas(wanted: bool = True) -> Iterator[None]:
             limit = _holders.pop()
             if not _holders:
                 limit.restore_original_limits()
+
+
+@contextmanager
+def own_share() -> Iterator[None]:
+    """Hold our threads and BLAS's to one task's cores. Off the main thread, it has neighbours."""
+    alone = threading.current_thread() is threading.main_thread()
+    n_threads = thread_count() if alone else min(thread_count(), task_threads())
+    with config_context(n_threads=n_threads), serial_blas(n_threads == 1):
+        yield

@@ -7,6 +7,7 @@ from contextvars import ContextVar
 from typing import Any
 
 from cs725._base.machine import usable_cores
+from cs725._base.pools import in_pool, task_threads
 from cs725._base.scalars import LARGEST_INT, check_int, invalid
 from cs725._core.runtime import SIMD_LEVEL, SUPPORTED_SIMD_LEVELS, openmp_threads
 
@@ -69,6 +70,8 @@ def thread_count(n_jobs: Any = None) -> int:
     if n_jobs is None:
         n_jobs = _context_settings.get()["n_threads"]
         if n_jobs is None:
+            if in_pool():
+                return task_threads()
             if "OMP_NUM_THREADS" in os.environ:
                 return openmp_threads()
             return min(openmp_threads(), usable_cores())
@@ -76,7 +79,7 @@ def thread_count(n_jobs: Any = None) -> int:
     if n_jobs == 0:
         raise invalid("n_jobs", "None or a non-zero integer", n_jobs)
     if n_jobs < 0:
-        return max(1, usable_cores() + 1 + n_jobs)
+        return max(1, (task_threads() if in_pool() else usable_cores()) + 1 + n_jobs)
     # OpenMP aborts the process if it cannot start a thread.
     return n_jobs if n_jobs <= 16 else min(n_jobs, max(16, 2 * usable_cores()))
 

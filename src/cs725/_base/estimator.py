@@ -3,9 +3,11 @@
 import functools
 import sys
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 from cs725._base.arrays import check_matrix
+from cs725._base.chunks import Chunk, Chunks
 from cs725._base.errors import NotFittedError, twin
 from cs725._base.names import compare_feature_names, feature_names
 from cs725._base.parameters import Parameterized
@@ -29,6 +31,13 @@ def _all_or_nothing(method: Callable[..., Any]) -> Callable[..., Any]:
             raise
 
     return guarded
+
+
+def _checked_chunk(chunk: Chunk, n_features: int, options: dict[str, Any]) -> Chunk:
+    X = check_matrix(chunk.X, **options | {"min_rows": 1})
+    if X.shape[1] != n_features:
+        raise ValueError(f"Chunk {chunk.index} of X has {X.shape[1]} features, not {n_features}.")
+    return replace(chunk, X=X)
 
 
 class available_if:
@@ -126,6 +135,9 @@ class Estimator(Parameterized):
 
     def _check_fit_matrix(self, X: Data, **options: Any) -> Checked:
         """`check_matrix` for training data, whose width and column names it records."""
+        if isinstance(X, Chunks):
+            self._record_features(X, X.n_features)
+            return X.map(_checked_chunk, X.n_features, options)
         checked = check_matrix(X, **options)
         self._record_features(X, checked.shape[1])
         return checked
@@ -134,6 +146,9 @@ class Estimator(Parameterized):
         """`check_matrix` for data given to a fitted model, which must match the training data."""
         self._require_fitted()
         self._compare_names(X)
+        if isinstance(X, Chunks):
+            self._compare_width(X.n_features)
+            return X.map(_checked_chunk, X.n_features, options)
         checked = check_matrix(X, **options)
         self._compare_width(checked.shape[1])
         return checked

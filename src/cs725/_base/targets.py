@@ -99,6 +99,18 @@ def encode_labels(y: Array, min_classes: int = 1) -> tuple[Array, Indices]:
     return classes, codes
 
 
+def label_positions(labels: Array, classes: Array, remedy: str = "") -> Indices:
+    """The position of each checked label among classes that are already known."""
+    present, codes = encode_labels(labels)
+    position = {label: i for i, label in enumerate(classes.tolist())}
+    if unknown := [label for label in present.tolist() if label not in position]:
+        raise ValueError(
+            f"The target label(s) {unknown} in y do not exist in the initial classes "
+            f"{classes.tolist()}. {remedy}"
+        )
+    return np.array([position[label] for label in present.tolist()], np.intp)[codes]
+
+
 def check_weights(
     weights: Data, n_rows: int, name: str = "sample_weight", *, allow_all_zero: bool = False
 ) -> Floats:

@@ -1,11 +1,13 @@
 """The k-means estimator."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 
 from cs725._base.arrays import check_shaped, is_float32
+from cs725._base.chunks import Chunks, takes_chunks
 from cs725._base.config import thread_count
 from cs725._base.convergence import warn_unless_converged
 from cs725._base.errors import ConvergenceWarning, warn
@@ -17,7 +19,8 @@ from cs725._base.targets import check_weights
 from cs725._base.transformer import Transformer
 from cs725._base.types import Array, Checked, Data, Floats, Indices
 from cs725._core.centres.nearest import Search
-from cs725.cluster._lloyd import Clustering, cluster_means, lloyd, nearest_centres
+from cs725.cluster._chunked import ChunkSteps
+from cs725.cluster._lloyd import Clustering, Steps, lloyd, nearest_centres
 from cs725.cluster._seeding import check_cluster_count, dense_rows, require_no_overflow, spread_rows
 
 
@@ -29,6 +32,8 @@ def _same_partition(labels: Indices, others: Indices, k: int) -> bool:
 
 def _improves(new: Clustering, best: Clustering) -> bool:
     """A renamed copy of the best clustering does not count, however its inertia rounds."""
+    if new.labels is None or best.labels is None:
+        return new.convergence.objective < best.convergence.objective * (1 - 1e-12)
     return new.convergence.objective < best.convergence.objective and not _same_partition(
         new.labels, best.labels, len(best.centres)
     )
@@ -141,6 +146,7 @@ class KMeans(Transformer):
         chances, too_few = weights / weights.sum(), bool(np.count_nonzero(weights) < k)
         return lambda: dense_rows(X, rng.choice(n, k, replace=too_few, p=chances)), n_init or 10
 
+    @takes_chunks
     def fit(self, X: Data, y: Data = None, sample_weight: Data = None) -> Self:
         """Cluster the rows of `X`, which may be sparse. `y` is ignored."""
         max_iter = check_int(self.max_iter, "max_iter", at_least=1)
@@ -148,7 +154,10 @@ class KMeans(Transformer):
         check_bool(self.copy_x, "copy_x")
         check_choice(self.algorithm, "algorithm", ("lloyd", "elkan"))
         dtype = np.float32 if is_float32(X) else np.float64
-        X = self._check_fit_matrix(X, sparse="csr")
+        X, steps = self._check_fit_matrix(X, sparse="csr"), None
+        if isinstance(X, Chunks):
+            sample = X.sample(check_int(self.n_clusters, "n_clusters", at_least=1))[0]
+            X, sample_weight, steps = sample.X, sample.weights, partial(ChunkSteps, X)
         n, d = X.shape
         k = check_cluster_count(self.n_clusters, n)
         require_memory(
@@ -156,25 +165,28 @@ class KMeans(Transformer):
         )
         weights = check_weights(sample_weight, n)
         start, n_init = self._starts(X, k, weights)
+        new_steps = steps or partial(Steps, X, weights)
         if tol:
-            count, _, inertia = cluster_means(X, weights, np.zeros(n, np.intp), 1)
-            tol *= float(inertia[0] / count[0]) / d
+            tol *= new_steps().mean_square() / d
 
         def run() -> Clustering:
             with monitored(self.verbose, "KMeans", "inertia") as monitor:
                 return lloyd(
-                    X, weights, start(), max_iter=max_iter, tol=tol, dtype=dtype, monitor=monitor
+                    new_steps(), start(), max_iter=max_iter, tol=tol, dtype=dtype, monitor=monitor
                 )
 
         best = run()
         for _ in range(1, n_init):
             new = run()
             best = new if _improves(new, best) else best
-        self.cluster_centers_, self.labels_ = best.centres, best.labels.astype(np.int32)
-        self.convergence_ = best.convergence
+        self.cluster_centers_, self.convergence_ = best.centres, best.convergence
+        if best.labels is None:
+            self._forget("labels_")
+        else:
+            self.labels_ = best.labels.astype(np.int32)
         self.inertia_, self.n_iter_ = best.convergence.objective, best.convergence.n_iter
         warn_unless_converged(best.convergence, self, "Increase max_iter or tol.")
-        found = np.count_nonzero(np.bincount(best.labels))
+        found = np.count_nonzero(best.sizes)
         if found < k:
             warn(
                 f"Number of distinct clusters ({found}) found smaller than n_clusters ({k}). X may "

@@ -1,6 +1,7 @@
 """Lloyd's algorithm."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -18,7 +19,8 @@ from cs725.cluster._seeding import require_no_overflow
 @dataclass(frozen=True)
 class Clustering:
     centres: Array
-    labels: Indices
+    labels: Indices | None  # not gathered from chunks
+    sizes: Indices
     convergence: Convergence
 
 
@@ -40,14 +42,34 @@ def cluster_means(
     return found.counts, found.means, found.scatter.sum(axis=1)
 
 
-class _Update:
-    """From labels to new centres and their inertia."""
+def farthest_rows(
+    X: Checked, weights: Floats, centres: Floats, count: int
+) -> tuple[Indices, Floats]:
+    """The rows farthest from their centres, and their squared distances: 0 without weight."""
+    distances, count = nearest_centres(X, centres)[1] * (weights > 0), min(count, len(weights))
+    rows = np.argpartition(distances, -count)[: -count - 1 : -1]
+    return rows, distances[rows]
+
+
+class Steps:
+    """The passes over the rows that one run makes."""
 
     def __init__(self, X: Checked, weights: Floats) -> None:
         self.X, self.weights = X, weights
+        self.search: Search | None = None
         self.tally: Tally | None = None
 
-    def __call__(self, labels: Indices, centres: Floats) -> tuple[Floats, float]:
+    def mean_square(self) -> float:
+        """The mean squared distance of the rows from their mean."""
+        labels = np.zeros(len(self.weights), np.intp)
+        count, _, inertia = cluster_means(self.X, self.weights, labels, 1)
+        return float(inertia[0] / count[0])
+
+    def advance(self, centres: Floats) -> tuple[Floats, float]:
+        """From centres to labels, and on to new centres and their inertia."""
+        self.search = self.search or Search(self.X, thread_count())
+        self.search.assign(centres)
+        labels = self.search.labels
         if self.tally is not None and (followed := self.tally.follow(labels)):
             return followed
         counts, means, scatter = cluster_means(self.X, self.weights, labels, len(centres))
@@ -61,37 +83,32 @@ class _Update:
 
     def refilled(self, labels: Indices, centres: Floats, empty: Indices) -> Indices:
         """Give each empty cluster one of the rows farthest from their centres."""
-        distances = nearest_centres(self.X, centres)[1] * (self.weights > 0)
-        farthest = np.argpartition(distances, -len(empty))[: -len(empty) - 1 : -1]
-        movable = distances[farthest] > 0
+        farthest, distances = farthest_rows(self.X, self.weights, centres, len(empty))
+        movable = distances > 0
         labels = labels.copy()
         labels[farthest[movable]] = empty[movable]
         return labels
 
+    def assess(self, centres: Array) -> tuple[Indices, Indices, float]:
+        """The labels, the rows in each cluster and the inertia."""
+        labels, distances = nearest_centres(self.X, centres)
+        return labels, np.bincount(labels), np.einsum("i,i->", self.weights, distances)
+
 
 def lloyd(
-    X: Checked,
-    weights: Floats,
-    centres: Floats,
-    *,
-    max_iter: int,
-    tol: float,
-    dtype: type,
-    monitor: Monitor,
+    steps: Any, centres: Floats, *, max_iter: int, tol: float, dtype: type, monitor: Monitor
 ) -> Clustering:
     """Alternate labels and means until the centres' squared moves sum to at most `tol`."""
-    search, update = Search(X, thread_count()), _Update(X, weights)
     history: list[float] = []
     movement = np.inf
     while len(history) < max_iter and movement > tol:
-        search.assign(centres)
-        means, inertia = update(search.labels, centres)
+        means, inertia = steps.advance(centres)
         movement, centres = float(((means - centres) ** 2).sum()), means
         history.append(inertia)
         monitor.report(len(history), inertia)
     # The labels must be those that `predict` gives for the centres as they are stored.
     stored: Array = centres.astype(dtype)
-    labels, distances = nearest_centres(X, stored)
-    inertia = require_no_overflow(np.einsum("i,i->", weights, distances))
+    labels, sizes, inertia = steps.assess(stored)
+    inertia = require_no_overflow(inertia)
     record = Convergence(movement <= tol, len(history), inertia, np.array(history), movement, None)
-    return Clustering(stored, labels, record)
+    return Clustering(stored, labels, sizes, record)

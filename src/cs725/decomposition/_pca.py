@@ -8,6 +8,8 @@ import numpy as np
 
 from cs725._base.affine import affine_map
 from cs725._base.arrays import check_matrix, check_shaped, is_float32, require_finite
+from cs725._base.chunks import Chunk, Chunks, takes_chunks
+from cs725._base.config import thread_count
 from cs725._base.machine import require_memory
 from cs725._base.scalars import (
     check_bool,
@@ -37,6 +39,21 @@ _WIDEST_COVARIANCE = 1000
 _RESOLVED = 1e-8
 _WELL_RESOLVED = 1e-4  # to twelve
 _NARROW = 64  # columns, whose covariance costs little beside an SVD of the rows
+
+
+def _chunk_moments(chunk: Chunk) -> Moments:
+    if not is_sparse(chunk.X):
+        return full_moments(chunk.X)
+    require_finite(chunk.X.data, "X")
+    return CentredSparse(chunk.X).moments()
+
+
+def _chunk_factor(chunk: Chunk) -> Any:
+    """The factor of a regression on zeros, whose last column is therefore zero."""
+    from cs725.linear_model._reduced import factor_rows
+
+    X = chunk.X if is_sparse(chunk.X) else np.ascontiguousarray(chunk.X)
+    return factor_rows(X, np.zeros(X.shape[0]), chunk.row_weights(), thread_count())
 
 
 class PCA(Transformer):
@@ -173,11 +190,14 @@ class PCA(Transformer):
             raise ValueError("n_components='mle' is only supported if n_samples >= n_features")
         return None
 
+    @takes_chunks
     def fit(self, X: Data, y: Data = None) -> Self:
         """Find the components of `X`. `y` is ignored."""
         self._check_parameters()
         self._float32 = is_float32(X)
         X = self._check_fit_matrix(X, sparse="csr", order="any", scan=False, min_rows=2)
+        if isinstance(X, Chunks):
+            return self._fit_chunks(X)
         (n, d), solver = X.shape, self._choose_solver(X)
         k = self._requested(n, d, solver)
         if solver == "covariance_eigh" and not is_sparse(X):
@@ -196,6 +216,24 @@ class PCA(Transformer):
         else:
             assert k is not None
             self._fit_truncated(X, k, solver)
+        return self
+
+    def _fit_chunks(self, chunks: Chunks) -> Self:
+        solver, d = self.svd_solver, chunks.n_features
+        squared = solver in ("auto", "covariance_eigh")
+        found = chunks.sum(_chunk_moments if squared else _chunk_factor)
+        if (n := round(found.counts[0] if squared else found.weight)) < 2:
+            raise ValueError("Found X with 1 sample while a minimum of 2 is required.")
+        if squared:
+            self._update(found)
+            return self
+        k, root = self._requested(n, d, solver), found.root[:, :d]
+        total = float(np.square(root).sum())
+        if k is None or solver == "full":
+            values, axes = singular_axes(root)
+        else:
+            values, axes = self._truncated_axes(root, total, k, solver)
+        self._publish(n, found.mean[:d], values[:n] ** 2, axes, k, total)
         return self
 
     def _update(self, totals: Moments) -> None:

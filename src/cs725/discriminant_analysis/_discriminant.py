@@ -8,6 +8,7 @@ import numpy as np
 
 from cs725._base.arrays import is_float32
 from cs725._base.blas import MIDDLING_WIDTHS, serial_blas
+from cs725._base.chunks import Chunk, Chunks, needs_all_rows, takes_chunks
 from cs725._base.config import thread_count
 from cs725._base.errors import warn
 from cs725._base.machine import require_memory
@@ -119,11 +120,33 @@ class Discriminant(PosteriorClassifier):
         )
         return totals
 
+    def _chunk_statistics(self, chunk: Chunk, kind: str) -> Moments:
+        weights = chunk.row_weights()
+        kept = slice(None) if weights.all() else weights > 0
+        sample = Sample(chunk.X[kept], chunk.codes(self.classes_)[kept], weights[kept])
+        if marginalizes(self.missing) and np.isnan(sample.X).any():
+            raise needs_all_rows("NaN under missing='marginalize'", "Drop or impute those rows.")
+        return self._statistics(sample, kind)
+
+    def _fit_chunks(self, chunks: Chunks) -> Self:
+        if self._needs_rows():
+            what = "shrinkage='auto'" if self.shrinkage == "auto" else "covariance_estimator"
+            raise needs_all_rows(what, "Give shrinkage a number.")
+        self.classes_ = chunks.classes(self._least_classes)[0]
+        self._forget("convergence_", "covariance_")
+        kind = self._kind(self.n_features_in_)  # as for tall data, which needs no rows
+        self._require_room(kind)
+        self._update(chunks.sum(self._chunk_statistics, kind))
+        return self
+
+    @takes_chunks
     def fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
         """Fit to the rows of `X` and their labels `y`. A weight counts as copies of its row."""
         self._check_parameters()
         self._float32, allow_nan = is_float32(X), marginalizes(self.missing)
         X = self._check_fit_matrix(X, allow_nan=allow_nan, min_rows=2)
+        if isinstance(X, Chunks):
+            return self._fit_chunks(X)
         self.classes_, codes = encode_labels(check_labels(y, len(X)), self._least_classes)
         weights = check_weights(sample_weight, len(X))
         kept = slice(None) if weights.all() else weights > 0

@@ -1,7 +1,8 @@
 """The categorical distribution."""
 
+import copy
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -163,6 +164,11 @@ class Categorical(Family):
     def _signature(self) -> Any:
         declared = self.categories is not None and [found.tolist() for found in self.categories_]
         return super()._signature(), declared
+
+    def _united(self, other: Self) -> Self:
+        united = copy.copy(self)
+        united.categories_ = list(map(_union, self.categories_, other.categories_))
+        return united
 
     def _column_categories(self) -> Categories:
         return self.categories_

@@ -6,6 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from cs725._base.arrays import check_matrix
+from cs725._base.chunks import Chunks, takes_chunks
 from cs725._base.errors import DegenerateError
 from cs725._base.estimator import Estimator
 from cs725._base.machine import require_memory
@@ -14,6 +15,7 @@ from cs725._base.scalars import check_bool, check_int, check_random_state, check
 from cs725._base.tables import Categories
 from cs725._base.targets import check_weights
 from cs725._base.types import Array, Data, Floats
+from cs725.distributions._chunked import chunk_statistics
 from cs725.distributions._imputation import Guess, fill, mix
 from cs725.distributions._inputs import as_rows, weighted_rows
 from cs725.distributions._statistics import Statistics
@@ -47,8 +49,11 @@ class Distribution(Estimator):
     _FLAT_IS_COLUMN = True
     _ALLOWS_NAN = True
 
+    @takes_chunks
     def fit(self, X: Data, sample_weight: Data = None) -> Self:
         """Estimate the unknown parameters from the rows of X, and return this distribution."""
+        if isinstance(X, Chunks):
+            return self.update(X.sum(chunk_statistics, self._copy(())))
         X, weights = weighted_rows(as_rows(X, self._FLAT_IS_COLUMN), sample_weight)
         self._fit(self._prepare(X), weights)
         return self
@@ -208,6 +213,10 @@ class Distribution(Estimator):
     def _signature(self) -> Any:
         """What two distributions must share for their statistics to add."""
         return type(self), self.n_features_in_, list(vars(self).get("feature_names_in_", ()))
+
+    def _united(self, other: Self) -> Self:
+        """This, with any further categories that `other` has read from the same columns."""
+        return self
 
     def _column_categories(self) -> Categories:
         return [None] * self.n_features_in_

@@ -1,5 +1,6 @@
 """A product of distributions over groups of columns."""
 
+import copy
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
@@ -159,6 +160,11 @@ class Independent(Distribution):
     def _signature(self) -> Any:
         own = [(c.tolist(), part._signature()) for c, part in zip(self.columns_, self._templates)]
         return super()._signature(), own
+
+    def _united(self, other: Self) -> Self:
+        united, pairs = copy.copy(self), zip(self._templates, other._templates, strict=True)
+        united._templates = [own._united(theirs) for own, theirs in pairs]
+        return united
 
     def _implied_width(self) -> int | None:
         assigned = self._assigned()

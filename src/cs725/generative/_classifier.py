@@ -6,6 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from cs725._base.arrays import check_matrix
+from cs725._base.chunks import Chunk, Chunks, needs_all_rows, takes_chunks
 from cs725._base.errors import DegenerateError
 from cs725._base.estimator import available_if
 from cs725._base.parameters import clone
@@ -13,14 +14,21 @@ from cs725._base.posterior import log_of
 from cs725._base.scalars import check_bool
 from cs725._base.tables import categorical_by_dtype
 from cs725._base.targets import check_labels, encode_labels
-from cs725._base.types import Data, Floats, Indices
+from cs725._base.types import Array, Data, Floats, Indices
 from cs725.distributions import Dirichlet, Distribution, Statistics
+from cs725.distributions._chunked import layout_of
 from cs725.distributions._counts import finite_log
 from cs725.distributions._imputation import fill, mix
-from cs725.distributions._inputs import as_rows
+from cs725.distributions._inputs import as_rows, take
 from cs725.distributions._multinomial import log_evidence
 from cs725.generative._bayes_rule import BayesRule, class_counts, drop_weightless, rows_by_class
-from cs725.generative._densities import check_density, guess, is_mixture_of_distributions, traits_of
+from cs725.generative._densities import (
+    check_density,
+    fit_copy,
+    guess,
+    is_mixture_of_distributions,
+    traits_of,
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +39,14 @@ class ClassStatistics:
 
     def __add__(self, other: "ClassStatistics") -> "ClassStatistics":
         return ClassStatistics([a + b for a, b in zip(self.parts, other.parts, strict=True)])
+
+
+def _of_class(chunk: Chunk, classes: Array, c: int) -> Chunk | None:
+    rows = np.flatnonzero((chunk.codes(classes) == c) & (chunk.row_weights() > 0))
+    if not len(rows):
+        return None
+    weights = None if chunk.weights is None else chunk.weights[rows]
+    return Chunk(chunk.index, take(as_rows(chunk.X, flat_is_column=False), rows), None, weights)
 
 
 class BayesClassifier(BayesRule):
@@ -88,10 +104,13 @@ class BayesClassifier(BayesRule):
     def _traits(self) -> dict[str, Any]:
         return super()._traits() | traits_of(self.distribution)
 
+    @takes_chunks
     def fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
         """Fit the density of each class, and return this classifier."""
         check_density(self.distribution, "fit", "score_samples")
         self._forget("_obstacle", "_seen")
+        if isinstance(X, Chunks):
+            return self._fit_chunks(X)
         X, codes, weights = self._check_training_data(X, y, sample_weight)
         self._set_class_prior(class_counts(codes, weights, len(self.classes_)))
         if isinstance(self.distribution, Distribution):
@@ -100,6 +119,35 @@ class BayesClassifier(BayesRule):
             self._fit_mixtures(X, codes, weights)
         else:
             self._fit_copies(self.distribution, X, codes, weights)
+        self._set_evidence()
+        return self
+
+    def _chunk_statistics(self, chunk: Chunk) -> ClassStatistics:
+        return self._statistics(as_rows(chunk.X, flat_is_column=False), chunk.y, chunk.weights)
+
+    def _fit_chunks(self, chunks: Chunks) -> Self:
+        density = self.distribution
+        if not hasattr(density.fit, "takes_chunks"):
+            raise needs_all_rows(f"distribution={density!r}", "Use a distribution or a mixture.")
+        self._record_features(chunks, chunks.n_features)
+        self.classes_, counts = chunks.classes()
+        if isinstance(density, Distribution):
+            self._update(chunks.sum(self._chunk_statistics))
+            self._possible()
+            return self
+        self._set_class_prior(counts)
+        shared = is_mixture_of_distributions(density) and layout_of(chunks, density._template())
+        fitted: list[Any] = [None] * len(counts)
+        for c, count in enumerate(counts):
+            with self._in_class(c):
+                own = chunks.map(_of_class, self.classes_, c)
+                if not count:
+                    self._require_impossible(c)
+                elif shared:
+                    fitted[c] = clone(density)._fit_prepared(shared, own, None)
+                else:
+                    fitted[c] = fit_copy(density, own, None)
+        self.distributions_ = fitted
         self._set_evidence()
         return self
 

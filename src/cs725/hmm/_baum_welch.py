@@ -10,6 +10,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from cs725._base.chunks import Chunks, takes_chunks
 from cs725._base.config import thread_count
 from cs725._base.convergence import Convergence
 from cs725._base.em import Step, run_em
@@ -20,6 +21,7 @@ from cs725._base.types import Checked, Data, Floats, Indices
 from cs725._core.chain import passes
 from cs725._core.chain.chain import Chain
 from cs725.distributions._inputs import as_rows, take
+from cs725.hmm._chunked import ChunkedTraining
 from cs725.hmm._inference import ALGORITHMS, HMMInference, dense, require_lattice
 from cs725.hmm._monitor import ConvergenceMonitor
 from cs725.hmm._probabilities import check_prior, dirichlet_mode, log, normalized
@@ -74,6 +76,13 @@ class BaumWelchHMM(HMMInference):
         """As `_check_data`, when the parameters in `letters` are yet to be initialised."""
 
     @abstractmethod
+    def _check_known_data(self, X: Data) -> Checked:
+        """The same for rows whose columns and symbols have been learnt."""
+
+    def _unite(self, other: Self) -> None:
+        """Take in the symbols that a copy has learnt from other rows."""
+
+    @abstractmethod
     def _start_emissions(self, training: Training, letters: set[str], seed: Any) -> None: ...
 
     @abstractmethod
@@ -102,6 +111,7 @@ class BaumWelchHMM(HMMInference):
         history = self.convergence_.history.tolist() if hasattr(self, "convergence_") else []
         return ConvergenceMonitor(self.tol, self.n_iter, self.verbose, deque(history))
 
+    @takes_chunks
     def fit(
         self, X: Data, lengths: Any = None, *, states: Any = None, sample_weight: Any = None
     ) -> Self:
@@ -124,7 +134,8 @@ class BaumWelchHMM(HMMInference):
         self
             The fitted model.
         """
-        n_states, n_iter = self._n_states(), check_int(self.n_iter, "n_iter", at_least=1)
+        self._n_states()
+        n_iter = check_int(self.n_iter, "n_iter", at_least=1)
         tol = check_real(self.tol, "tol", at_least=-np.inf, at_most=np.inf)
         n_init = check_int(self.n_init, "n_init", at_least=1)
         check_choice(self.algorithm, "algorithm", ALGORITHMS)
@@ -141,13 +152,22 @@ class BaumWelchHMM(HMMInference):
             warn(f"fit overwrites {', '.join(preset)}. To keep one, drop it from init_params.")
         letters |= {letter for letter, name in self._attributes.items() if not self._has(name)}
 
-        training = self._training(X, lengths, states, sample_weight, letters)
-        require_lattice(np.diff(training.offsets).max(), 8 * n_states)
+        room, chunks = passes.Room(), None
+        if isinstance(X, Chunks):
+            chunks = ChunkedTraining(self, X, letters)
+            training = chunks.sample
+        else:
+            training = self._training(X, lengths, states, sample_weight, letters)
 
-        room = passes.Room()
+        def step(model: Self) -> Step[Self]:
+            chain = model._checked_start(), model._checked_transitions()
+            if chunks is not None:
+                return model._maximized(*chain, chunks.expected(model, learnt), learnt)
+            return model._maximized(*chain, model._expected(*chain, training, learnt, room), learnt)
+
         fit = run_em(
             lambda restart: self._started(training, letters, restart),
-            lambda model: model._step(training, learnt, room),
+            step,
             name=type(self).__name__,
             max_iter=n_iter,
             tol=tol,
@@ -162,8 +182,9 @@ class BaumWelchHMM(HMMInference):
         return self
 
     def _training(
-        self, X: Data, lengths: Any, states: Any, sample_weight: Any, letters: set[str]
+        self, X: Data, lengths: Any, states: Any, sample_weight: Any, letters: set[str] | None
     ) -> Training:
+        """Without `letters`, nothing is learnt from X."""
         X, lengths = unlist(X, lengths)
         X = as_rows(X, self._flat_is_column)
         offsets = check_lengths(lengths, X.shape[0])
@@ -178,7 +199,11 @@ class BaumWelchHMM(HMMInference):
             X, offsets, weights = take(X, rows), offsets_of(lengths[kept]), weights[kept]
             states = None if states is None else states[rows]
         known = states if states is not None and states.max(initial=-1) >= 0 else None
-        return Training(self._check_training_data(X, letters), offsets, weights, known)
+        require_lattice(np.diff(offsets).max(), 8 * self._n_states())
+        data = (
+            self._check_known_data(X) if letters is None else self._check_training_data(X, letters)
+        )
+        return Training(data, offsets, weights, known)
 
     def _letters(self, name: str) -> set[str]:
         value, known = getattr(self, name), "".join(self._attributes)
@@ -250,13 +275,24 @@ class BaumWelchHMM(HMMInference):
     def _summed(self, training: Training, shares: Callable[[slice], Floats]) -> Statistics:
         """The statistics of all the rows, given the share of each in each state."""
         summarize, statistics, weights = self._summarizer(), Statistics(), training.row_weights
+        reached = np.zeros(self._n_states(), bool)
         for rows in training.blocks(self._n_states()):
             weighted = shares(rows) * (1 if weights is None else weights[rows, None])
             statistics = add(statistics, summarize(training.data[rows], weighted))
+            reached |= weighted[0] > 0  # a state with a share in any row has one in all
+        if training.background is not None:  # so that what a sample lacks stays possible
+            statistics = add(statistics, training.background(self, reached))
         return statistics
 
-    def _step(self, training: Training, letters: set[str], room: passes.Room) -> Step[Self]:
-        start, transitions = self._checked_start(), self._checked_transitions()
+    def _expected(
+        self,
+        start: Floats,
+        transitions: Floats,
+        training: Training,
+        letters: set[str],
+        room: passes.Room,
+    ) -> Statistics:
+        """The E step: the log likelihood, the starts, the moves and the emissions' statistics."""
         chain, scores = Chain(log(start), log(transitions)), self._scorer(training.data)
         summarize, statistics = self._summarizer(), Statistics()
         if training.states is not None:
@@ -270,14 +306,20 @@ class BaumWelchHMM(HMMInference):
         counts = passes.expect(
             chain, scores, training.offsets, training.weights, collect, thread_count(), room
         )
-        model = copy.copy(self)
+        log_likelihood = float((training.weights * counts.log_totals).sum())
+        return [log_likelihood, counts.starts, counts.moves, *statistics]
+
+    def _maximized(
+        self, start: Floats, transitions: Floats, expected: Statistics, letters: set[str]
+    ) -> Step[Self]:
+        (log_likelihood, starts, moves, *statistics), model = expected, copy.copy(self)
         if "s" in letters:
-            prior = check_prior(self.startprob_prior, "startprob_prior", counts.starts.shape)
-            model.startprob_ = dirichlet_mode(counts.starts, prior, start, True)
+            prior = check_prior(self.startprob_prior, "startprob_prior", starts.shape)
+            model.startprob_ = dirichlet_mode(starts, prior, start, True)
         if "t" in letters:
-            prior = check_prior(self.transmat_prior, "transmat_prior", counts.moves.shape)
-            model.transmat_ = dirichlet_mode(counts.moves, prior, transitions, True)
+            prior = check_prior(self.transmat_prior, "transmat_prior", moves.shape)
+            model.transmat_ = dirichlet_mode(moves, prior, transitions, True)
         if statistics:
             model._update_emissions(statistics, letters)
-        objective = float((training.weights * counts.log_totals).sum()) + self._log_prior()
+        objective = log_likelihood + self._log_prior()
         return Step(objective, model, reseeded=model._n_widened > self._n_widened)

@@ -1,6 +1,6 @@
 """Hidden Markov models that emit one symbol at each step."""
 
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -165,6 +165,12 @@ class CategoricalHMM(SymbolHMM):
         symbols, self._n_symbols = self._encode(X, known)
         self._record_features(X, 1)
         return symbols
+
+    def _check_known_data(self, X: Data) -> Checked:
+        return self._encode(X, self._n_symbols)[0]
+
+    def _unite(self, other: Self) -> None:
+        self._n_symbols = max(self._n_symbols, other._n_symbols)
 
     def _scorer(self, data: Checked) -> passes.Scores:
         scores = log(self._checked_emissions().T)

@@ -1,6 +1,6 @@
 """Hidden Markov models that emit a row of counts at each step."""
 
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -137,6 +137,10 @@ class MultinomialHMM(SymbolHMM):
         distinct = np.unique(totals[seen])
         self._common_total = int(distinct[0]) if len(distinct) == 1 else None
         return counts
+
+    def _unite(self, other: Self) -> None:
+        if self._common_total != other._common_total:
+            self._common_total = None
 
     def _scorer(self, data: Checked) -> passes.Scores:
         probabilities = self._checked_emissions()

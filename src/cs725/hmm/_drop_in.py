@@ -54,6 +54,9 @@ class DropInHMM(BaumWelchHMM):
         self._require_width(data.shape[1], self.n_features)
         return data
 
+    def _check_known_data(self, X: Data) -> Checked:
+        return self._check_values(X)
+
     def _check_training_data(self, X: Data, letters: set[str]) -> Checked:
         data = self._check_values(X)
         self._require_width(data.shape[1], self._given_width())

@@ -1,7 +1,7 @@
 """Hidden Markov models over any distribution."""
 
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -120,6 +120,12 @@ class HMM(BaumWelchHMM):
             data, self.emissions_ = self._check_data(X), self._parts()
         self._record_features(X, self.emissions_[0].n_features_in_)
         return data
+
+    def _check_known_data(self, X: Data) -> Checked:
+        return self.emissions_[0]._encode(X)
+
+    def _unite(self, other: Self) -> None:
+        self.emissions_ = [part._united(other.emissions_[0]) for part in self.emissions_]
 
     def _scorer(self, data: Checked) -> passes.Scores:
         return emission_scores(self._parts(), data)

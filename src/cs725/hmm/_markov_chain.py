@@ -2,13 +2,17 @@
 
 from bisect import bisect_right
 from collections import defaultdict
+from dataclasses import dataclass
+from functools import reduce
 from typing import Any, Self
 
 import numpy as np
 
+from cs725._base.chunks import Chunk, Chunks, takes_chunks
 from cs725._base.estimator import Estimator
 from cs725._base.machine import require_memory
 from cs725._base.scalars import check_int, check_random_state, invalid
+from cs725._base.tables import sorted_categories
 from cs725._base.targets import check_weights, encode_labels
 from cs725._base.types import Array, Floats, Indices
 from cs725.distributions import Dirichlet
@@ -49,6 +53,46 @@ def _find(keys: Indices, wanted: Indices) -> Indices:
     """Positions in the sorted keys, and ``len(keys)`` for what is not there."""
     at = np.minimum(np.searchsorted(keys, wanted), len(keys) - 1)
     return np.where(keys[at] == wanted, at, len(keys))
+
+
+@dataclass(frozen=True, eq=False)
+class _Steps:
+    """A column for each step, or for each kind of step: its context, and then its symbol."""
+
+    symbols: Array
+    codes: Indices
+    weights: Floats
+
+    @classmethod
+    def of(cls, X: Any, sample_weight: Any, order: int) -> "_Steps":
+        X = list_sequences(X, "X")
+        weights = check_weights(sample_weight, len(X), allow_all_zero=not X)
+        sequences = read_symbols([part for part, weight in zip(X, weights) if weight])
+        symbols = sequences.sorted()
+        codes = sequences.encoded(symbols)
+        codes = np.vstack([_contexts(codes, sequences.offsets, order), codes])
+        return cls(symbols, codes, weights[weights > 0].repeat(np.diff(sequences.offsets)))
+
+    def grouped(self) -> "_Steps":
+        if not len(self.weights):
+            return self
+        numbers = reduce(_refine, self.codes, np.zeros(len(self.weights), np.intp))
+        kinds = np.empty((len(self.codes), numbers.max() + 1), np.intp)
+        kinds[:, numbers] = self.codes
+        return _Steps(self.symbols, kinds, np.bincount(numbers, self.weights))
+
+    def _coded_by(self, symbols: Array) -> Indices:
+        own = Symbols(np.arange(len(self.symbols)), self.symbols.tolist(), np.empty(0, np.intp))
+        return np.append(own.encoded(symbols), _START)[self.codes]
+
+    def __add__(self, other: "_Steps") -> "_Steps":
+        symbols = sorted_categories({*self.symbols.tolist(), *other.symbols.tolist()})
+        codes = np.hstack([self._coded_by(symbols), other._coded_by(symbols)])
+        return _Steps(symbols, codes, np.append(self.weights, other.weights)).grouped()
+
+
+def _steps_of_chunk(chunk: Chunk, order: int) -> _Steps:
+    return _Steps.of(chunk.X, chunk.weights, order).grouped()
 
 
 class MarkovChain(Estimator):
@@ -97,24 +141,24 @@ class MarkovChain(Estimator):
         self.prior = prior
         self.estimate = estimate
 
+    @takes_chunks
     def fit(self, X: Any, y: None = None, sample_weight: Any = None) -> Self:
         """Count the transitions in the sequences X, each with its weight. `y` is ignored."""
         order = check_int(self.order, "order", at_most=1000)
         if self.prior is not None and not isinstance(self.prior, Dirichlet):
             raise invalid("prior", "None or a Dirichlet", self.prior)
         estimate = resolve_estimate(self.estimate, self.prior, ("mle", "map", "mean", "average"))
-        X = list_sequences(X, "X")
-        weights = check_weights(sample_weight, len(X), allow_all_zero=not X)
-        sequences = read_symbols([part for part, weight in zip(X, weights) if weight])
-        weights = weights[weights > 0].repeat(np.diff(sequences.offsets))
-        if not len(sequences.codes):
+        if isinstance(X, Chunks):
+            steps = X.sum(_steps_of_chunk, order)
+        else:
+            steps = _Steps.of(X, sample_weight, order)
+        if not len(steps.weights):
             raise ValueError("X has no symbols. Give at least one sequence that is not empty.")
-        self.symbols_ = sequences.sorted()
-        codes, n_symbols = sequences.encoded(self.symbols_), len(self.symbols_)
+        self.symbols_, n_symbols, weights = steps.symbols, len(steps.symbols), steps.weights
 
         # A trie over the lags numbers the contexts. Its last level, the next symbol, numbers cells.
-        self._levels, numbers = [], np.zeros_like(codes)
-        for column in (*_contexts(codes, sequences.offsets, order), codes):
+        self._levels, numbers = [], np.zeros(len(weights), np.intp)
+        for column in steps.codes:
             keys, numbers = encode_labels(self._keys(numbers, column))
             self._levels.append(keys)
         counts, (rows, symbols) = np.bincount(numbers, weights), self._cells()

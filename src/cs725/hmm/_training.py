@@ -1,6 +1,6 @@
 """What a fit is given, and what its first parameters can take from that."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -52,6 +52,14 @@ class Training:
     offsets: Indices
     weights: Floats  # of each sequence
     states: Indices | None  # of each row, -1 where unknown
+    # If these are only a sample: their share of the sequences, and what gives a model's statistics
+    # of all the rows, together worth one row, in the states that a mask names.
+    share: float = 1.0
+    background: Callable[[Any, Array], list[Any]] | None = None
+
+    @property
+    def size(self) -> int:
+        return int(self.offsets[-1])
 
     @cached_property
     def row_weights(self) -> Floats | None:
@@ -59,14 +67,14 @@ class Training:
 
     @property
     def total_weight(self) -> float:
-        return float(self.weights @ np.diff(self.offsets))
+        return float(self.weights @ np.diff(self.offsets)) / self.share
 
     def count_moves(self, states: Indices, n_states: int) -> tuple[Floats, Floats]:
         weights = self.weights.repeat(np.diff(self.offsets))
         return count_moves(states, self.offsets, n_states, weights)
 
     def blocks(self, n_states: int) -> Iterator[slice]:
-        size, n_rows = max(1, _BLOCK_CELLS // n_states), int(self.offsets[-1])
+        size, n_rows = max(1, _BLOCK_CELLS // n_states), self.size
         return (slice(first, min(first + size, n_rows)) for first in range(0, n_rows, size))
 
     def cut_in_order(self, n_states: int, random: Any = None) -> "Training":

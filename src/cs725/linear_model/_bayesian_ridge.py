@@ -5,6 +5,7 @@ from typing import Any, Self
 import numpy as np
 
 from cs725._base.arrays import check_shaped
+from cs725._base.chunks import takes_chunks
 from cs725._base.convergence import Convergence, warn_unless_converged
 from cs725._base.machine import require_memory
 from cs725._base.progress import monitored
@@ -115,6 +116,7 @@ class BayesianRidge(CentredRegressor):
         self.copy_X = copy_X
         self.verbose = verbose
 
+    @takes_chunks
     def fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
         """Fit to `X` and `y`. A weight counts as that many rows."""
         check_int(self.max_iter, "max_iter", at_least=1)
@@ -128,8 +130,7 @@ class BayesianRidge(CentredRegressor):
         d, weight = data.n_features, data.total_weight
         require_memory(24 * d**2, "The posterior covariance", "Use fewer features, or RidgeCV.")
         spectrum = Spectrum.of(data, 0)
-        variance = np.average((y - np.average(y, weights=data.weights)) ** 2, weights=data.weights)
-        noise = 1 / (variance + EPSILON) if self.alpha_init is None else self.alpha_init
+        noise = 1 / (data.y_variance() + EPSILON) if self.alpha_init is None else self.alpha_init
         prior = 1.0 if self.lambda_init is None else self.lambda_init
         with np.errstate(all="ignore"):
             posterior = self._maximise_evidence(spectrum, weight, noise, prior)

@@ -7,6 +7,7 @@ ones through the sum of the residuals.
 
 from collections.abc import Iterator
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -64,6 +65,7 @@ class Centred:
 
     x_mean: Floats
     sq_norms: Floats
+    summary: Any = None  # the `Statistics`, if they are all that there is of the rows
     largest_gram: int  # the most columns whose Gram matrix coordinate descent may keep
 
     def __init__(
@@ -134,6 +136,11 @@ class Centred:
             f"A direct solve, on matrices of {size} x {size},",
             "Use fewer features or rows, or an iterative solver.",
         )
+
+    def y_variance(self) -> float:
+        """That of the only target, about its mean even if there is no intercept."""
+        y, weights = self.Y[:, 0], self.weights
+        return float(np.average((y - np.average(y, weights=weights)) ** 2, weights=weights))
 
     def intercepts(self, coef: Floats) -> Floats:
         """The best intercept for each row of `coef`."""

@@ -6,6 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from cs725._base.arrays import check_shaped
+from cs725._base.chunks import Chunks, needs_all_rows, takes_chunks
 from cs725._base.convergence import sum_convergence, warn_unless_converged
 from cs725._base.progress import monitored
 from cs725._base.scalars import check_bool, check_real
@@ -114,6 +115,7 @@ class ElasticNet(CentredRegressor, SharesWork):
     ) -> Iterator[tuple[int, Any]]:
         return warm_path(self, "alpha", -1, settings, X, y, **params)
 
+    @takes_chunks
     def fit(self, X: Data, y: Data, sample_weight: Data = None, check_input: bool = True) -> Self:
         """Fit to `X` and to `y`, which may have a column for each target.
 
@@ -125,6 +127,8 @@ class ElasticNet(CentredRegressor, SharesWork):
         )
         check_bool(self.copy_X, "copy_X")
         check_bool(check_input, "check_input")
+        if isinstance(X, Chunks) and np.ndim(self.precompute):
+            raise needs_all_rows("A Gram matrix in precompute", "Pass precompute=True.")
         data, y = self._centre(X, y, sample_weight)
         coef = np.zeros((data.n_targets, data.n_features))
         if check_bool(self.warm_start, "warm_start") and hasattr(self, "coef_"):

@@ -97,6 +97,8 @@ class Statistics:
 
 def statistics(data: Centred, least_rcond: float = 1e-5) -> Statistics:
     """By Cholesky if it is conditioned no worse than `least_rcond`, or else by QR in blocks."""
+    if data.summary is not None:
+        return data.summary
     mean = np.concatenate([data.x_mean, data.y_mean])
     if least_rcond < 1 and data.n_rows > len(mean):
         cholesky = Cholesky(data.gram(), 0, data.n_threads, overwrite=True)

@@ -5,6 +5,7 @@ from typing import Any, Literal
 import numpy as np
 
 from cs725._base.arrays import is_float32
+from cs725._base.chunks import Chunks
 from cs725._base.config import thread_count
 from cs725._base.scalars import check_bool
 from cs725._base.sparse import is_sparse
@@ -12,6 +13,7 @@ from cs725._base.supervised import Regressor
 from cs725._base.targets import check_targets, check_weights
 from cs725._base.types import Array, Checked, Data, Floats
 from cs725.linear_model._centred import Centred, centre
+from cs725.linear_model._reduced import reduce_chunks
 
 
 def kept_layout(X: Data) -> Literal["csr", "csc"]:
@@ -53,7 +55,10 @@ class CentredRegressor(LinearRegressor):
         """Check the training data. Return the problem, and y as checked."""
         fit_intercept = check_bool(self.fit_intercept, "fit_intercept")
         X = self._check_fit_matrix(X, sparse=kept_layout(X), scan=False)
-        y = check_targets(y, X.shape[0], multi_output=self._traits().get("multi_output", False))
+        multi_output = self._traits().get("multi_output", False)
+        if isinstance(X, Chunks):
+            return reduce_chunks(X, fit_intercept, multi_output, n_jobs)
+        y = check_targets(y, X.shape[0], multi_output=multi_output)
         weights = check_weights(sample_weight, len(y))
         return centre(X, y, weights, fit_intercept, thread_count(n_jobs)), y
 

@@ -5,6 +5,7 @@ from typing import Any, Self
 import numpy as np
 
 from cs725._base.arrays import is_float32
+from cs725._base.chunks import takes_chunks
 from cs725._base.convergence import Convergence, warn_unless_converged
 from cs725._base.scalars import check_bool, check_real
 from cs725._base.shortcuts import LeavesOut, LeftOut
@@ -93,6 +94,7 @@ class LinearRegression(CentredRegressor, LeavesOut):
     def _traits(self) -> dict[str, Any]:
         return super()._traits() | {"multi_output": True}
 
+    @takes_chunks
     def fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
         """Fit to `X` and to `y`, which may have a column for each target."""
         check_bool(self.copy_X, "copy_X")

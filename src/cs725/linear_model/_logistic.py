@@ -2,11 +2,13 @@
 
 import math
 from collections.abc import Iterator
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 
 from cs725._base.arrays import check_shaped, is_float32
+from cs725._base.chunks import Chunks, takes_chunks
 from cs725._base.config import thread_count
 from cs725._base.convergence import warn_unless_converged
 from cs725._base.errors import warn
@@ -32,6 +34,14 @@ SOLVERS = ("lbfgs", "liblinear", "newton-cg", "newton-cholesky", "sag", "saga")
 def log_loss(codes: Indices, n_classes: int, costs: Floats) -> Loss:
     if np.count_nonzero(np.bincount(codes, costs)) < 2:
         raise ValueError("At least 2 classes need a positive weight, but at most 1 class has one.")
+    return _log_loss(codes, n_classes, costs)
+
+
+def _chunk_loss(factors: Floats, codes: Indices, weights: Floats) -> Loss:
+    return _log_loss(codes, len(factors), weights * factors[codes])
+
+
+def _log_loss(codes: Indices, n_classes: int, costs: Floats) -> Loss:
     if n_classes == 2:
         return LogisticLoss(codes.astype(np.float64), costs)
     targets = np.zeros((len(codes), n_classes))
@@ -221,6 +231,7 @@ class LogisticRegression(LogOddsClassifier, SparsifiableClassifier, SharesWork):
     ) -> Iterator[tuple[int, Any]]:
         return warm_path(self, "C", 1, settings, X, y, **params)
 
+    @takes_chunks
     def fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
         """Fit the model.
 
@@ -249,32 +260,50 @@ class LogisticRegression(LogOddsClassifier, SparsifiableClassifier, SharesWork):
 
         dtype = np.float32 if is_float32(X) and not liblinear else np.float64
         X = self._check_fit_matrix(X, sparse=kept_layout(X))
-        classes, codes = encode_labels(check_labels(y, X.shape[0]), min_classes=2)
+        if isinstance(X, Chunks):
+            classes, weights = X.classes(min_classes=2)
+            codes = np.arange(len(classes))  # one row stands for each class
+        else:
+            classes, codes = encode_labels(check_labels(y, X.shape[0]), min_classes=2)
+            weights = check_weights(sample_weight, len(codes))
         if liblinear and len(classes) > 2:
             raise ValueError(
                 "Only binary classification is supported. The 'liblinear' solver does not support "
                 "multiclass classification: use the default solver."
             )
-        weights = check_weights(sample_weight, len(codes))
-        if self.class_weight is not None:
-            weights = weights * class_weights(self.class_weight, classes, codes, weights)[codes]
-        require_room(X.shape, len(classes) if len(classes) > 2 else 1)
-        loss = log_loss(codes, len(classes), C * weights)
-
+        factors = C * class_weights(self.class_weight, classes, codes, weights)
+        costs = weights * (C if self.class_weight is None else factors[codes])
+        shape = len(classes) if len(classes) > 2 else 1, self.n_features_in_
+        require_room((len(codes), shape[1]), shape[0])
+        loss, start = log_loss(codes, len(classes), costs), self._start(shape)
         with monitored(self.verbose, type(self).__name__, "objective") as monitor:
-            solution = fit_smooth(
-                X,
-                loss,
-                l1=l1,
-                l2=l2,
-                bias=bias,
-                free_intercept=not liblinear,
-                start=self._start((loss.n_outputs, X.shape[1])),
-                tol=tol,
-                max_iter=max_iter,
-                n_threads=n_threads,
-                monitor=monitor,
-            )
+            if isinstance(X, Chunks):
+                from cs725.linear_model._chunked_newton import ChunkedNewton
+
+                solution = ChunkedNewton(
+                    X,
+                    classes,
+                    partial(_chunk_loss, factors),
+                    l1=l1,
+                    l2=l2,
+                    bias=bias,
+                    class_costs=None if liblinear else costs,
+                    n_jobs=self.n_jobs,
+                ).minimise(shape[0], start, tol, max_iter, monitor)
+            else:
+                solution = fit_smooth(
+                    X,
+                    loss,
+                    l1=l1,
+                    l2=l2,
+                    bias=bias,
+                    free_intercept=not liblinear,
+                    start=start,
+                    tol=tol,
+                    max_iter=max_iter,
+                    n_threads=n_threads,
+                    monitor=monitor,
+                )
         self.classes_ = classes
         self.coef_ = solution.weights[:, :-1].astype(dtype)
         self.intercept_ = solution.weights[:, -1].astype(dtype)

@@ -5,6 +5,7 @@ from typing import Any, Self
 import numpy as np
 
 from cs725._base.arrays import as_floats
+from cs725._base.chunks import takes_chunks
 from cs725._base.convergence import Convergence, warn_unless_converged
 from cs725._base.scalars import check_bool, check_choice, check_int, check_real, check_seed, invalid
 from cs725._base.shortcuts import LeavesOut, LeftOut
@@ -108,6 +109,7 @@ class Ridge(CentredRegressor, LeavesOut):
     def _traits(self) -> dict[str, Any]:
         return super()._traits() | {"multi_output": True}
 
+    @takes_chunks
     def fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
         """Fit to `X` and to `y`, which may have a column for each target."""
         alphas = check_alphas(self.alpha, "alpha")

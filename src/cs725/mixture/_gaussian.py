@@ -2,11 +2,13 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 
 from cs725._base.arrays import check_matrix, check_shaped, is_float32
+from cs725._base.chunks import Chunks, takes_chunks
 from cs725._base.config import thread_count
 from cs725._base.errors import ConvergenceWarning, warn
 from cs725._base.machine import require_memory
@@ -185,17 +187,25 @@ class GaussianMixture(MixtureDensity):
     def _kind(self) -> str:
         return check_choice(self.covariance_type, "covariance_type", _KINDS)
 
+    @takes_chunks
     def fit(self, X: Data, y: Data = None, sample_weight: Data = None) -> Self:
         """Fit the mixture to the rows of `X`. `y` is ignored."""
         options, dtype = self._options(), np.float32 if is_float32(X) else np.float64
         warm = check_bool(self.warm_start, "warm_start") and hasattr(self, "converged_")
         check = self._check_new_matrix if warm else self._check_fit_matrix
-        em = self._em(check(X, allow_nan=marginalizes(self.missing), min_rows=2), sample_weight)
+        gaps = marginalizes(self.missing)
+        X = check(X, allow_nan=gaps, min_rows=2)
+        if isinstance(X, Chunks):
+            sample = X.sample(check_int(self.n_components, "n_components", at_least=1))[0]
+            em = self._em(sample.X, sample.weights)
+        else:
+            em = self._em(X, sample_weight)
+        step = partial(em.step_on, X, gaps) if isinstance(X, Chunks) else em.step
         start = self._start(em)
         if warm:
             last = self._parameters(em.k, em.d)
             start, options = lambda: last, options | {"n_init": 1, "previous": self.lower_bound_}
-        fitted = self._run(Problem(start, em.step, _REMEDY), options)
+        fitted = self._run(Problem(start, step, _REMEDY), options)
         self._store(fitted, dtype)
         self._warn_of_points(em, fitted)
         return self

@@ -8,12 +8,15 @@ from typing import Any
 
 import numpy as np
 
+from cs725._base.chunks import Chunk, Chunks
 from cs725._base.config import thread_count
 from cs725._base.em import Step
 from cs725._base.posterior import log_of
+from cs725._base.targets import check_weights
 from cs725._base.types import Floats
 from cs725._core.gaussian import Gaussians, Moments, moments, precision_factors
 from cs725.cluster import kmeans_plusplus
+from cs725.distributions._inputs import weighted_rows
 from cs725.mixture._fitting import Mask, Repairs, kmeans_labels, random_shares
 from cs725.mixture._gaps import SplitRows
 from cs725.mixture._proportions import WeightPrior
@@ -33,8 +36,56 @@ class Parameters:
     repairs: Repairs
 
 
-class GaussianEM:
-    """EM on checked rows with positive weights. `prior` is a resolved NormalInverseWishart."""
+class Expectation:
+    """The E step on checked rows with positive weights."""
+
+    def __init__(self, rows: SplitRows, weights: Floats, kind: str, reg_covar: float) -> None:
+        self.rows, self.weights, self.total = rows, weights, weights.sum()
+        self.complete_weights = weights[rows.where_complete]
+        self.d, self.kind, self.reg_covar = rows.X.shape[1], kind, reg_covar
+        self.n_threads = thread_count()
+        self.subtracts = kind == "tied" and self.d >= _NARROWEST_SUBTRACTION
+
+    def statistics(self, at: Parameters) -> tuple[float, float, Moments]:
+        """The log likelihood, the total weight and the expected moments. They add."""
+        log_weights = log_of(at.weights)
+        objective, found = self.expect(Gaussians(at.means, at.factors, self.kind), log_weights)
+        for part in self.rows.conditioned(log_weights, at.means, at.covariances, self.kind):
+            objective += (self.weights[part.where] * part.log_densities).sum()
+            found += part.moments(self.weights, self.kind)
+        return objective, self.total, found
+
+    @cached_property
+    def complete_moments(self) -> Moments:
+        return moments(self.rows.complete, "tied", self.complete_weights, n_threads=self.n_threads)
+
+    def expect(self, gaussians: Gaussians, log_weights: Floats) -> tuple[float, Moments]:
+        """The E step on the complete rows."""
+        arguments = self.rows.complete, log_weights, self.complete_weights, self.n_threads
+        if self.subtracts:
+            # The tied scatter is the total, which never changes, less that between the means.
+            # Its diagonal, summed directly, shows whether the subtraction has kept its digits.
+            log_likelihood, found = gaussians.expect(*arguments, self.reg_covar, kind="diag")
+            total, diagonal = self.complete_moments, found.scatter.sum(axis=0)
+            offsets = np.sqrt(found.counts)[:, None] * (found.means - total.means)
+            scatter = total.scatter - np.einsum("ki,kj->ij", offsets, offsets)
+            scale = diagonal + self.reg_covar * total.counts
+            if (np.abs(scatter.diagonal() - diagonal) <= 1e-12 * scale).all():
+                return log_likelihood, Moments(found.counts, found.means, scatter, "tied")
+            self.subtracts = False
+        return gaussians.expect(*arguments, self.reg_covar)
+
+
+def _of_chunk(chunk: Chunk, at: Parameters, gaps: bool, kind: str, reg_covar: float) -> Any:
+    X, weights = weighted_rows(chunk.X, chunk.weights)
+    rows = SplitRows(X, len(at.weights), gaps)
+    expectation = Expectation(rows, check_weights(weights, len(X)), kind, reg_covar)
+    expectation.subtracts = False  # the total scatter would serve only this one step
+    return expectation.statistics(at)
+
+
+class GaussianEM(Expectation):
+    """`prior` is a resolved NormalInverseWishart."""
 
     def __init__(
         self,
@@ -48,12 +99,12 @@ class GaussianEM:
         weight_prior: WeightPrior,
         rng: np.random.RandomState,
     ) -> None:
-        self.rows, self.weights, self.total = rows, weights, weights.sum()
-        self.complete_weights = weights[rows.where_complete]
-        self.k, self.d, self.kind = k, rows.X.shape[1], kind
-        self.reg_covar, self.prior, self.weight_prior = reg_covar, prior, weight_prior
-        self.rng, self.n_threads = rng, thread_count()
-        self.subtracts = kind == "tied" and self.d >= _NARROWEST_SUBTRACTION
+        super().__init__(rows, weights, kind, reg_covar)
+        self.k, self.prior, self.weight_prior, self.rng = k, prior, weight_prior, rng
+
+    def step_on(self, chunks: Chunks, gaps: bool, old: Parameters) -> Step[Parameters]:
+        """A step on chunks. The rows here, a sample of them, serve for starts and repairs."""
+        return self.updated(old, *chunks.sum(_of_chunk, old, gaps, self.kind, self.reg_covar))
 
     @cached_property
     def filled(self) -> Floats:
@@ -106,36 +157,16 @@ class GaussianEM:
         return Parameters(weights, means, covariances, factors, Repairs.none(self.k))
 
     def step(self, old: Parameters) -> Step[Parameters]:
-        log_weights = log_of(old.weights)
-        objective, found = self.expect(Gaussians(old.means, old.factors, self.kind), log_weights)
-        for part in self.rows.conditioned(log_weights, old.means, old.covariances, self.kind):
-            objective += (self.weights[part.where] * part.log_densities).sum()
-            found += part.moments(self.weights, self.kind)
+        return self.updated(old, *self.statistics(old))
+
+    def updated(
+        self, old: Parameters, objective: float, total: float, found: Moments
+    ) -> Step[Parameters]:
         if not math.isfinite(objective):
             raise ValueError("A row's distances to the components overflow. Rescale X.")
-        objective += self.weight_prior.log_density(log_weights) + self.log_prior(old)
+        objective += self.weight_prior.log_density(log_of(old.weights)) + self.log_prior(old)
         new, reseeded = self.maximise(found, old)
-        return Step(objective / self.total, new, reseeded)
-
-    @cached_property
-    def complete_moments(self) -> Moments:
-        return moments(self.rows.complete, "tied", self.complete_weights, n_threads=self.n_threads)
-
-    def expect(self, gaussians: Gaussians, log_weights: Floats) -> tuple[float, Moments]:
-        """The E step on the complete rows."""
-        arguments = self.rows.complete, log_weights, self.complete_weights, self.n_threads
-        if self.subtracts:
-            # The tied scatter is the total, which never changes, less that between the means.
-            # Its diagonal, summed directly, shows whether the subtraction has kept its digits.
-            log_likelihood, found = gaussians.expect(*arguments, self.reg_covar, kind="diag")
-            total, diagonal = self.complete_moments, found.scatter.sum(axis=0)
-            offsets = np.sqrt(found.counts)[:, None] * (found.means - total.means)
-            scatter = total.scatter - np.einsum("ki,kj->ij", offsets, offsets)
-            scale = diagonal + self.reg_covar * total.counts
-            if (np.abs(scatter.diagonal() - diagonal) <= 1e-12 * scale).all():
-                return log_likelihood, Moments(found.counts, found.means, scatter, "tied")
-            self.subtracts = False
-        return gaussians.expect(*arguments, self.reg_covar)
+        return Step(objective / total, new, reseeded)
 
     def maximise(self, found: Moments, old: Parameters) -> tuple[Parameters, bool]:
         frozen, tied = old.repairs.frozen, self.kind == "tied"

@@ -7,6 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from cs725._base.chunks import Chunk, Chunks, add, takes_chunks
 from cs725._base.em import Step
 from cs725._base.errors import DegenerateError
 from cs725._base.machine import require_memory
@@ -26,6 +27,7 @@ from cs725.distributions import (
     Multinomial,
     Poisson,
 )
+from cs725.distributions._chunked import encoded, layout_of
 from cs725.distributions._inputs import as_rows, weighted_rows
 from cs725.mixture._density import MixtureDensity
 from cs725.mixture._fitting import (
@@ -59,10 +61,12 @@ class _EM:
         weights: Floats,
         k: int,
         weight_prior: WeightPrior,
-        rng: np.random.RandomState,
+        rng: Any,
     ) -> None:
         self.template, self.data, self.weights = template, data, weights
         self.k, self.weight_prior, self.rng = k, weight_prior, rng
+        self.chunks: Chunks | None = None  # of which `data` is then a sample
+        self.background: Any = None  # statistics that keep possible what a sample lacks
         size, n = max(256, _SLICE_VALUES // k), len(weights)
         self.cuts = [slice(i, i + size) for i in range(0, n, size)]
         self.slices = [data] if n <= size else [data[cut] for cut in self.cuts]
@@ -99,15 +103,16 @@ class _EM:
             shares = (random_shares(self.rng, data.shape[0], self.k) for data in self.slices)
         parts = [self.template._spawn() for _ in range(self.k)]
         counts, totals = self.summed(parts, shares)
+        if self.background is not None:
+            totals = add(totals, [self.background] * self.k)
         # Every row has a share in every component, so one that is degenerate here always will be.
         components = [part._maximize(total) for part, total in zip(parts, totals)]
         weights = self.weight_prior.mode(counts, np.zeros(self.k, bool))
         return _Parameters(weights, components, Repairs.none(self.k))
 
-    def step(self, old: _Parameters) -> Step[_Parameters]:
-        log_weights = log_of(old.weights)
-        terms = [self.weight_prior.log_density(log_weights)]
-        terms += [part._log_prior() for part in old.components]
+    def statistics(self, old: _Parameters) -> tuple[float, float, Floats, list[Any]]:
+        """The log likelihood, the total weight, and what `summed` gives. They add."""
+        log_weights, terms = log_of(old.weights), []
 
         def posteriors() -> Iterator[Floats]:
             for cut, data in zip(self.cuts, self.slices):
@@ -117,6 +122,16 @@ class _EM:
                 yield shares
 
         counts, totals = self.summed(old.components, posteriors())
+        return sum(terms), self.weights.sum(), counts, totals
+
+    def step(self, old: _Parameters) -> Step[_Parameters]:
+        objective, total, counts, totals = (
+            self.statistics(old)
+            if self.chunks is None
+            else self.chunks.sum(_of_chunk, self.template, old, self.weight_prior)
+        )
+        objective += self.weight_prior.log_density(log_of(old.weights))
+        objective += sum(part._log_prior() for part in old.components)
         components, collapsed = list(old.components), np.zeros(self.k, bool)
         for c in np.flatnonzero(~old.repairs.frozen):
             try:
@@ -127,13 +142,24 @@ class _EM:
         for c in np.flatnonzero(failed):
             components[c] = self.broad_component(jittered=not repairs.frozen[c])
         new = _Parameters(self.weight_prior.mode(counts, failed), components, repairs)
-        return Step(sum(terms) / self.weights.sum(), new, bool(failed.any()))
+        return Step(objective / total, new, bool(failed.any()))
 
     def broad_component(self, jittered: bool) -> Any:
         """A fit to all the rows, at random weights if `jittered`, so that no two are alike."""
         jitter = self.rng.exponential(size=len(self.weights)) if jittered else 1.0
         part = self.template._spawn()
         return part._maximize(part._statistics(self.data, self.weights * jitter))
+
+
+def _of_chunk(chunk: Chunk, template: Any, at: _Parameters, weight_prior: WeightPrior) -> Any:
+    data, weights = encoded(chunk, template)
+    weights = check_weights(weights, data.shape[0])
+    return _EM(template, data, weights, len(at.weights), weight_prior, None).statistics(at)
+
+
+def _scaled_statistics(chunk: Chunk, template: Any, scale: float) -> Any:
+    data, weights = encoded(chunk, template)
+    return template._statistics(data, scale * check_weights(weights, data.shape[0]))
 
 
 class Mixture(MixtureDensity):
@@ -218,9 +244,12 @@ class Mixture(MixtureDensity):
         string = isinstance(self.component, Categorical | Independent)
         return super()._traits() | {"allow_nan": gaps, "sparse": sparse, "string": string}
 
+    @takes_chunks
     def fit(self, X: Data, y: Data = None, sample_weight: Data = None) -> Self:
         """Fit the mixture to the rows of `X`. `y` is ignored."""
         template = self._template()
+        if isinstance(X, Chunks):
+            return self._fit_prepared(layout_of(X, template), X, None)
         X, weights = weighted_rows(as_rows(X, template._FLAT_IS_COLUMN), sample_weight)
         return self._fit_prepared(template, template._prepare(X), weights)
 
@@ -231,10 +260,17 @@ class Mixture(MixtureDensity):
         self._record_features(None, template.n_features_in_)
         if hasattr(template, "feature_names_in_"):
             self.feature_names_in_ = template.feature_names_in_
+        chunks, share = data if isinstance(data, Chunks) else None, 1.0
+        if chunks is not None:
+            sample, share = chunks.sample(check_int(self.n_components, "n_components", at_least=1))
+            data, weights = encoded(sample, template)
         weights = check_weights(weights, data.shape[0])
         k = check_component_count(self.n_components, "n_components", weights)
         rng = check_random_state(self.random_state)
         em = _EM(template, data, weights, k, WeightPrior(self.weight_prior, k), rng)
+        em.chunks = chunks
+        if chunks is not None and share < 1:
+            em.background = chunks.sum(_scaled_statistics, template, share / len(weights))
         remedy = "Use fewer components, or give the component a prior."
         fitted = self._run(Problem(lambda: em.start(method), em.step, remedy), options)
         self.weights_, self.components_ = fitted.weights, fitted.components

@@ -1,5 +1,6 @@
 """The exhaustive search."""
 
+import copy
 import time
 from numbers import Integral
 from typing import Any, Self
@@ -12,6 +13,7 @@ from cs725._base.estimator import Estimator, available_if
 from cs725._base.scalars import check_bool, invalid
 from cs725._base.types import Data
 from cs725._base.wrappers import data_for, delegated, traits_of
+from cs725.model_selection._cluster import check_client, run_on_cluster
 from cs725.model_selection._docs import SECTIONS
 from cs725.model_selection._grid import expand_grid, parameter_columns, ranks
 from cs725.model_selection._measures import Measures
@@ -64,6 +66,9 @@ class GridSearchCV(Estimator):
     return_train_score : bool, default=False
         Whether to score the training sets too.
     {running}
+    client : distributed.Client, optional
+        Run the search on this Dask cluster, each of whose workers gets all the data. `n_jobs` is
+        then the threads of one fit. Clones share the client, and pickles leave it out.
 
     Attributes
     ----------
@@ -108,11 +113,20 @@ class GridSearchCV(Estimator):
         pre_dispatch: int | str = "2*n_jobs",
         error_score: float | str = np.nan,
         return_train_score: bool = False,
+        client: Any = None,
     ) -> None:
         self.estimator, self.param_grid, self.scoring = estimator, param_grid, scoring
         self.n_jobs, self.refit, self.cv, self.verbose = n_jobs, refit, cv, verbose
         self.pre_dispatch, self.error_score = pre_dispatch, error_score
-        self.return_train_score = return_train_score
+        self.return_train_score, self.client = return_train_score, client
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"client": None}
+
+    def __sklearn_clone__(self) -> Self:
+        fresh = Estimator.__sklearn_clone__(copy.copy(self))  # a copy has no client to clone
+        fresh.client = self.client
+        return fresh
 
     def _traits(self) -> dict[str, Any]:
         return traits_of(self.estimator)
@@ -133,6 +147,12 @@ class GridSearchCV(Estimator):
         ``tasks`` also go to prediction, and with ``lengths`` the folds are of whole sequences.
         """
         check_pre_dispatch(self.pre_dispatch)
+        check_client(self.client)
+        if self.client is not None:
+            from dask import compute
+
+            X, y, *values = compute(X, y, *params.values(), traverse=False, scheduler=self.client)
+            params = dict(zip(params, values))
         if not (isinstance(self.refit, str) or callable(self.refit)):
             check_bool(self.refit, "refit")
         groups = params.pop("groups", None)
@@ -151,7 +171,10 @@ class GridSearchCV(Estimator):
             self._deciding_measure(trials.measure_names())
         self._forget(*[name for name in vars(self) if name.endswith("_")])
         try:
-            trials.run(self.n_jobs, self.verbose, "GridSearchCV")
+            if self.client is None:
+                trials.run(self.n_jobs, self.verbose, "GridSearchCV")
+            else:
+                run_on_cluster(trials, self.client, self.scoring, self.n_jobs, self.verbose)
         finally:
             self.cv_results_, self.n_splits_ = _results(trials), len(trials.folds)
         self.multimetric_ = trials.measure_names() != ["score"]

@@ -2,6 +2,7 @@
 
 import time
 from collections import Counter
+from collections.abc import Callable
 from functools import partial
 from numbers import Real
 from typing import Any
@@ -49,10 +50,12 @@ class Trials:
         self.errors: list[Exception] = []
         self._across_folds = AcrossFolds(samples, len(folds))
 
-    def run(self, n_jobs: Any, verbose: Any, title: str) -> None:
+    def tasks(self) -> list[Callable[[], None]]:
         groups = families(self.estimator, self.candidates)
-        tasks = [partial(self._try, family, k) for family in groups for k in range(len(self.folds))]
-        run_all(tasks, n_jobs, verbose, title)
+        return [partial(self._try, family, k) for family in groups for k in range(len(self.folds))]
+
+    def run(self, n_jobs: Any, verbose: Any, title: str) -> None:
+        run_all(self.tasks(), n_jobs, verbose, title)
         self.report_failures()
 
     def report_failures(self) -> None:

@@ -4,22 +4,11 @@ from typing import Any, Self
 
 import numpy as np
 
+from cs725._base.chunks import Chunk, Chunks, takes_chunks
 from cs725._base.posterior import PosteriorClassifier, left_out_posteriors
 from cs725._base.shortcuts import LeavesOut, LeftOut
-from cs725._base.targets import check_labels, check_weights, encode_labels
+from cs725._base.targets import check_labels, check_weights, encode_labels, label_positions
 from cs725._base.types import Array, Checked, Data, Floats, Indices
-
-
-def _positions(labels: Array, classes: Array) -> Indices:
-    present, codes = encode_labels(labels)
-    position = {label: i for i, label in enumerate(classes.tolist())}
-    unknown = [label for label in present.tolist() if label not in position]
-    if unknown:
-        raise ValueError(
-            f"The target label(s) {unknown} in y do not exist in the initial classes "
-            f"{classes.tolist()}. List every class in the first call to partial_fit."
-        )
-    return np.array([position[label] for label in present.tolist()], np.intp)[codes]
 
 
 class NaiveBayes(PosteriorClassifier, LeavesOut):
@@ -45,7 +34,7 @@ class NaiveBayes(PosteriorClassifier, LeavesOut):
 
     def _leave_one_out(self, X: Data, y: Data, method: str) -> LeftOut | None:
         self.fit(X, y)
-        codes = _positions(check_labels(y, np.shape(X)[0]), self.classes_)
+        codes = label_positions(check_labels(y, np.shape(X)[0]), self.classes_)
         with np.errstate(all="ignore"):  # in rows that are not exact
             scores = self._left_out_scores(X, codes)
         if scores is None:
@@ -66,9 +55,18 @@ class NaiveBayes(PosteriorClassifier, LeavesOut):
         self._update(self._totals)
         return self
 
+    def _chunk_statistics(self, chunk: Chunk) -> Any:
+        return self._statistics(chunk.X, chunk.codes(self.classes_), chunk.row_weights())
+
+    @takes_chunks
     def fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
         """Fit to the rows of `X` and their labels `y`. A weight counts as copies of its row."""
         X = self._start(X)
+        if isinstance(X, Chunks):
+            self.classes_ = X.classes()[0]
+            self._totals = X.sum(self._chunk_statistics)
+            self._update(self._totals)
+            return self
         self.classes_, codes = encode_labels(check_labels(y, X.shape[0]))
         return self._absorb(X, codes, sample_weight)
 
@@ -93,7 +91,8 @@ class NaiveBayes(PosteriorClassifier, LeavesOut):
             raise ValueError("classes must be passed on the first call to partial_fit.")
         else:
             X, self.classes_ = self._start(X), classes
-        codes = _positions(check_labels(y, X.shape[0]), self.classes_)
+        remedy = "List every class in the first call to partial_fit."
+        codes = label_positions(check_labels(y, X.shape[0]), self.classes_, remedy)
         return self._absorb(X, codes, sample_weight)
 
     def predict_joint_log_proba(self, X: Data) -> Array:

@@ -8,6 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from cs725._base.chunks import Chunks, needs_all_rows, takes_chunks
 from cs725._base.config import thread_count
 from cs725._base.convergence import warn_unless_converged
 from cs725._base.estimator import Estimator
@@ -20,11 +21,13 @@ from cs725._core.chain.paths import best_paths
 from cs725._core.field.decoding import Decoder, Tagger
 from cs725._core.runtime import Monitor
 from cs725.structured._constraints import constraint_scores
+from cs725.structured._crf_chunks import ChunkedProblem, survey
 from cs725.structured._crf_features import (
     Table,
     as_corpus,
     carry_weights,
     choose_features,
+    seen_features,
     without_zeros,
 )
 from cs725.structured._crf_log import TrainingLog, development_scores
@@ -32,11 +35,11 @@ from cs725.structured._crf_settings import check_settings
 from cs725.structured._crf_training import Problem, train
 from cs725.structured._sequences import (
     Layout,
-    as_list,
     code_labels,
     learn_features,
     learn_labels,
     name_labels,
+    weighted_sequences,
 )
 
 
@@ -228,6 +231,7 @@ class CRF(Estimator):
     def __sklearn_is_fitted__(self) -> bool:
         return "_views" in vars(self)
 
+    @takes_chunks
     def fit(
         self, X: Data, y: Data, X_dev: Data = None, y_dev: Data = None, sample_weight: Data = None
     ) -> Self:
@@ -250,27 +254,35 @@ class CRF(Estimator):
         check_seed(self.random_state)
         if (X_dev is None) != (y_dev is None):
             raise ValueError("Pass both X_dev and y_dev, or neither.")
-        X, y, weights = _weighted_sequences(X, y, sample_weight)
-        layout, data = learn_features(X)
-        classes, codes = learn_labels(y, data.offsets)
-        corpus = as_corpus(data)
+        if isinstance(X, Chunks):
+            if settings.algorithm != "lbfgs":
+                raise needs_all_rows(f"algorithm={settings.algorithm!r}", "Use 'lbfgs'.")
+            found = survey(X)
+            layout, classes, seen = found.layout, found.classes, found.seen
+        else:
+            X, y, weights = weighted_sequences(X, y, sample_weight)
+            layout, data = learn_features(X)
+            classes, codes = learn_labels(y, data.offsets)
+            corpus = as_corpus(data)
+            seen = seen_features(corpus, data.offsets, codes, weights)
+            del data  # so that a trainer can free the rows
         table = choose_features(
-            corpus,
-            data.offsets,
-            codes,
-            weights,
+            seen,
             min_freq=settings.min_freq,
             all_states=settings.all_possible_states,
             all_moves=settings.all_possible_transitions,
         )
-        del data  # so that a trainer can free the rows
         constraint_scores(self.allowed_transitions, classes)
         if check_bool(self.warm_start, "warm_start") and self.__sklearn_is_fitted__():
             table = self._continued(table, layout, classes)
         self.classes_, self._layout, self._table = classes, layout, table
         with monitored(self.verbose, "CRF", "loss", settings.max_iterations or None) as monitor:
             report = self._start_log(X_dev, y_dev, monitor)
-            problem = Problem(corpus, table, codes, weights, n_threads, monitor, report)
+            problem = (
+                ChunkedProblem(X, found, table, self.n_jobs, report)
+                if isinstance(X, Chunks)
+                else Problem(corpus, table, codes, weights, n_threads, monitor, report)
+            )
             learned, self.convergence_, remedy = train(problem, settings, self.random_state)
         self._table, self._layout = without_zeros(replace(table, weights=learned), layout)
         self._views = {}
@@ -460,14 +472,3 @@ class CRF(Estimator):
             return sum(array.nbytes for array in arrays) + len("".join(self.attributes_).encode())
 
         return self._view("size", build)
-
-
-def _weighted_sequences(X: Data, y: Data, sample_weight: Data) -> tuple[list[Any], Data, Floats]:
-    """Leave out the sequences of weight zero, which must bring no feature and no label."""
-    X = as_list(X, "X")
-    if not X:
-        raise ValueError("X has no sequences.")
-    weights = check_weights(sample_weight, len(X))
-    if weights.all() or y is None or len(y := as_list(y, "y")) != len(X):
-        return X, y, weights
-    return list(compress(X, weights)), list(compress(y, weights)), weights[weights > 0]

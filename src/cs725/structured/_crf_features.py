@@ -43,33 +43,49 @@ class Table:
         return Table(starts, labels, self.moves[moves], self.n_labels, weights)
 
 
-def choose_features(
-    corpus: Corpus,
-    offsets: Indices,
-    codes: Indices,
-    sequence_weights: Floats,
-    *,
-    min_freq: float | None,
-    all_states: bool,
-    all_moves: bool,
-) -> Table:
-    """The features that the data and the settings call for, with weights of zero."""
-    k, n_attributes = int(codes.max()) + 1, corpus.n_attributes
+@dataclass(frozen=True, eq=False)
+class Seen:
+    """Weighted sums: CSR rows for each attribute with its labels, and a square for the moves."""
+
+    starts: Array
+    labels: Array
+    sums: Floats
+    moves: Floats
+
+
+def _require_room(k: int, n_attributes: int, n_rows: float) -> None:
     require_memory(
-        100.0 * k * (k + n_attributes * all_states) + 16.0 * k * corpus.longest,
+        100.0 * k * n_rows,
         f"A CRF with {k} labels and {n_attributes} attributes",
         "Use fewer labels or shorter sequences, and leave all_possible_states off.",
     )
+
+
+def seen_features(
+    corpus: Corpus, offsets: Indices, codes: Indices, sequence_weights: Floats
+) -> Seen:
+    k = int(codes.max()) + 1
+    _require_room(k, corpus.n_attributes, k + corpus.longest / 6)
     token_weights = np.repeat(sequence_weights, np.diff(offsets))
-    starts, labels, state_sums = corpus.seen_pairs(codes, token_weights)
+    states = corpus.seen_pairs(codes, token_weights)
+    token_weights[offsets[offsets < len(codes)]] = 0  # no move enters a first token
+    moves = np.bincount(codes[:-1] * k + codes[1:], token_weights[1:], minlength=k * k)
+    return Seen(*states, np.asarray(moves, np.float64).reshape(k, k))
+
+
+def choose_features(
+    seen: Seen, *, min_freq: float | None, all_states: bool, all_moves: bool
+) -> Table:
+    """The features that the data and the settings call for, with weights of zero."""
+    starts, labels, state_sums, move_sums = seen.starts, seen.labels, seen.sums, seen.moves.ravel()
+    k, n_attributes = len(seen.moves), len(starts) - 1
     if all_states:
+        _require_room(k, n_attributes, k + n_attributes)
         sums = np.zeros((n_attributes, k))
         sums[np.repeat(np.arange(n_attributes), np.diff(starts)), labels] = state_sums
         starts = np.arange(n_attributes + 1, dtype=np.int64) * k
         labels, state_sums = np.tile(np.arange(k, dtype=np.int32), n_attributes), sums.ravel()
 
-    token_weights[offsets[offsets < len(codes)]] = 0  # no move enters a first token
-    move_sums = np.bincount(codes[:-1] * k + codes[1:], token_weights[1:], minlength=k * k)
     moves = np.arange(k * k) if all_moves else np.flatnonzero(move_sums)
     table = Table(starts, labels, moves, k, np.zeros(len(labels) + len(moves)))
     if min_freq is None:

@@ -19,6 +19,7 @@ from cs725._core.field.likelihood import Likelihood
 from cs725._core.field.online import Adaptive, PassiveAggressive, Perceptron, Stochastic
 from cs725._core.field.quasi_newton import Descent
 from cs725._core.runtime import Monitor
+from cs725.structured._crf_chunks import ChunkedProblem
 from cs725.structured._crf_features import Table
 
 LARGEST_VALUE = 1e100
@@ -44,11 +45,16 @@ class Problem:
     monitor: Monitor
     report: Callable[..., None]  # (weights, loss, **details) after each iteration
 
-    def descent(self, c1: float, c2: float) -> Callable[[Floats, int, Any], Descent]:
-        """A maker of descents on the penalised loss, from a start, memories and scales.
+    def largest_sizes(self) -> tuple[Floats, float]:
+        """Of each attribute, and of the sequences' weights."""
+        weights = self.sequence_weights
+        return self.corpus.attribute_sizes(weights)[1], float(weights.max())
 
-        The loss lays the rows out in its own way, so this is the last use of the corpus.
-        """
+    def typical_sizes(self) -> tuple[Floats, float]:
+        return self.corpus.typical_sizes(), float(self.sequence_weights.mean())
+
+    def loss(self) -> tuple[Callable[[Any, Any], float], int]:
+        """The loss and its threads. It lays the rows out anew: this is the corpus's last use."""
         loss = Likelihood(
             self.corpus,
             self.table.compiled(),
@@ -58,25 +64,34 @@ class Problem:
             self.monitor,
         )
         self.corpus.free_rows()
-        return lambda start, n, scales: Descent(loss, start, c1, c2, n, scales, loss.n_threads)
+        return loss, loss.n_threads
 
     def online(self) -> tuple[Any, ...]:
         features, start = self.table.compiled(), self.table.weights
         return self.corpus, features, self.codes, self.sequence_weights, start, self.monitor
 
 
+def _descents(
+    problem: Problem | ChunkedProblem, c1: float, c2: float
+) -> Callable[[Floats, int, Any], Descent]:
+    """A maker of descents on the penalised loss, from a start, memories and scales."""
+    loss, n_threads = problem.loss()
+    return lambda start, n, scales: Descent(loss, start, c1, c2, n, scales, n_threads)
+
+
 def train(
-    problem: Problem, settings: SimpleNamespace, random_state: Any
+    problem: Problem | ChunkedProblem, settings: SimpleNamespace, random_state: Any
 ) -> tuple[Floats, Convergence, str]:
     """The weights, the record of the fit, and what to tell the user if it did not converge."""
-    largest = problem.corpus.attribute_sizes(problem.sequence_weights)[1]
-    if largest.max(initial=0) > LARGEST_VALUE or problem.sequence_weights.max() >= LARGEST_WEIGHT:
+    largest, heaviest = problem.largest_sizes()
+    if largest.max(initial=0) > LARGEST_VALUE or heaviest >= LARGEST_WEIGHT:
         raise ValueError(
             f"Feature values must be within {LARGEST_VALUE} and sample_weight under "
             f"{LARGEST_WEIGHT}. Scale them down."
         )
     if settings.algorithm == "lbfgs":
         return _lbfgs(problem, settings, largest)
+    assert isinstance(problem, Problem)
     trainer = _sgd if settings.algorithm == "l2sgd" else _mistakes
     return *trainer(problem, settings, check_random_state(random_state)), MORE_ITERATIONS
 
@@ -106,7 +121,7 @@ def _record(descent: Descent, c2: float, converged: bool, history: list[float]) 
 
 
 def _lbfgs(
-    problem: Problem, settings: SimpleNamespace, largest: Floats
+    problem: Problem | ChunkedProblem, settings: SimpleNamespace, largest: Floats
 ) -> tuple[Floats, Convergence, str]:
     table, limit = problem.table, settings.max_iterations or math.inf
     require_memory(
@@ -115,8 +130,11 @@ def _lbfgs(
         "Lower num_memories, or raise min_freq.",
     )
     large = largest > LARGE_VALUE
-    ladder = [largest, problem.corpus.typical_sizes()] if large.any() else []
-    start_at = problem.descent(settings.c1, settings.c2)
+    ladder = []
+    if large.any():
+        typical, mean_weight = problem.typical_sizes()
+        ladder = [largest, typical]
+    start_at = _descents(problem, settings.c1, settings.c2)
     history: list[float] = []
     descent, remedy = start_at(table.weights, settings.num_memories, None), STUCK
     if largest.max(initial=0) <= HUGE_VALUE:
@@ -138,13 +156,16 @@ def _lbfgs(
         if remedy != MORE_ITERATIONS:
             # This is the gap's formula, were every attribute of size 1 and c2 a sequence's weight.
             gap = _squared_norm(descent.subgradient / ladder[-1]) / 4
-            allowed = 10 * CLOSE * descent.value * problem.sequence_weights.mean()
+            allowed = 10 * CLOSE * descent.value * mean_weight
             remedy = "" if gap <= allowed or _gap_within(CLOSE, descent, settings.c2) else UNEVEN
     return descent.weights, _record(descent, settings.c2, not remedy, history), remedy
 
 
 def _descend(
-    descent: Descent, problem: Problem, settings: SimpleNamespace, history: list[float]
+    descent: Descent,
+    problem: Problem | ChunkedProblem,
+    settings: SimpleNamespace,
+    history: list[float],
 ) -> str:
     """Iterate to a stop, adding to `history`. Returns the remedy, or "" on success."""
     values = [_require_finite(descent.value)]
@@ -227,7 +248,7 @@ def _sgd(problem: Problem, settings: SimpleNamespace, random: Any) -> tuple[Floa
             best, least = weights, history[-1]
         if least == 0:
             break
-    start_at = problem.descent(0.0, settings.c2)
+    start_at = _descents(problem, 0.0, settings.c2)
     final = start_at(best, 1, None)
     final.accept()
     if not final.value <= 2 * start_at(np.zeros(len(best)), 1, None).value + ROUNDING:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sized
 from dataclasses import dataclass
-from itertools import chain, pairwise, repeat
+from itertools import chain, compress, pairwise, repeat
 from numbers import Integral, Number
 from typing import Any
 
@@ -10,6 +10,7 @@ import numpy as np
 
 from cs725._base.arrays import check_matrix
 from cs725._base.sparse import is_sparse
+from cs725._base.targets import check_weights
 from cs725._base.types import Array, Checked, Data, Floats, Indices
 from cs725._core.text.interning import Vocabulary, read_features
 
@@ -106,6 +107,17 @@ def as_list(sequences: Data, name: str) -> list[Any]:
     ):
         raise TypeError(f"{name} must be a list of sequences, not {type(sequences).__name__}.")
     return list(sequences)
+
+
+def weighted_sequences(X: Data, y: Data, sample_weight: Data) -> tuple[list[Any], Data, Floats]:
+    """Leave out the sequences of weight zero, which must bring no feature and no label."""
+    X = as_list(X, "X")
+    if not X:
+        raise ValueError("X has no sequences.")
+    weights = check_weights(sample_weight, len(X))
+    if weights.all() or y is None or len(y := as_list(y, "y")) != len(X):
+        return X, y, weights
+    return list(compress(X, weights)), list(compress(y, weights)), weights[weights > 0]
 
 
 def _is_numeric(sequence: Any) -> bool | None:

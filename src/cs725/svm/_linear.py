@@ -1,10 +1,12 @@
 """Support vector machines with a linear kernel, which need no kernel matrix."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 
+from cs725._base.chunks import Chunks, needs_all_rows, takes_chunks
 from cs725._base.config import thread_count
 from cs725._base.convergence import sum_convergence, warn_unless_converged
 from cs725._base.progress import monitored
@@ -16,7 +18,7 @@ from cs725._base.targets import (
     class_weights,
     encode_labels,
 )
-from cs725._base.types import Checked, Data, Floats
+from cs725._base.types import Checked, Data, Floats, Indices
 from cs725._core.margin import Machine
 from cs725._core.margin.design import Design
 from cs725._core.margin.losses import CrammerSingerLoss, KinkedLoss, TubeLoss
@@ -35,27 +37,52 @@ def _unsupported(reason: str) -> ValueError:
     return ValueError(f"Unsupported set of arguments: {reason}")
 
 
+def _class_loss(
+    factors: Floats, C: float, squared: bool, problem: int, codes: Indices, weights: Floats
+) -> KinkedLoss:
+    """One class against the rest or, of two, the second against the first."""
+    two = len(factors) == 2
+    own = codes == (1 if two else problem)
+    costs = C * weights * (factors[codes] if two else np.where(own, factors[problem], 1))
+    return TubeLoss(2.0 * own - 1, costs, squared=squared, one_sided=True)
+
+
 def _train(
     model: "LinearSVC | LinearSVR",
     X: Checked,
-    loss_of: Callable[[int], KinkedLoss],
+    loss_of: Callable[..., KinkedLoss],
     n_problems: int,
     *,
     l1: bool = False,
     dual: bool | None,
     unit: float = 1.0,
 ) -> tuple[Floats, Floats]:
-    """Solve the problems, leave their record on the model, and return weights and intercepts."""
+    """Solve the problems, leave their record on the model, and return weights and intercepts.
+
+    `loss_of` takes a problem's number and, if X is in chunks, a chunk's codes and weights.
+    """
     tol = check_real(model.tol, "tol", above=0)
     max_iter = check_int(model.max_iter, "max_iter")
     bias = 0.0
     if check_bool(model.fit_intercept, "fit_intercept"):
         bias = check_real(model.intercept_scaling, "intercept_scaling", above=0)
-    require_room(X.shape, loss_of(0).n_outputs, n_problems)
     seed = draw_seed(model.random_state)
     with monitored(model.verbose, type(model).__name__, "objective") as monitor:
-        machine = Machine(Design(X, bias), l1, dual, unit, tol, max_iter, seed, monitor)
-        solutions = machine.solve_all(loss_of, n_problems, thread_count())
+        if isinstance(X, Chunks):
+            from cs725.linear_model._chunked_newton import ChunkedNewton
+
+            assert isinstance(model, LinearSVC)
+            solver = partial(ChunkedNewton, X, model.classes_, l1=l1, l2=not l1, bias=bias)
+            solutions = [
+                solver(partial(loss_of, problem)).minimise(1, None, tol, max_iter, monitor)
+                for problem in range(n_problems)
+            ]
+            for solution in solutions:
+                solution.weights[:, -1] /= bias or 1
+        else:
+            require_room(X.shape, loss_of(0).n_outputs, n_problems)
+            machine = Machine(Design(X, bias), l1, dual, unit, tol, max_iter, seed, monitor)
+            solutions = machine.solve_all(loss_of, n_problems, thread_count())
     model.n_iter_ = max(solution.n_iter for solution in solutions)
     model.convergence_ = sum_convergence([convergence_of(each, tol) for each in solutions])
     warn_unless_converged(model.convergence_, model, "Increase max_iter or tol, or lower C.")
@@ -160,6 +187,7 @@ class LinearSVC(SparsifiableClassifier):
         self.random_state = random_state
         self.max_iter = max_iter
 
+    @takes_chunks
     def fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
         """Fit the model.
 
@@ -185,25 +213,30 @@ class LinearSVC(SparsifiableClassifier):
             raise _unsupported("loss='hinge' needs dual='auto' or True.")
         C = check_real(self.C, "C", above=0)
         X = self._check_fit_matrix(X, sparse=kept_layout(X))
-        self.classes_, codes = encode_labels(check_labels(y, X.shape[0]), min_classes=2)
+        if isinstance(X, Chunks):
+            if joint or not squared or dual:
+                name = "multi_class" if joint else "dual" if squared else "loss"
+                raise needs_all_rows(f"{name}={getattr(self, name)!r}", "Use the default.")
+            self.classes_, weights = X.classes(min_classes=2)
+            codes = np.arange(len(weights))  # one row stands for each class
+        else:
+            self.classes_, codes = encode_labels(check_labels(y, X.shape[0]), min_classes=2)
+            weights = check_weights(sample_weight, len(codes))
         n_classes = len(self.classes_)
-        weights = check_weights(sample_weight, len(codes))
-        plain = C * weights
-        weighted = plain * class_weights(self.class_weight, self.classes_, codes, weights)[codes]
+        factors = class_weights(self.class_weight, self.classes_, codes, weights)
+        weighted = C * weights * factors[codes]
         if not weighted.any():
             raise ValueError("class_weight makes every weight zero. At least one must be positive.")
-        one_problem = joint or n_classes == 2
+        of_class = partial(_class_loss, factors, C, squared)
 
         def loss_of(problem: int) -> KinkedLoss:
             if joint:
                 return CrammerSingerLoss(codes, n_classes, weighted)
-            own = codes == (1 if one_problem else problem)
-            costs = weighted if one_problem else np.where(own, weighted, plain)
-            return TubeLoss(2.0 * own - 1, costs, squared=squared, one_sided=True)
+            return of_class(problem, codes, weights)
 
-        coef, intercept = _train(
-            self, X, loss_of, 1 if one_problem else n_classes, l1=l1, dual=dual
-        )
+        n_problems = 1 if joint or n_classes == 2 else n_classes
+        losses: Any = of_class if isinstance(X, Chunks) else loss_of
+        coef, intercept = _train(self, X, losses, n_problems, l1=l1, dual=dual)
         if joint and n_classes == 2:
             coef, intercept = np.diff(coef, axis=0), np.diff(intercept)
         self.coef_, self.intercept_ = coef, intercept if self.fit_intercept else 0.0

@@ -1,0 +1,61 @@
+"""The steps of Lloyd's algorithm on chunks. Each labels its rows anew, so no pass keeps state."""
+
+import operator
+from typing import Any
+
+import numpy as np
+
+from cs725._base.chunks import Chunk, Chunks
+from cs725._base.types import Array, Floats, Indices
+from cs725._core.gaussian import Moments
+from cs725.cluster._lloyd import cluster_means, farthest_rows, nearest_centres
+
+Moves = list[tuple[int, int, int]]  # a chunk, a row of it, and the cluster that the row is to join
+
+
+def _clusters(chunk: Chunk, centres: Floats, moves: Moves) -> Moments:
+    labels = nearest_centres(chunk.X, centres)[0]
+    for index, row, cluster in moves:
+        if index == chunk.index:
+            labels[row] = cluster
+    counts, means, inertias = cluster_means(chunk.X, chunk.row_weights(), labels, len(centres))
+    # Only the sum over the columns matters, so one column stands for each of them.
+    return Moments(counts, means, inertias[:, None] / means.shape[1], "diag")
+
+
+def _farthest(chunk: Chunk, centres: Floats, count: int) -> list[tuple[float, int, int]]:
+    rows, distances = farthest_rows(chunk.X, chunk.row_weights(), centres, count)
+    return [(distance, chunk.index, row) for row, distance in zip(rows, distances) if distance]
+
+
+def _assessed(chunk: Chunk, centres: Array) -> tuple[Indices, float]:
+    labels, distances = nearest_centres(chunk.X, centres)
+    inertia = np.einsum("i,i->", chunk.row_weights(), distances)
+    return np.bincount(labels, minlength=len(centres)), inertia
+
+
+class ChunkSteps:
+    """The counterpart of `Steps`."""
+
+    def __init__(self, chunks: Chunks) -> None:
+        self.chunks = chunks
+
+    def _means(self, centres: Floats, moves: Moves) -> tuple[Floats, Floats, float]:
+        found = self.chunks.sum(_clusters, centres, moves)
+        return found.counts, found.means, np.broadcast_to(found.scatter, centres.shape).sum()
+
+    def mean_square(self) -> float:
+        count, _, inertia = self._means(np.zeros((1, self.chunks.n_features)), [])
+        return float(inertia / count[0])
+
+    def advance(self, centres: Floats) -> tuple[Floats, float]:
+        counts, means, inertia = self._means(centres, [])
+        if len(empty := np.flatnonzero(counts == 0)):
+            rows = self.chunks.sum(_farthest, centres, len(empty), add=operator.add)
+            moves = [(*row[1:], c) for row, c in zip(sorted(rows, reverse=True), empty)]
+            counts, means, inertia = self._means(centres, moves)
+            means[counts == 0] = means[counts.argmax()]
+        return means, inertia
+
+    def assess(self, centres: Array) -> tuple[Any, Indices, float]:
+        return None, *self.chunks.sum(_assessed, centres)

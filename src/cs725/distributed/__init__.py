@@ -1,0 +1,6 @@
+"""Fitting and prediction on Dask collections. Needs the extra ``cs725[dask]``."""
+
+from cs725.distributed._fit import fit
+from cs725.distributed._predict import predict
+
+__all__ = ["fit", "predict"]

@@ -1,0 +1,72 @@
+"""A regression problem on chunks, reduced in one pass to its triangular factor (TSQR)."""
+
+import numpy as np
+
+from cs725._base.chunks import Chunk, Chunks
+from cs725._base.config import thread_count
+from cs725._base.targets import check_targets
+from cs725._base.types import Checked, Floats, Indices
+from cs725._core.squares.columns import Columns
+from cs725.linear_model._centred import Centred, centre
+from cs725.linear_model._factors import Statistics, reduce_rows, statistics
+
+
+def factor_rows(X: Checked, y: Floats, weights: Floats, n_threads: int) -> Statistics:
+    return statistics(centre(X, y, weights, True, n_threads), least_rcond=1)
+
+
+def _of_chunk(chunk: Chunk, multi_output: bool, n_jobs: int | None) -> tuple[Statistics, int, int]:
+    y = check_targets(chunk.y, chunk.X.shape[0], multi_output=multi_output)
+    summary = factor_rows(chunk.X, y, chunk.row_weights(), thread_count(n_jobs))
+    return summary, len(y), y.ndim - 1
+
+
+def reduce_chunks(
+    chunks: Chunks, fit_intercept: bool, multi_output: bool, n_jobs: int | None
+) -> tuple["Reduced", Floats]:
+    """The problem, and the targets of no rows in the shape of y."""
+    summary, n_rows, has_columns = chunks.sum(_of_chunk, multi_output, n_jobs)
+    data = Reduced(summary, n_rows, chunks.n_features, fit_intercept, thread_count(n_jobs))
+    return data, np.empty((0, data.n_targets) if has_columns else 0)
+
+
+class Reduced(Centred):
+    """The rows of the factor stand in for those of A, whose Gram matrix they have.
+
+    They need no centring, so `fit_intercept` is False, although the means are those of the data.
+    """
+
+    def __init__(
+        self, summary: Statistics, n_rows: int, d: int, fit_intercept: bool, n_threads: int
+    ) -> None:
+        weight, mean, root = summary.weight, summary.mean, summary.root
+        self._y_variance = float(np.square(root[:, d:]).sum() / weight)
+        if not fit_intercept:
+            root, mean = reduce_rows(root, np.sqrt(weight) * mean[None]), np.zeros(len(mean))
+        X, Y = np.ascontiguousarray(root[:, :d]), np.ascontiguousarray(root[:, d:])
+        self._rows = centre(X, Y, np.ones(len(root)), False, n_threads)
+        vars(self).update(vars(self._rows))
+        self.summary, self.n_rows = Statistics(weight, mean, root), n_rows
+        self.total_weight, self.x_mean, self.y_mean = weight, mean[:d], mean[d:]
+
+    def y_variance(self) -> float:
+        return self._y_variance
+
+    def residuals(self, y: Floats, coef: Floats | None = None) -> tuple[Floats, Floats]:
+        return self._rows.residuals(y, coef)
+
+    def gram(self) -> Floats:
+        return self._rows.gram()
+
+    def extend_gram(self, features: Indices, known: Floats) -> Floats:
+        return self._rows.extend_gram(features, known)
+
+    def columns(self, features: Indices, residuals: Floats) -> Columns:
+        return self._rows.columns(features, residuals)
+
+    def kernel(self) -> Floats:
+        return self._rows.kernel()
+
+    @property
+    def gram_fits(self) -> bool:
+        return True

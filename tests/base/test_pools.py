@@ -1,0 +1,33 @@
+from unittest import mock
+
+import pytest
+from joblib import Parallel, delayed, parallel_config
+from sklearn.model_selection import cross_val_score
+
+from cs725._base.config import config_context, thread_count
+from cs725._base.machine import usable_cores
+from cs725.linear_model import Ridge
+
+
+@pytest.mark.parametrize("backend", ["threading", "loky"])
+def test_each_of_joblibs_workers_keeps_to_its_share(backend, monkeypatch):
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+    with parallel_config(backend):
+        counts = Parallel(2)(delayed(thread_count)(n_jobs) for n_jobs in (None, -1, 3))
+    assert max(counts[:2]) <= max(1, usable_cores() // 2)
+    assert counts[2] == 3
+
+
+@pytest.mark.parametrize(("n_jobs", "expected"), [(None, 8), (2, 1)])
+def test_scikit_learns_n_jobs_takes_the_cores_only_if_it_is_set(n_jobs, expected, rng, monkeypatch):
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+    X = rng.normal(size=(10, 2))
+    with (
+        mock.patch.multiple("cs725._base.config", usable_cores=lambda: 8, openmp_threads=lambda: 8),
+        parallel_config("threading"),
+        config_context(),
+    ):
+        counts = cross_val_score(
+            Ridge(), X, X[:, 0], scoring=lambda *_: thread_count(), n_jobs=n_jobs
+        )
+    assert set(counts) == {expected}
