@@ -106,6 +106,8 @@ def test_a_gz_path_is_compressed(tmp_path):
         ([[""]], [["O"]]),
         ([["a b"]], None),
         ([["-DOCSTART-"]], [["O"]]),
+        ([["\ufeffa"]], [["O"]]),
+        ([["BZh91AY&SY"]], None),
         ([[("a", "b"), ("c",)]], None),
         ([["a"]], [["O", "O"]]),
         ([["a"]], []),

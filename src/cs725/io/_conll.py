@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from cs725._base.scalars import check_bool, check_choice, check_int
-from cs725.io._files import File, file_name, read_lines, write_text
+from cs725.io._files import File, file_name, looks_compressed, read_lines, write_text
 
 Row = tuple[str, ...]
 
@@ -164,6 +164,8 @@ def _fault(row: Row, width: int, delimiter: str) -> str | None:
         return "a field is empty, has a tab or a line break, or begins or ends with a space"
     if (delimiter == " " or width == 1) and any(" " in field for field in row):
         return "a field with a space needs tabs between two or more columns"
+    if row[0][0] == "\ufeff" or looks_compressed(row[0]):
+        return "it begins with a byte-order mark, or as a compressed file does"
     return "-DOCSTART- is not a token" if _DOCUMENT_START.match(row[0]) else None
 
 

@@ -26,6 +26,10 @@ def file_name(file: File) -> str:
     return str(file if isinstance(file, (str, os.PathLike)) else getattr(file, "name", "The file"))
 
 
+def looks_compressed(text: str) -> bool:
+    return bool(_MAGIC.match(text[:10].encode(errors="replace")))
+
+
 class _Rewound:
     """A stream whose first bytes were read, put together again. A pipe cannot seek."""
 
