@@ -6,7 +6,7 @@ from pathlib import Path
 import cs725
 
 project, release, copyright = "cs725", cs725.__version__, "the cs725 developers"
-extensions = ["myst_parser", "numpydoc", "sphinx.ext.autodoc"]
+extensions = ["matplotlib.sphinxext.plot_directive", "myst_parser", "numpydoc", "sphinx.ext.autodoc"]
 exclude_patterns = ["_build"]
 html_theme = "furo"
 default_role = "literal"
@@ -14,6 +14,9 @@ myst_enable_extensions = ["dollarmath"]
 myst_heading_anchors = 3
 autodoc_typehints = "none"
 numpydoc_show_class_members = False
+plot_formats = [("png", 100)]
+plot_include_source = True
+plot_html_show_formats = plot_html_show_source_link = False
 
 # Every model has these, and "Conventions" describes them once.
 COMMON = "get_params, set_params, get_metadata_routing, add_note, with_traceback"

@@ -1,0 +1,163 @@
+"""Models of unlabelled rows: densities, one-class regions and mixtures."""
+
+from typing import Any
+
+import numpy as np
+
+from cs725._base.arrays import check_matrix
+from cs725._base.scalars import check_real
+from cs725._base.types import Data, Floats
+from cs725.distributions import Gaussian
+from cs725.mixture._gaps import each_covariance
+from cs725.plot._plane import Plane, feature_label, like, span
+from cs725.plot._style import Axes, axes, chosen, colour, fitted, legend, line, marker
+
+
+def density(model: Any, X: Data, *, resolution: int = 300, ax: Axes | None = None) -> Axes:
+    """Draw a density: a curve over a histogram for one feature, or filled contours for two.
+
+    Parameters
+    ----------
+    model : density model
+        Its ``score_samples`` is the log density of continuous features, as in a distribution, a
+        mixture, `KernelDensity` or `SupportVectorDensity`. It may be in a search.
+    X : array-like of shape (n_samples,), (n_samples, 1) or (n_samples, 2)
+        The rows to draw, which also set the limits. A frame's column names label the axes.
+    resolution : int, default=300
+        The steps of the grid along each axis.
+    ax : matplotlib.axes.Axes, optional
+        By default, that of a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> from cs725 import distributions, plot
+    >>> x = [1.0, 2.0, 2.5, 4.0]
+    >>> plot.density(distributions.Gaussian().fit(x), x).get_ylabel()
+    'density'
+    """
+    score = fitted(chosen(model), "score_samples", "a density model")
+    X = np.reshape(np.asarray(X), (-1, 1)) if np.ndim(X) == 1 else X
+    points = check_matrix(X, allow_nan=True)
+    if points.shape[1] == 1:
+        grid, seen = span(points, resolution), points[~np.isnan(points)]
+        heights, ax = np.exp(score(like(X, grid[:, None]))), axes(ax)
+        ax.hist(seen, "rice", density=True, color="0.8", label="data")
+        ax.plot(grid, heights, label="model", **line(0))
+        ax.set(xlabel=feature_label(X, 0), ylabel="density")
+        legend(ax)
+        return ax
+    plane = Plane(X, resolution)
+    heights, ax = np.exp(plane.evaluate(score)), axes(ax)
+    ax.figure.colorbar(ax.contourf(*plane.grid, heights, 10, cmap="Blues"), ax=ax, label="density")
+    ax.scatter(*points.T, 9, color="black", edgecolors="white", lw=0.3)
+    plane.label(ax)
+    return ax
+
+
+def one_class_contours(
+    model: Any, X: Data, *, resolution: int = 300, ax: Axes | None = None
+) -> Axes:
+    """Draw the region that a one-class model accepts, and mark the rows inside and outside it.
+
+    Parameters
+    ----------
+    model : one-class model
+        Fitted to two features, with a ``decision_function`` that is negative outside, as in
+        `OneClassSVM`, `SVDD`, `SupportVectorClustering` and `NoveltyDetector`. It may be in a
+        pipeline or a search.
+    X : array-like of shape (n_samples, 2)
+        The rows to draw, which also set the limits. A frame's column names label the axes.
+    resolution : int, default=300
+        The steps of the grid along each axis.
+    ax : matplotlib.axes.Axes, optional
+        By default, that of a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> from cs725 import datasets, plot, svm
+    >>> X, _ = datasets.make_moons(noise=0.1, random_state=0)
+    >>> ax = plot.one_class_contours(svm.OneClassSVM(nu=0.1, gamma=2).fit(X), X)
+    >>> ax.get_legend_handles_labels()[1]
+    ['boundary', 'inside', 'outside']
+    """
+    decide = fitted(chosen(model), "decision_function", "a one-class model")
+    plane = Plane(X, resolution)
+    values, inside, ax = plane.evaluate(decide), decide(X) >= 0, axes(ax)
+    from matplotlib.ticker import MaxNLocator
+
+    values = values.clip(-abs(values.max()) - 1)  # a log density is -inf outside its support
+    if values.max() > 0:
+        levels = MaxNLocator(7).tick_values(0, values.max())
+        shades = ax.contourf(*plane.grid, values, levels, cmap="Blues")
+        ax.figure.colorbar(shades, ax=ax, label="decision function")
+    plane.contour(ax, values, [0], "boundary")
+    ax.scatter(*plane.points[inside].T, 14, "black", edgecolors="white", lw=0.4, label="inside")
+    ax.scatter(*plane.points[~inside].T, 22, colour(5), marker="x", lw=1.2, label="outside")
+    plane.label(ax)
+    legend(ax)
+    return ax
+
+
+def _gaussians(model: Any) -> list[tuple[Floats, Floats]]:
+    """The mean and the covariance matrix of each component."""
+    parts = getattr(model, "components_", [None])
+    if all(isinstance(part, Gaussian) for part in parts):
+        pairs = [(part.mean_, part.covariance_) for part in parts]
+    else:
+        covariances = fitted(model, "covariances_", "a mixture of Gaussians")
+        each = each_covariance(covariances, model.covariance_type, *model.means_.shape)
+        pairs = list(zip(model.means_, each))
+    if len(pairs[0][0]) != 2:
+        raise ValueError(f"This plot needs 2 features, but the mixture has {len(pairs[0][0])}.")
+    return [(mean, C if np.ndim(C) == 2 else C * np.eye(2)) for mean, C in pairs]
+
+
+def mixture_ellipses(model: Any, X: Data, *, level: float = 0.95, ax: Axes | None = None) -> Axes:
+    """Draw an ellipse for each Gaussian of a mixture, and colour rows by their likeliest one.
+
+    Parameters
+    ----------
+    model : GaussianMixture, or Mixture of Gaussian
+        Fitted to two features. It may be in a search.
+    X : array-like of shape (n_samples, 2)
+        The rows to draw. A frame's column names label the axes.
+    level : float, default=0.95
+        The share of each component's probability that its ellipse holds.
+    ax : matplotlib.axes.Axes, optional
+        By default, that of a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> from cs725 import datasets, mixture, plot
+    >>> X, _ = datasets.make_moons(noise=0.1, random_state=0)
+    >>> len(plot.mixture_ellipses(mixture.GaussianMixture(4, random_state=0).fit(X), X).patches)
+    4
+    """
+    radius = np.sqrt(-2 * np.log1p(-check_real(level, "level", above=0, below=1)))
+    model, plane = chosen(model), Plane(X)
+    gaussians, components, ax = _gaussians(model), model.predict(X), axes(ax)
+    from matplotlib.patches import Ellipse
+
+    for index, ((mean, covariance), weight) in enumerate(zip(gaussians, model.weights_)):
+        variances, directions = np.linalg.eigh(covariance)
+        width, height = 2 * radius * np.sqrt(variances.clip(0))
+        angle = np.degrees(np.arctan2(directions[1, 0], directions[0, 0]))
+        style = {"facecolor": (colour(index), 0.15), "edgecolor": colour(index), "lw": 1.5}
+        ax.add_patch(Ellipse(tuple(mean), width, height, angle=angle, **style))
+        style = {"marker": marker(index), "label": f"{index}: {weight:.2f}"}
+        ax.scatter(*plane.points[components == index].T, 12, colour(index), **style)
+    plane.label(ax)
+    legend(ax, "weight")
+    return ax

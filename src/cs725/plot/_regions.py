@@ -1,0 +1,117 @@
+"""A classifier's regions, margins and support vectors."""
+
+from typing import Any
+
+import numpy as np
+
+from cs725._base.scalars import check_bool
+from cs725._base.sparse import is_sparse
+from cs725._base.types import Array, Data, Floats
+from cs725._base.wrappers import last_step, prepared
+from cs725.active._strategies import pairwise_margin
+from cs725.plot._plane import Plane
+from cs725.plot._style import Axes, axes, chosen, colour, fitted, legend, literal, marker
+from cs725.svm import LinearSVC, MarginClassifier
+
+
+def _boundary_and_margins(model: Any, plane: Plane) -> tuple[Array | None, Any, Any]:
+    """A smooth function over the plane, if there is one, and its levels at those two."""
+    last = last_step(model)
+    if hasattr(last, "thresholds_"):
+        values, cuts = plane.evaluate(lambda X: last.latent(prepared(model, X))), last.thresholds_
+        return values, cuts, [*(cuts - 1), *(cuts + 1)]
+    if len(getattr(last, "classes_", ())) == 2 and hasattr(model, "decision_function"):
+        has_margin = hasattr(last, "support_") or isinstance(last, (LinearSVC, MarginClassifier))
+        return plane.evaluate(model.decision_function), [0], [-1, 1] if has_margin else []
+    if hasattr(last, "decision_function_shape"):
+        return -plane.evaluate(pairwise_margin(model)), [], [1]
+    return None, [], []
+
+
+def _support_vectors(model: Any, plane: Plane) -> Floats:
+    """In the units of X. Behind a pipeline's other steps, only those among its rows are found."""
+    last = last_step(model)
+    vectors: Any = getattr(last, "support_vectors_", np.empty((0, 2)))
+    vectors = vectors.toarray() if is_sparse(vectors) else vectors
+    if last is model or not len(vectors):
+        return vectors
+    from scipy.spatial import KDTree
+
+    distances, _ = KDTree(vectors).query(np.asarray(prepared(model, plane.X), float))
+    return plane.points[distances <= 1e-9 * np.abs(vectors).max()]
+
+
+def decision_regions(
+    model: Any,
+    X: Data,
+    y: Data = None,
+    *,
+    margins: bool = True,
+    support_vectors: bool = True,
+    resolution: int = 300,
+    ax: Axes | None = None,
+) -> Axes:
+    """Colour the plane by the class that a model predicts, and draw the rows of X on it.
+
+    Parameters
+    ----------
+    model : classifier or clusterer
+        Fitted to two features. It may be in a pipeline or a search.
+    X : array-like of shape (n_samples, 2)
+        The rows to draw, which also set the limits. A frame's column names label the axes.
+    y : array-like of shape (n_samples,), optional
+        Their classes. By default, those that the model predicts.
+    margins : bool, default=True
+        Whether to dash an SVM's margins. Among several classes, a kernel SVM's are where the best
+        class leads its nearest rival by 1. Those of a one-against-the-rest model are not drawn.
+    support_vectors : bool, default=True
+        Whether to ring them, if the model has any. For a pipeline, those among the rows of X.
+    resolution : int, default=300
+        The steps of the grid along each axis.
+    ax : matplotlib.axes.Axes, optional
+        By default, that of a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> from cs725 import datasets, plot, svm
+    >>> X, y = datasets.make_moons(noise=0.2, random_state=0)
+    >>> ax = plot.decision_regions(svm.SVC().fit(X, y), X, y)
+    >>> ax.get_legend_handles_labels()[1]
+    ['0', '1', 'margin', 'support vectors']
+    """
+    margins = check_bool(margins, "margins")
+    support_vectors = check_bool(support_vectors, "support_vectors")
+    model, plane = chosen(model), Plane(X, resolution)
+    predicted = plane.evaluate(fitted(model, "predict", "a classifier"))
+    y = np.asarray(model.predict(X) if y is None else y)
+    if y.shape != (len(plane.points),):
+        raise ValueError(f"y must have shape ({len(plane.points)},), but has shape {y.shape}.")
+    if not hasattr(model, "classes_") and predicted.dtype.kind == "f":
+        raise TypeError(f"This plot needs classes, but {type(model).__name__} predicts numbers.")
+    known = model.classes_ if hasattr(model, "classes_") else np.union1d(predicted, y)
+    classes = dict.fromkeys([*np.asarray(known).tolist(), *y.tolist()])
+    values, boundary, margin = _boundary_and_margins(model, plane)
+    ax = axes(ax)
+    for index, name in enumerate(classes):
+        region = (predicted == name).astype(float)
+        if region.any():
+            ax.contourf(*plane.grid, region, [0.5, 2], colors=[colour(index)], alpha=0.2)
+        if not len(boundary):
+            plane.contour(ax, region, [0.5], linewidth=0.8)
+        style = {"color": colour(index), "marker": marker(index), "edgecolors": "white"}
+        ax.scatter(*plane.points[y == name].T, 26, label=literal(name), lw=0.4, zorder=3, **style)
+    if values is not None:
+        plane.contour(ax, values, boundary)
+        plane.contour(
+            ax, values, margin if margins else [], "margin", linestyle="--", linewidth=0.7
+        )
+    if support_vectors and len(vectors := _support_vectors(model, plane)):
+        style = {"facecolors": "none", "edgecolors": "black", "label": "support vectors"}
+        ax.scatter(*vectors.T, 80, lw=0.6, zorder=4, **style)
+    plane.label(ax)
+    legend(ax)
+    return ax
