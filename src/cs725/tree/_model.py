@@ -14,7 +14,7 @@ from cs725._base.sparse import is_sparse
 from cs725._base.supervised import Classifier
 from cs725._base.tables import encode_table
 from cs725._base.types import Array, Checked, Data, Floats, Indices
-from cs725._core.splits.growth import Grower
+from cs725._core.splits.grower import Grower
 from cs725._core.splits.settings import Settings
 from cs725.tree._rules import Rules, extract_rules
 from cs725.tree._structure import Tree, check_rows

@@ -5,6 +5,7 @@ modules += [
   {'pyx': files('subsets.pyx')},
   {'pyx': files('search.pyx')},
   {'pyx': files('growth.pyx')},
+  {'pyx': files('grower.pyx')},
   {'pyx': files('walk.pyx')},
   {'pyx': files('pruning.pyx')},
 ]
