@@ -1,4 +1,4 @@
-from typing import Any
+from typing import Any, final
 
 import numpy as np
 from numpy.typing import NDArray
@@ -7,6 +7,7 @@ class Ruler:
     def __init__(self, X: Any, n_threads: int) -> None: ...
     def squared_distances(self, centres: NDArray[np.floating]) -> NDArray[np.float64]: ...
 
+@final
 class Seeding(Ruler):
     def __init__(
         self, X: Any, weights: NDArray[np.float64], most_candidates: int, n_threads: int
@@ -14,6 +15,7 @@ class Seeding(Ruler):
     def choose(self, candidates: NDArray[np.floating]) -> tuple[int, float]: ...
     def locate(self, amounts: NDArray[np.float64]) -> NDArray[np.intp]: ...
 
+@final
 class Search(Ruler):
     labels: NDArray[np.intp]
     upper_bounds: NDArray[np.float64]

@@ -1,3 +1,5 @@
+from typing import final
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -13,6 +15,7 @@ class Densities:
         constants: NDArray[np.float64],
     ) -> None: ...
 
+@final
 class Evaluation:
     def __init__(self, densities: Densities, X: NDArray[np.float64], n_threads: int) -> None: ...
     def log_densities(self) -> NDArray[np.float64]: ...

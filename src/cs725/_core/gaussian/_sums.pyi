@@ -1,4 +1,4 @@
-from typing import TypeAlias
+from typing import TypeAlias, final
 
 import numpy as np
 from numpy.typing import NDArray
@@ -7,6 +7,7 @@ from cs725._core.gaussian._blocks import Densities
 
 _Floats: TypeAlias = NDArray[np.float64]
 
+@final
 class Summation:
     def __init__(
         self,

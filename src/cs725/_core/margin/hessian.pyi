@@ -1,9 +1,12 @@
+from typing import final
+
 import numpy as np
 from numpy.typing import NDArray
 
 from cs725._core.margin.design import Design
 from cs725._core.margin.objective import Objective
 
+@final
 class Hessian:
     matrix: NDArray[np.float64]
     def __init__(self, objective: Objective, design: Design, coupled: bool) -> None: ...

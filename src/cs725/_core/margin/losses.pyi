@@ -1,3 +1,5 @@
+from typing import final
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -17,6 +19,7 @@ class KinkedLoss(Loss):
     differentiable: bool
     def smooth(self, smoothing: float, centre: NDArray[np.float64] | None = None) -> None: ...
 
+@final
 class TubeLoss(KinkedLoss):
     def __init__(
         self,
@@ -28,6 +31,7 @@ class TubeLoss(KinkedLoss):
         epsilon: float = 0,
     ) -> None: ...
 
+@final
 class CrammerSingerLoss(KinkedLoss):
     def __init__(
         self, labels: NDArray[np.intp], n_classes: int, costs: NDArray[np.float64]

@@ -1,11 +1,16 @@
+from typing import final
+
 import numpy as np
 from numpy.typing import NDArray
 
 from cs725._core.margin.objective import Objective
 from cs725._core.margin.record import Solution
 
+ROUNDING: float
+
 def steps_are_direct(objective: Objective) -> bool: ...
 
+@final
 class Newton:
     def __init__(self, objective: Objective, weights: NDArray[np.float64]) -> None: ...
     def minimise(

@@ -1,3 +1,5 @@
+from typing import final
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -5,6 +7,7 @@ from cs725._core.margin.design import Design
 from cs725._core.margin.losses import Loss
 from cs725._core.runtime import Monitor
 
+@final
 class Objective:
     design: Design
     loss: Loss

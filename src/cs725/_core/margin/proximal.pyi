@@ -1,9 +1,14 @@
+from typing import final
+
 import numpy as np
 from numpy.typing import NDArray
 
 from cs725._core.margin.objective import Objective
 from cs725._core.margin.record import Solution
 
+ROUNDING: float
+
+@final
 class ProximalNewton:
     def __init__(self, objective: Objective, weights: NDArray[np.float64]) -> None: ...
     def minimise(

@@ -1,15 +1,17 @@
-from typing import Any
+from typing import Any, final
 
 import numpy as np
 from numpy.typing import NDArray
 
 from cs725._core.neighbors.searching import Search
 
+@final
 class DenseScan(Search):
     def __init__(
         self, points: NDArray[np.float64], queries: NDArray[np.float64], norm: Any, n_threads: int
     ) -> None: ...
 
+@final
 class GivenScan(Search):
     def __init__(self, reduced: NDArray[np.float64], norm: Any, n_threads: int) -> None: ...
 

@@ -1,4 +1,4 @@
-from typing import Any
+from typing import Any, final
 
 import numpy as np
 from numpy.typing import NDArray
@@ -7,11 +7,13 @@ from cs725._core.neighbors.searching import Search
 
 class Screen(Search): ...
 
+@final
 class DenseScreen(Screen):
     def __init__(
         self, points: NDArray[np.float64], queries: NDArray[np.float64], norm: Any, n_threads: int
     ) -> None: ...
 
+@final
 class SparseScreen(Screen):
     def __init__(
         self, points: Any, transposed: Any, queries: Any, norm: Any, n_threads: int

@@ -1,7 +1,11 @@
-from typing import Any
+from typing import Any, final
 
 import numpy as np
 from numpy.typing import NDArray
+
+@final
+@final
+class Cutter: ...
 
 def build(
     X: NDArray[np.float64],

@@ -1,10 +1,11 @@
-from typing import Any
+from typing import Any, final
 
 import numpy as np
 from numpy.typing import NDArray
 
 from cs725._core.neighbors.searching import Search
 
+@final
 class TreeSearch(Search):
     tally: dict[str, int]
     def __init__(

@@ -1,4 +1,4 @@
-from typing import Any
+from typing import Any, final
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,6 +12,7 @@ def weigh(
     arrays: Any, weights: NDArray[np.float64]
 ) -> tuple[NDArray[np.float64], NDArray[np.float64], NDArray[np.float64]]: ...
 
+@final
 class KernelSums(Job):
     def __init__(
         self, arrays: Any, weights: Any, queries: NDArray[np.float64], norm: Any, n_threads: int

@@ -6,6 +6,8 @@ from numpy.typing import NDArray
 from cs725._core.planes.oracle import Oracle
 from cs725._core.runtime import Monitor
 
+SPARE: int
+
 class ChainOracle(Oracle):
     def __init__(
         self,

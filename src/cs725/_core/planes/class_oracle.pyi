@@ -7,6 +7,8 @@ from cs725._core.kernel.program import Program
 from cs725._core.planes.oracle import Oracle
 from cs725._core.runtime import Monitor
 
+SPARE: int
+
 class ClassOracle(Oracle): ...
 
 class LinearClassOracle(ClassOracle):

@@ -27,7 +27,7 @@ cdef enum:
 cdef class Buffers:
     """Raw memory that NumPy owns, and frees with this object."""
 
-    def __init__(self):
+    def __cinit__(self):
         self.arrays = []
 
     cdef void* take(self, Py_ssize_t n_bytes, bint zeroed=False) except NULL:
