@@ -127,6 +127,21 @@ def test_densities_are_drawn_at_their_heights():
     assert_allclose(heights, bands.levels[-2], rtol=0.01)
 
 
+def test_counts_are_drawn_at_whole_numbers():
+    ax = plot.density(laws.Poisson(2.5), [0, 1, 1, 6])
+    x, height = labelled(ax)["model"].get_data()
+    assert_array_equal(x, range(-1, 8))
+    assert_allclose(height, stats.poisson(2.5).pmf(x))
+    assert [bar.get_height() for bar in ax.patches[:3]] == [0, 0.25, 0.5]
+
+
+def test_many_states_stay_legible_on_small_axes():
+    series = np.repeat(np.arange(9.0), 10)[:, None] + np.tile([0, 0.1], 45)[:, None]
+    model = GaussianHMM(9, topology="left-right", n_iter=100).fit(series)
+    ax = plt.subplots(figsize=(4, 3), layout="constrained")[1]
+    assert_no_text_overlaps(plot.hmm_states(model, series, ax=ax))
+
+
 @pytest.mark.parametrize(
     "model", [OneClassSVM(nu=0.2), SVDD(nu=0.2), NoveltyDetector(KernelDensity(bandwidth=0.3), 0.2)]
 )

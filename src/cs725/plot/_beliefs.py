@@ -118,7 +118,7 @@ def prior_and_posterior(
     style = {"color": colour(0), "alpha": 0.2, "lw": 0, "label": "95% of the posterior"}
     ax.fill_between(credible, posterior.pdf(credible), **style)
     # A density can be unbounded at the edge of its support, and would flatten the rest.
-    peak = posterior.pdf(posterior.ppf(np.linspace(0.1, 0.9, 50))).max()
-    ax.set(xlabel=literal(name), ylabel="density", ylim=(0, min(ax.get_ylim()[1], 3 * peak)))
+    peak = posterior.pdf(posterior.ppf(np.linspace(0.25, 0.75, 50))).max()
+    ax.set(xlabel=literal(name), ylabel="density", ylim=(0, min(ax.get_ylim()[1], 4 * peak)))
     legend(ax)
     return ax

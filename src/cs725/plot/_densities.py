@@ -13,14 +13,30 @@ from cs725.plot._plane import Plane, feature_label, like, span
 from cs725.plot._style import Axes, axes, chosen, colour, fitted, legend, line, marker
 
 
+def _curve(score: Any, X: Data, seen: Floats, resolution: int, ax: Axes | None) -> Axes:
+    def height(values: Floats) -> Floats:
+        return np.exp(score(like(X, values[:, None])))
+
+    grid = span(seen, resolution)
+    counts = height(seen[:1].round()).all() and not height(seen[:1].round() + 1e-3).any()
+    grid = np.unique(grid.round()) if counts else grid
+    bins = np.append(grid, grid[-1] + 1) - 0.5 if counts else "rice"
+    heights, ax = height(grid), axes(ax)
+    ax.hist(seen, bins, density=True, color="0.8", label="data")
+    ax.plot(grid, heights, marker="o" if counts else "", label="model", **line(0))
+    ax.set(xlabel=feature_label(X, 0), ylabel="probability" if counts else "density")
+    legend(ax)
+    return ax
+
+
 def density(model: Any, X: Data, *, resolution: int = 300, ax: Axes | None = None) -> Axes:
     """Draw a density: a curve over a histogram for one feature, or filled contours for two.
 
     Parameters
     ----------
     model : density model
-        Its ``score_samples`` is the log density of continuous features, as in a distribution, a
-        mixture, `KernelDensity` or `SupportVectorDensity`. It may be in a search.
+        Its ``score_samples`` is a log density, as in a distribution, a mixture, `KernelDensity` or
+        `SupportVectorDensity`. It may be in a search. A single feature may be a count.
     X : array-like of shape (n_samples,), (n_samples, 1) or (n_samples, 2)
         The rows to draw, which also set the limits. A frame's column names label the axes.
     resolution : int, default=300
@@ -43,13 +59,7 @@ def density(model: Any, X: Data, *, resolution: int = 300, ax: Axes | None = Non
     X = np.reshape(np.asarray(X), (-1, 1)) if np.ndim(X) == 1 else X
     points = check_matrix(X, allow_nan=True)
     if points.shape[1] == 1:
-        grid, seen = span(points, resolution), points[~np.isnan(points)]
-        heights, ax = np.exp(score(like(X, grid[:, None]))), axes(ax)
-        ax.hist(seen, "rice", density=True, color="0.8", label="data")
-        ax.plot(grid, heights, label="model", **line(0))
-        ax.set(xlabel=feature_label(X, 0), ylabel="density")
-        legend(ax)
-        return ax
+        return _curve(score, X, points[~np.isnan(points)], resolution, ax)
     plane = Plane(X, resolution)
     heights, ax = np.exp(plane.evaluate(score)), axes(ax)
     ax.figure.colorbar(ax.contourf(*plane.grid, heights, 10, cmap="Blues"), ax=ax, label="density")

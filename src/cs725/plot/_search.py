@@ -92,14 +92,15 @@ def search_heat_map(
     y = y or next(spare, None)
     (x_ticks, columns), (y_ticks, rows) = _levels(candidates, x), _levels(candidates, y)
     table = np.full((len(y_ticks), len(x_ticks)), np.nan)
-    np.fmax.at(table, (rows, columns), np.where(np.isfinite(scores), scores, np.nan))
+    scores = np.where(np.isfinite(scores), scores, np.nan)
+    np.fmax.at(table, (rows, columns), scores)
     ax = axes(ax)
     image = ax.imshow(table, cmap="viridis", origin="lower", aspect="auto", interpolation="nearest")
     ax.figure.colorbar(image, ax=ax, label=literal(score_name))
     _write_scores(ax, image, table)
     if np.isfinite(table).any():
-        row, column = np.unravel_index(np.nanargmax(table), table.shape)
-        ax.bar(column, 1, 1, row - 0.5, fill=False, lw=2.5, clip_on=False)
+        best = np.nanargmax(scores)  # among ties, the first candidate, as in the search
+        ax.bar(columns[best], 1, 1, rows[best] - 0.5, fill=False, lw=2.5, clip_on=False)
     x_step, y_step = -(-len(x_ticks) // 16), -(-len(y_ticks) // 16)
     shown = x_ticks[::x_step]
     crowded = max(map(len, shown)) * len(shown) * 10 > ax.get_window_extent().width * 0.8

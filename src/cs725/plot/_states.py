@@ -9,7 +9,7 @@ from cs725._base.scalars import check_int
 from cs725._base.tables import as_numbers, split_columns
 from cs725._base.types import Data
 from cs725.plot._plane import feature_label
-from cs725.plot._style import Axes, axes, chosen, colour, fitted, literal
+from cs725.plot._style import Axes, axes, chosen, colour, fitted, legend, literal
 
 
 def hmm_states(
@@ -73,10 +73,10 @@ def hmm_states(
     # Room is kept for the lanes below, and for the legend above.
     seen = series[~np.isnan(series)]
     low, high = (seen.min(), seen.max()) if len(seen) else (0, 0)
-    below, above = n_states * lane + 0.03, min(0.06 + 0.07 * -(-n_states // 5), 0.45)
+    below, above = n_states * lane + 0.03, 0.13
     height = (high - low or 1) / (1 - below - above)
     ax.set_ylim(low - below * height, low + (1 - below) * height)
     ax.margins(x=0)
     ax.set(xlabel="step" if times is None else "time", ylabel=feature_label(X, column))
-    ax.legend(fontsize="small", loc="upper center", ncols=min(n_states, 5))
+    legend(ax, most_inside=3, loc="upper center", ncols=3)
     return ax

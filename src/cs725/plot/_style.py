@@ -47,14 +47,14 @@ def literal(value: Any) -> str:
     return "\u200b" + text if text.startswith("_") else text  # a legend would leave it out
 
 
-def legend(ax: Axes, title: str | None = None) -> None:
+def legend(ax: Axes, title: str | None = None, most_inside: int = 8, **place: Any) -> None:
     """List what has a label: inside the Axes if that is little, and else beside it."""
     count = len(ax.get_legend_handles_labels()[0])
     style = {"title": title, "fontsize": "small", "title_fontsize": "small"}
-    if count > 8:
+    if count > most_inside:
         ax.legend(**style, ncols=-(-count // 18), loc="upper left", bbox_to_anchor=(1, 1))
     elif count:
-        ax.legend(**style, loc="best")
+        ax.legend(**style, **{"loc": "best"} | place)
 
 
 def fitted(model: Any, attribute: str, kind: str) -> Any:
