@@ -1,0 +1,184 @@
+"""What a fitted CRF tells: labels, probabilities and its weights by name."""
+
+from collections.abc import Callable
+from itertools import compress, pairwise
+from typing import Any
+
+import numpy as np
+
+from cs725._base.config import thread_count
+from cs725._base.estimator import Estimator
+from cs725._base.machine import require_memory
+from cs725._base.scalars import check_int
+from cs725._base.targets import check_weights
+from cs725._base.types import Array, Data, Floats, Indices
+from cs725._core.chain.paths import best_paths
+from cs725._core.field.decoding import Decoder, Tagger
+from cs725.structured._constraints import constraint_scores
+from cs725.structured._crf_features import (
+    Table,
+    as_corpus,
+)
+from cs725.structured._sequences import (
+    Layout,
+    code_labels,
+    name_labels,
+)
+
+
+class FittedCRF(Estimator):
+    """A subclass's ``fit`` sets the attributes below, and ``_views`` last."""
+
+    allowed_transitions: Any
+    n_jobs: int | None
+
+    classes_: list[Any]
+    _table: Table
+    _layout: Layout
+    _views: dict[str, Any]
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "_views" in vars(self)
+
+    def _build_tagger(self, table: Table) -> Tagger:
+        allowed = constraint_scores(self.allowed_transitions, self.classes_)
+        start, moves, end = allowed[-1, :-1], allowed[:-1, :-1], allowed[:-1, -1].copy()
+        return Tagger(table.compiled(), table.weights, start, table.transition() + moves, end)
+
+    def _tagger(self) -> Tagger:
+        self._require_fitted()
+        if len(self.classes_) != self._table.n_labels:
+            raise ValueError(f"classes_ must keep its {self._table.n_labels} labels.")
+        allowed = self.allowed_transitions
+        if allowed is None or isinstance(allowed, str):
+            return self._view(f"tagger {allowed!r}", self._build_tagger)
+        return self._build_tagger(self._table)  # a collection can change between calls
+
+    def _read(self, X: Data) -> tuple[Decoder, Indices]:
+        tagger = self._tagger()
+        data = self._layout.read(X)
+        return Decoder(tagger, as_corpus(data), thread_count(self.n_jobs)), data.offsets
+
+    def _labels(self, X: Data) -> list[list[Any]]:
+        decoder, offsets = self._read(X)
+        return name_labels(decoder.paths(), offsets, self.classes_)
+
+    def _marginals(self, X: Data) -> list[list[dict[Any, float]]]:
+        decoder, offsets = self._read(X)
+        require_memory(
+            70.0 * offsets[-1] * len(self.classes_), "The marginals", "Pass fewer sequences."
+        )
+        table = decoder.marginals()
+        return [
+            [dict(zip(self.classes_, row)) for row in table[start:stop].tolist()]
+            for start, stop in pairwise(offsets.tolist())
+        ]
+
+    def predict(self, X: Data) -> Array:
+        """Return the most probable labels of each sequence.
+
+        The result is an object array of lists, or of shape (n_sequences, n_tokens) if the
+        sequences are equally long.
+        """
+        return np.array(self._labels(X), dtype=object)
+
+    def predict_single(self, xseq: Data) -> list[Any]:
+        """Return the most probable labels of one sequence."""
+        return self._labels([xseq])[0]
+
+    def predict_marginals(self, X: Data) -> Array:
+        """Return for each token a dict from label to probability, arranged as by `predict`."""
+        return np.array(self._marginals(X), dtype=object)
+
+    def predict_marginals_single(self, xseq: Data) -> list[dict[Any, float]]:
+        """Return for each token of one sequence a dict from label to probability."""
+        return self._marginals([xseq])[0]
+
+    def n_best(self, x: Data, k: int) -> list[tuple[list[Any], float]]:
+        """Return the `k` most probable labellings of one sequence, as (labels, probability).
+
+        The first is that of `predict_single`. There are fewer if fewer are possible.
+        """
+        k = check_int(k, "k", at_least=1)
+        decoder, offsets = self._read([x])
+        n, n_labels = int(offsets[1]), len(self.classes_)
+        if n == 0:
+            return [([], 1.0)]
+        k = min(k, n_labels ** min(n, 64))
+        require_memory(k * (40.0 * n + 500), f"The {k} best paths", "Lower k.")
+        best = decoder.paths()
+        scores, paths = best_paths(self._tagger().chain, decoder.scores(), k)
+        chances = np.exp(decoder.log_likelihoods(best)[0] + scores - scores[0]).tolist()
+        # The two searches may break a tie differently.
+        paths = np.vstack([best, paths[(paths != best).any(axis=1)]])[:k]
+        return list(zip(np.array(self.classes_, dtype=object)[paths].tolist(), chances))
+
+    def log_likelihood(self, X: Data, y: Data) -> Floats:
+        """Return ``log p(y_i | x_i)`` for each sequence.
+
+        It is -inf for a label that training never saw and for a transition that is not allowed.
+        """
+        decoder, offsets = self._read(X)
+        return decoder.log_likelihoods(code_labels(y, offsets, self.classes_))
+
+    def score(self, X: Data, y: Data, sample_weight: Data = None) -> float:
+        """Return the share of tokens labelled rightly, each with the weight of its sequence."""
+        decoder, offsets = self._read(X)
+        right = decoder.paths() == code_labels(y, offsets, self.classes_)
+        weights = np.repeat(check_weights(sample_weight, len(offsets) - 1), np.diff(offsets))
+        if not weights.any():
+            raise ValueError("There is no token to score.")
+        return float(np.average(right, weights=weights))
+
+    def _view(self, name: str, build: Callable[[Table], Any]) -> Any:
+        """What is derived from the weights is built once, since users ask for it in loops."""
+        self._require_fitted()
+        if name not in self._views:
+            self._views[name] = build(self._table)
+        return self._views[name]
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | ({"_views": {}} if "_views" in vars(self) else {})
+
+    @property
+    def state_features_(self) -> dict[tuple[str, Any], float]:
+        """The non-zero weights, by (attribute, label). Columns of arrays are named x0, x1..."""
+
+        def build(table: Table) -> dict[tuple[str, Any], float]:
+            names = np.array(self._layout.names(), dtype=object)[table.attributes()]
+            labels = np.array(self.classes_, dtype=object)[table.labels]
+            return dict(zip(zip(names, labels), table.weights.tolist()))
+
+        return self._view("states", build)
+
+    @property
+    def transition_features_(self) -> dict[tuple[Any, Any], float]:
+        """The non-zero weights, by (previous label, label)."""
+
+        def build(table: Table) -> dict[tuple[Any, Any], float]:
+            pairs = np.array(self.classes_, dtype=object)[[*np.divmod(table.moves, table.n_labels)]]
+            return dict(zip(zip(*pairs), table.weights[len(table.labels) :].tolist()))
+
+        return self._view("moves", build)
+
+    @property
+    def attributes_(self) -> list[str]:
+        """The names of the attributes that have a non-zero weight."""
+        return self._view(
+            "attributes", lambda table: list(compress(self._layout.names(), np.diff(table.starts)))
+        )
+
+    @property
+    def num_attributes_(self) -> int:
+        """The length of ``attributes_``."""
+        return len(self.attributes_)
+
+    @property
+    def size_(self) -> int:
+        """The bytes that the weights, their indices and the attributes' names take."""
+
+        def build(table: Table) -> int:
+            arrays = table.starts, table.labels, table.moves, table.weights
+            return sum(array.nbytes for array in arrays) + len("".join(self.attributes_).encode())
+
+        return self._view("size", build)
