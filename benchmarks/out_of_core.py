@@ -85,7 +85,9 @@ def main(megabytes=400, folder=None):
         print(f"  largest error of a coefficient: {abs(ridge.coef_ - COEF).max():.1e}")
         means = timed(GaussianMixture(3, random_state=0), table[COLUMNS]).means_
         print(f"  largest error of a mean: {abs(means - MEANS[means.argmax(axis=1)]).max():.1e}")
-        print(f"workers restarted: {len(set(workers.values()) - {*client.run(os.getpid).values()})}")
+        print(
+            f"workers restarted: {len(set(workers.values()) - {*client.run(os.getpid).values()})}"
+        )
 
 
 if __name__ == "__main__":

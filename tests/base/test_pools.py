@@ -3,8 +3,9 @@ from unittest import mock
 import pytest
 from joblib import Parallel, delayed, parallel_config
 from sklearn.model_selection import cross_val_score
+from threadpoolctl import ThreadpoolController
 
-from cs725._base.config import config_context, thread_count
+from cs725._base.config import thread_count
 from cs725._base.machine import usable_cores
 from cs725.linear_model import Ridge
 
@@ -25,9 +26,25 @@ def test_scikit_learns_n_jobs_takes_the_cores_only_if_it_is_set(n_jobs, expected
     with (
         mock.patch.multiple("cs725._base.config", usable_cores=lambda: 8, openmp_threads=lambda: 8),
         parallel_config("threading"),
-        config_context(),
     ):
         counts = cross_val_score(
             Ridge(), X, X[:, 0], scoring=lambda *_: thread_count(), n_jobs=n_jobs
         )
     assert set(counts) == {expected}
+
+
+def test_blas_keeps_to_one_thread_during_a_fit_on_joblibs_threads(rng, monkeypatch):
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+    X, seen = rng.normal(size=(10, 2)), []
+    Ridge().fit(X, X[:, 0])
+    blas = ThreadpoolController().select(user_api="blas")
+
+    class Probe(Ridge):
+        def fit(self, X, y):
+            seen.append(min(pool["num_threads"] for pool in blas.info()))
+            return super().fit(X, y)
+
+    with blas.limit(limits=2), parallel_config("threading"):
+        cross_val_score(Probe(), X, X[:, 0], n_jobs=2)
+        assert {pool["num_threads"] for pool in blas.info()} == {2}
+    assert set(seen) == {1}

@@ -12,7 +12,7 @@ from distributed import Client, LocalCluster
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone as their_clone
 
-from cs725 import clone
+from cs725 import clone, load, save
 from cs725.cluster import KMeans
 from cs725.decomposition import PCA
 from cs725.discriminant_analysis import LinearDiscriminantAnalysis, QuadraticDiscriminantAnalysis
@@ -146,6 +146,7 @@ def test_a_worker_that_dies_during_a_fit_loses_nothing(client, tmp_path):
     assert_same(model, expected, tol=0)
 
 
+@pytest.mark.filterwarnings("ignore:CRF did not converge")
 def test_the_encoded_chunks_of_a_crf_outlive_their_worker(client, tmp_path, monkeypatch):
     data, model = (chunked(TOKENS), chunked(TAGS)), CRF(max_iterations=3)
     expected, before = fit(clone(model), *data), processes(client)
@@ -173,7 +174,7 @@ def test_a_worker_that_dies_during_a_search_loses_nothing(client, tmp_path):
     assert_array_equal(search.predict(X), expected.predict(X))
 
 
-def test_a_search_reports_scores_and_failures_as_a_local_one(client):
+def test_a_search_reports_scores_and_failures_as_a_local_one(client, tmp_path):
     options = {"scoring": ["r2", "neg_mean_absolute_error"], "refit": "r2", "error_score": -9}
     local = GridSearchCV(Ridge(), {"alpha": [1, -1, 99]}, return_train_score=True, **options)
     spread = clone(local).set_params(client=client)
@@ -183,6 +184,8 @@ def test_a_search_reports_scores_and_failures_as_a_local_one(client):
     assert_same(results(spread), results(local), tol=1e-12)
     assert clone(spread).client is their_clone(spread).client is client
     assert_allclose(pickle.loads(pickle.dumps(spread)).predict(FRAME), local.predict(FRAME))
+    save(spread, tmp_path / "search")
+    assert load(tmp_path / "search").client is None
     with pytest.raises(ValueError, match="alpha"):
         spread.set_params(error_score="raise").fit(X, Y)
     with pytest.raises(ValueError, match="client"):

@@ -1,16 +1,19 @@
 """The estimator protocol."""
 
 import functools
+import os
 import sys
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
 from cs725._base.arrays import check_matrix
+from cs725._base.blas import serial_blas
 from cs725._base.chunks import Chunk, Chunks
 from cs725._base.errors import NotFittedError, twin
 from cs725._base.names import compare_feature_names, feature_names
 from cs725._base.parameters import Parameterized
+from cs725._base.pools import in_pool
 from cs725._base.routing import RequestSetter, metadata_routing
 from cs725._base.tags import sklearn_tags
 from cs725._base.types import Array, Checked, Data
@@ -23,6 +26,10 @@ def _all_or_nothing(method: Callable[..., Any]) -> Callable[..., Any]:
     def guarded(self: Any, *args: Any, **kwargs: Any) -> Any:
         before = self.__dict__.copy()
         try:
+            # A pool that starts processes limits BLAS through their environment. Others do not.
+            if in_pool() and "OMP_NUM_THREADS" not in os.environ:
+                with serial_blas():
+                    return method(self, *args, **kwargs)
             return method(self, *args, **kwargs)
         except BaseException as error:
             if not (self._keeps_interrupted_fit and isinstance(error, KeyboardInterrupt)):

@@ -28,7 +28,7 @@ _PUBLIC = {
     "Ridge RidgeCV",
     "metrics": "ChunkScores",
     "mixture": "GaussianMixture Mixture MixtureOfExperts",
-    "model_selection": "BiasVariance EvidenceSearch GridSearchCV GroupKFold KFold LeaveOneOut "
+    "model_selection": "BiasVariance EvidenceSearch GroupKFold KFold LeaveOneOut "
     "NoveltyDetector StratifiedKFold TimeSeriesSplit",
     "naive_bayes": "BernoulliNB CategoricalNB GaussianNB MultinomialNB",
     "neighbors": "KDTree KNeighborsClassifier KNeighborsRegressor KernelDensity NearestNeighbors "

@@ -57,6 +57,11 @@ def _build_vocabulary(cls: Any, state: Any) -> Any:
 
 
 KINDS = {
+    "model_selection.GridSearchCV": by_attributes(
+        "cs725.model_selection:GridSearchCV",
+        ("client",),
+        lambda search: vars(search).update(client=None),
+    ),
     "distributions.Gaussian": by_attributes(
         "cs725.distributions:Gaussian", ("_factored",), _factor_covariance
     ),
