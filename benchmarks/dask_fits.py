@@ -79,7 +79,7 @@ def collections(names):
 
 
 def traffic(model, data):
-    """The number of passes and, of the commonest kind, the bytes out and back and a chunk's time.
+    """Of the commonest kind of pass: the bytes out and back and a chunk's time.
 
     Bytes are those of the pickles that Dask sends: out to each worker, and back from each chunk.
     """
@@ -103,8 +103,7 @@ def traffic(model, data):
     ):
         fit(clone(model), *data)
     commonest = np.array(max(reversed(passes.values()), key=len))
-    n_passes = sum(map(len, passes.values())) // N_CHUNKS
-    return n_passes, *commonest[:, :2].max(axis=0), commonest[:, 2].min()
+    return *commonest[:, :2].max(axis=0), commonest[:, 2].min()
 
 
 class OnChunks:
@@ -122,7 +121,7 @@ class OnChunks:
         fit(clone(MODELS[name][0]), *self.data)
 
     def track_bytes_from_a_chunk(self, name):
-        return traffic(MODELS[name][0], self.data)[2]
+        return traffic(MODELS[name][0], self.data)[1]
 
     track_bytes_from_a_chunk.unit = "bytes"
 
@@ -139,13 +138,13 @@ class Prediction:
 def main():
     """The estimate is for 100 cores, 1,000 chunks, 1 ms a task and 100 MB/s through one link."""
     warnings.simplefilter("ignore")
-    print("| model | passes | kB out | kB back | ns a row | estimated seconds a pass |")
+    print("| model | kB out | kB back | ns a row | estimated seconds a pass |")
     for name, (model, *names) in MODELS.items():
-        n_passes, out, back, seconds = traffic(model, collections(names))
+        out, back, seconds = traffic(model, collections(names))
         per_row = seconds * N_CHUNKS / N_ROWS
         estimate = 1e7 * per_row + 3.1 + (100 * out + 1143 * back) / 1e8
         cells = f"{out / 1e3:.1f} | {back / 1e3:.1f} | {per_row * 1e9:.0f} | {estimate:.0f}"
-        print(f"| `{name}` | {n_passes} | {cells} |")
+        print(f"| `{name}` | {cells} |")
 
 
 if __name__ == "__main__":

@@ -39,7 +39,7 @@ def peak_megabytes():
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
 
 
-def main(megabytes=400, folder=None):
+def main(megabytes=500, folder=None):
     import dask.dataframe as dd
     from distributed import Client, LocalCluster
 
