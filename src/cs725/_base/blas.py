@@ -13,7 +13,7 @@ from cs725._base.pools import task_threads
 MIDDLING_WIDTHS = range(129, 1025)
 
 _lock = threading.Lock()
-_holders: list[Any] = []  # one entry for each open block, all of them the first block's limit
+_holders: list[Any] = []  # one entry for each open block, all of them the counts before the first
 
 
 @cache
@@ -21,7 +21,16 @@ def _libraries() -> Any:
     import scipy.linalg  # noqa: F401  (its BLAS must be loaded to be found)
     from threadpoolctl import ThreadpoolController
 
-    return ThreadpoolController().select(user_api="blas")
+    return ThreadpoolController().select(user_api="blas").lib_controllers
+
+
+def _set_threads(counts: list[int]) -> None:
+    for library, count in zip(_libraries(), counts):
+        # threadpoolctl 3.8 heeds only the first thread that sets OpenBLAS, until that is cleared.
+        clear = getattr(library, "clear_controlling_thread", lambda force: None)
+        clear(force=True)
+        library.set_num_threads(count)
+        clear(force=True)
 
 
 @contextmanager
@@ -35,14 +44,16 @@ def serial_blas(wanted: bool = True) -> Iterator[None]:
         yield
         return
     with _lock:
-        _holders.append(_holders[0] if _holders else _libraries().limit(limits=1))
+        _holders.append(_holders[0] if _holders else [each.num_threads for each in _libraries()])
+        if len(_holders) == 1:
+            _set_threads([1] * len(_libraries()))
     try:
         yield
     finally:
         with _lock:
-            limit = _holders.pop()
+            counts = _holders.pop()
             if not _holders:
-                limit.restore_original_limits()
+                _set_threads(counts)
 
 
 @contextmanager
