@@ -5,6 +5,20 @@ cimport cython
 import numpy as np
 
 
+cdef extern from *:
+    """
+    #ifdef __SANITIZE_ADDRESS__
+    #include <sanitizer/asan_interface.h>
+    #else
+    #define ASAN_POISON_MEMORY_REGION(start, size) ((void)0)
+    #define ASAN_UNPOISON_MEMORY_REGION(start, size) ((void)0)
+    #endif
+    """
+    # AddressSanitizer sees whole blocks, so it must be told which bytes have been handed out.
+    void forbid "ASAN_POISON_MEMORY_REGION"(void* start, size_t size)
+    void allow "ASAN_UNPOISON_MEMORY_REGION"(void* start, size_t size)
+
+
 cdef enum:
     CACHE_LINE = 64
     SMALLEST_BLOCK = 1 << 16
@@ -27,6 +41,8 @@ cdef class Arena:
             block = self.blocks[len(self.blocks) - 1]
             self.spare = <char*>&block[CACHE_LINE - <size_t>&block[0] % CACHE_LINE]
             self.n_spare = block.shape[0] - CACHE_LINE
+            forbid(self.spare, self.n_spare)
+        allow(self.spare, count * size)
         self.spare += n_bytes
         self.n_spare -= n_bytes
         return self.spare - n_bytes
