@@ -1,16 +1,23 @@
 # Every target sets up what it needs in .venv.
 PYTHON ?= python3
+QUICK_TESTS := tests/test_docstrings.py tests/io tests/kernels
+WHEEL_PYTHONS ?= 3.11 3.12 3.13
+RACE_OPTIONS ?= --chart docs/race.svg
 VENV := $(CURDIR)/.venv
 export PATH := $(VENV)/bin:$(PATH)
 PIP := $(VENV)/bin/python -m pip install --quiet --disable-pip-version-check
 RUN := $(VENV)/bin/python
 # Test processes share the cores, so idle threads must sleep instead of spinning.
-PYTEST := OMP_WAIT_POLICY=passive OPENBLAS_NUM_THREADS=1 $(RUN) -m pytest -q -n auto --dist worksteal
+SHARE_CORES := OMP_WAIT_POLICY=passive OPENBLAS_NUM_THREADS=1
+PYTEST := $(SHARE_CORES) $(RUN) -m pytest -q -n auto --dist worksteal
 
-.PHONY: demo test test-simd lint docs bench clean
+.PHONY: setup demo test test-simd sanitize sanitize-quick cross lint docs bench race \
+  wheel check-wheel check-wheel-quick clean
 
 demo: $(VENV)/.built
 	$(RUN) examples/letter_svm.py
+
+setup: $(addprefix $(VENV)/.,built test lint docs wheel)
 
 test: $(VENV)/.built $(VENV)/.test
 	$(PYTEST)
@@ -20,6 +27,16 @@ test-simd: $(VENV)/.built $(VENV)/.test
 	set -e; for level in $$($(RUN) -c \
 	  "from cs725._core.runtime import SUPPORTED_SIMD_LEVELS as s; print(*s[:-1])"); do \
 	  CS725_SIMD=$$level $(PYTEST) -m simd; done
+
+sanitize: $(VENV)/.built $(VENV)/.test
+	$(SHARE_CORES) tools/sanitize 1 -q -n auto --dist worksteal $(TESTS)
+
+# An unoptimised build is quicker to make. The docstrings' examples reach every engine.
+sanitize-quick: $(VENV)/.built $(VENV)/.test
+	$(SHARE_CORES) tools/sanitize 0 -q -n auto --dist worksteal $(QUICK_TESTS)
+
+cross:
+	tools/cross-compile
 
 # For import-linter, -S turns off the editable install's import hook, which hides the sources.
 lint: $(VENV)/.built $(VENV)/.lint
@@ -36,6 +53,26 @@ bench: $(VENV)/.built $(VENV)/.bench
 	$(VENV)/bin/asv machine --yes
 	$(VENV)/bin/asv run --python=same $(ASV_OPTIONS)
 
+race: $(VENV)/.built $(VENV)/.race
+	$(RUN) -m benchmarks.race $(RACE_OPTIONS)
+
+# The sdist holds the last commit, and the wheel is built from the sdist.
+wheel: $(VENV)/.wheel
+	rm -rf dist
+	$(RUN) -m build $(BUILD_OPTIONS)
+	auditwheel repair --wheel-dir dist dist/*-linux_*.whl
+	rm dist/*-linux_*.whl
+
+check-wheel: wheel
+	tools/check-wheel dist/*.whl $(WHEEL_PYTHONS)
+
+# With one Python, and the editable build's objects instead of a second compilation.
+check-wheel-quick: $(VENV)/.built $(VENV)/.wheel
+	rm -rf build/wheel
+	$(RUN) -m build --no-isolation --wheel -Cbuild-dir=$$(echo build/cp3*) --outdir build/wheel
+	auditwheel repair --wheel-dir build/wheel build/wheel/*.whl
+	tools/check-wheel build/wheel/*manylinux*.whl $(RUN)
+
 clean:
 	rm -rf .venv .asv build dist docs/_build docs/reference
 
@@ -49,6 +86,6 @@ $(VENV)/.built: $(VENV)/.build
 	touch $@
 
 # One dependency group of pyproject.toml.
-$(addprefix $(VENV)/.,build test lint docs bench): $(VENV)/.%: pyproject.toml | $(VENV)/pyvenv.cfg
+$(addprefix $(VENV)/.,build test lint docs bench race wheel): $(VENV)/.%: pyproject.toml | $(VENV)/pyvenv.cfg
 	$(PIP) --group $*
 	touch $@
