@@ -8,6 +8,7 @@ from cs725.linear_model._centred import Centred, SparseCentred, weighted_square
 
 # Costs are counted in visits: one visit is a coordinate step on a stored column.
 _EXPECTED_SWEEPS = 16
+_COPYING = 10  # the visits that it costs to copy a dense column out of X's rows
 
 
 class GramLoss:
@@ -45,7 +46,7 @@ class _GrowingGram:
         if isinstance(self.data, SparseCentred):
             length, entries = self.data.X.nnz / self.data.n_features + 8, size**2 / 4
         else:
-            length, entries = self.data.n_rows, n_new * (n_new + 2 * n_old) / 32
+            length, entries = self.data.n_rows, n_new * (n_new + 2 * n_old) / 48 - _COPYING * size
         # Past this size, sweeps on the matrix are the slower, and it serves only Newton steps.
         return entries + (size**3 / (24 * length) if size > 4 * length else 0)
 
@@ -60,11 +61,13 @@ class _GrowingGram:
         if len(old) + len(new) > largest:
             kept = np.flatnonzero(np.isin(old, features))
             old, known = old[kept], known[np.ix_(kept, kept)]
-        shortfall = self._cost(len(old), len(new)) - self.visits - _EXPECTED_SWEEPS * len(features)
+        # The nearer the columns come to outnumbering the rows, the more sweeps they take.
+        sweeps = _EXPECTED_SWEEPS * (1 + min(2 * len(features) / self.data.n_rows, 1))
+        shortfall = self._cost(len(old), len(new)) - self.visits - sweeps * len(features)
         if shortfall > 0:
             return shortfall
         self.features, self.visits = np.concatenate([old, new]), 0.0
-        self.gram = np.ascontiguousarray(self.data.extend_gram(self.features, known))
+        self.gram = self.data.extend_gram(self.features, known)
         return 0
 
 
@@ -106,7 +109,7 @@ class DataLoss:
         if len(held) > 3 * len(features) or not self._known[held].all():
             wanted = np.flatnonzero(np.isin(held, features))
             gram, held = gram[np.ix_(wanted, wanted)], held[wanted]
-        return GramColumns(held, gram, self._current[held])
+        return GramColumns(held, gram, self._current[held], self.data.n_threads)
 
 
 Loss = GramLoss | DataLoss
@@ -120,13 +123,12 @@ def prefers_gram(data: Centred, n_solves: int) -> bool:
 
 def squared_losses(data: Centred, gram: Floats | bool) -> list[Loss]:
     """Each target's loss: on a given Gram matrix, on one computed now, or, if False, on X."""
-    d, targets = data.n_features, range(data.n_targets)
+    targets = range(data.n_targets)
     if gram is False:
         cache = _GrowingGram(data)
         return [DataLoss(k, cache) for k in targets]
     if gram is True:
-        whole = data.gram()
-        gram, products = np.ascontiguousarray(whole[:d, :d]), whole[d:, :d]
+        gram, products = data.normal_equations()
     else:
         products = np.array([data.residuals(y)[1] for y in data.Y.T])
     return [GramLoss(gram, products[k], data.y_sq_norms[k]) for k in targets]

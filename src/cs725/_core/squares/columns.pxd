@@ -13,8 +13,9 @@ cdef class Columns:
 
 
 cdef class GramColumns(Columns):
-    cdef const double[:, ::1] gram
+    cdef const double[:, :] gram  # each row is contiguous
     cdef double[::1] current
+    cdef int n_threads
 
     cdef bint solve_on_support(
         self, const double* coef, double l1, double l2, double* out, Monitor monitor

@@ -60,11 +60,14 @@ cdef class Columns:
 cdef class GramColumns(Columns):
     """Keeps the correlations themselves, so that no step depends on the number of rows."""
 
-    def __init__(self, features, gram, correlations):
+    def __init__(self, features, gram, correlations, int n_threads=1):
         Columns.__init__(self, features)
+        self.n_threads = n_threads
         self.gram, self.current = gram, np.array(correlations)
         if not self.size == self.gram.shape[0] == self.gram.shape[1] == self.current.shape[0]:
             raise ValueError("The Gram matrix and the correlations must match the features.")
+        if self.size > 1 and self.gram.strides[1] != sizeof(double):
+            self.gram = np.ascontiguousarray(gram)
 
     cdef double correlation(self, Py_ssize_t k) noexcept nogil:
         return self.current[k]
@@ -105,7 +108,7 @@ cdef class GramColumns(Columns):
                 for b in range(a, n):
                     factor[a, b] = self.gram[support[a], support[b]]
                 factor[a, a] = (factor[a, a] + l2) * (1 + JITTER)
-            if n == 0 or not factorize(&factor[0, 0], n, 1, monitor):
+            if n == 0 or not factorize(&factor[0, 0], n, self.n_threads, monitor):
                 return False
             while not monitor.stopped():
                 for a in range(n):

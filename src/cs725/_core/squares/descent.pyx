@@ -27,8 +27,10 @@ cdef enum:
     CYCLE = 5  # sweeps between extrapolations
     FIRST_SET = 128
     LEAST_GROWTH = 32
+    LEAP = 7
     MOST_IDLE_STEPS = 3  # Newton steps that gain nothing, before rounding is blamed
     SWEEP_POLL = 64
+    LARGEST_POLISH = 512  # beyond this many columns, a Newton step must earn its cost
 
 
 cdef struct Penalty:
@@ -117,7 +119,7 @@ cdef class Descent:
     It stops once the gap is at most `tol` times the objective and no coefficient would move more
     than `tol` times the largest, each in units of its column's norm. If `max_iter` or rounding
     ends it sooner, a gap of `tol` |y|^2 still counts as converged. With `polish` it ends on a
-    Newton step wherever it has a Gram matrix. `seed` is None for cyclic order.
+    Newton step wherever it has a small Gram matrix. `seed` is None for cyclic order.
     """
 
     cdef object loss
@@ -225,9 +227,10 @@ cdef class Descent:
                 continue
             candidate[n] = j
             n += 1
-        cdef Py_ssize_t size = n_support + min(
-            LEAST_GROWTH + 2 * n_violating, max(<Py_ssize_t>FIRST_SET, n_support)
-        )
+        cdef Py_ssize_t growth = max(<Py_ssize_t>FIRST_SET, n_support)
+        if self.columns is not None and FIRST_SET < self.columns.size == n_support:
+            growth *= LEAP  # every column of a large set was wanted, so the solution is not sparse
+        cdef Py_ssize_t size = n_support + min(LEAST_GROWTH + 2 * n_violating, growth)
         if n <= max(size, <Py_ssize_t>FIRST_SET):
             return candidates[:n], True
         nearest = np.sort(np.argpartition(distances[:n], size)[:size])
@@ -265,17 +268,16 @@ cdef class Descent:
             self.refresh()
             now, credit = self.standing(), credit + (n_sweeps + CYCLE) * n
             if not self.finished(&now, 0.5) and (calm or n_sweeps == CYCLE):
-                n_support = 0
-                for k in range(n):
-                    n_support += self.coef[k] != 0
+                n_support = self.support_size()
                 # A Newton step is taken once the sweeps have cost as much as it will.
-                if has_gram and 12 * credit >= n_support * n_support:
+                # A large factorisation runs in cache, and the sweeps beside it do not.
+                if has_gram and max(12, min(n_support // 16, 64)) * credit >= n_support * n_support:
                     credit, exact, tried = 0, self.newton(), True
                 if not exact and n_sweeps == CYCLE and self.extrapolate():
                     self.try_proposal()
                 now = self.standing()
             if self.finished(&now, 0.5):
-                if has_gram and self.polish and not exact:
+                if has_gram and self.polish and not exact and self.support_size() <= LARGEST_POLISH:
                     self.newton()
                 return True
             if tried:
@@ -286,6 +288,12 @@ cdef class Descent:
             if self.stalled or not now.gap >= rough_gap or self.columns.visits >= most_visits:
                 return False
         return n == 0
+
+    cdef Py_ssize_t support_size(self) noexcept nogil:
+        cdef Py_ssize_t k, size = 0
+        for k in range(self.columns.size):
+            size += self.coef[k] != 0
+        return size
 
     cdef Standing standing(self) noexcept nogil:
         return measure(
