@@ -68,7 +68,8 @@ cdef class Hessian:
         self.n_chunks = objective.n_chunks if k == 1 else 1
         while self.n_chunks > 2 and 16 * self.n_chunks * m * m > design.n_values:
             self.n_chunks //= 2
-        while design.sparse and self.n_chunks > 1 and 4 * self.n_chunks * m * m > room_of(objective):
+        cdef double room = room_of(objective) if design.sparse else INFINITY
+        while self.n_chunks > 1 and 4 * self.n_chunks * m * m > room:
             self.n_chunks //= 2
         sums = np.empty((self.n_chunks, m, columns))
         self.sums, self.matrix = sums, sums[0]
@@ -181,4 +182,4 @@ def loss_hessian(Objective objective not None):
     cdef Hessian hessian = Hessian(objective, objective.design, True)
     with nogil:
         hessian.form()
-    return symmetrise(hessian.matrix)
+    return symmetrise(hessian.matrix.copy() if hessian.n_chunks > 1 else hessian.matrix)

@@ -22,7 +22,9 @@ from cs725._core.margin.record import ROUNDING, require_no_overflow
 cdef enum:
     MAX_CG_STEPS = 2000
     MAX_LINE_STEPS = 60
-    NARROW = 100  # up to this width, each output's own block is cheap to factorise
+    NARROW = 100  # up to this width, each output's own block is cheap to factorise...
+    MANY_OUTPUTS = 64  # ...but with this many, forming the blocks is tried only if steps are slow
+    SLOW_CG_STEPS = 15
 
 cdef double NOISE = ROUNDING
 # Far from the origin the scores cancel, and changes of the objective up to this may be noise too.
@@ -66,7 +68,7 @@ cdef class Newton:
     cdef Objective objective
     cdef const margin_ops* ops
     cdef Preconditioner preconditioner
-    cdef bint direct, whole_factor
+    cdef bint direct, narrow, whole_factor
     cdef object weights, vectors
     cdef Py_ssize_t size, n_steps, last_cg_steps
     cdef double* W
@@ -98,10 +100,10 @@ cdef class Newton:
 
         self.prices, self.direct = prices_of(objective), steps_are_direct(objective)
         cdef Design design = objective.design
-        cdef bint narrow = design.width <= NARROW and (
+        self.narrow = design.width <= NARROW and (
             not design.sparse or self.size * design.width <= design.n_values
         )
-        if self.direct or narrow:
+        if self.direct or (self.narrow and objective.k < MANY_OUTPUTS):
             self.preconditioner = Cholesky(objective, self.direct)
         else:
             self.preconditioner = Diagonal(objective)
@@ -117,6 +119,9 @@ cdef class Newton:
             return True
         if type(self.preconditioner) is not Diagonal:
             return not self.whole_factor
+        if self.narrow and self.last_cg_steps >= SLOW_CG_STEPS:
+            self.preconditioner = Cholesky(self.objective, False)
+            return True
         cdef Design design = self.objective.design
         if not design.sparse and design.width > NARROW and self.last_cg_steps >= 3:
             self.preconditioner = Subspace(self.preconditioner)
@@ -260,6 +265,17 @@ cdef class Newton:
         value -= self.ops.dot(self.objective.duals, self.objective.scores, n)
         return value + self.objective.penalty(self.W)
 
+    cdef int try_stretch(self, solution, double factor) except -1:
+        """Rows that rounding leaves just inside a hard margin can cost more than all the rest.
+        Slightly longer weights clear them."""
+        stretched = factor * self.weights
+        cdef double* W = address(stretched)
+        cdef double value
+        with nogil:
+            value = self.objective.measure(W)
+        if value < solution.objective:
+            solution.weights, solution.objective = stretched, value
+
     def minimise(self, solution, double relative_gap, double max_residual, Py_ssize_t max_iter):
         """Step until both the duality gap and the largest entry of the gradient are small.
 
@@ -312,7 +328,7 @@ cdef class Newton:
         cdef Objective objective = self.objective
         cdef KinkedLoss loss = <KinkedLoss?>objective.loss
         cdef double least = 1e-9 * (1 if loss.differentiable else unit), wanted, bound, value
-        cdef double estimate, violation
+        cdef double estimate, violation, lowest = solution.objective
         cdef Py_ssize_t n_inner
         relative_gap = max(relative_gap, 10 * NOISE)
         while solution.n_iter < max_iter and not (solution.finished or objective.monitor.stopped()):
@@ -340,8 +356,11 @@ cdef class Newton:
             solution.raise_bound(bound)
             moves = np.abs(duals - centre).max(axis=1) / np.maximum(loss.costs, 1e-300)
             solution.residual = violation = smoothing / unit * moves.max()
+            lowest = min(lowest, value)
             if value <= solution.objective:
                 solution.weights, solution.objective = self.weights.copy(), value
+            if violation <= max_residual and solution.gap > relative_gap * solution.objective:
+                self.try_stretch(solution, 1 + 2 * violation + NOISE)
             solution.history[solution.n_iter - 1] = solution.objective
             objective.monitor.record(solution.n_iter, solution.objective)
 
@@ -349,7 +368,7 @@ cdef class Newton:
             if violation <= max(max_residual, NOISE):
                 solution.finished = solution.objective - bound <= relative_gap * solution.objective
             # A huge C does the same to the rounding in the scores.
-            if violation <= NOISE and self.solved and value <= solution.objective:
+            if violation <= NOISE and self.solved and value <= lowest:
                 solution.finished = True
             smoothing /= 10 if n_inner <= 2 else 4 if n_inner <= 10 else 1.5
             smoothing = max(smoothing, least)

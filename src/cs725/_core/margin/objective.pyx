@@ -19,6 +19,7 @@ import numpy as np
 
 cdef enum:
     MAX_CHUNKS = 16
+    BLOCK_SCORES = 16384  # with many outputs, a block's scores must stay in cache too
     CHUNK_WORK = 100_000  # multiply-adds that repay waking a thread
 
 
@@ -78,7 +79,8 @@ cdef class Objective:
         self.scratch = address(self.thread_state)
 
     cdef void run_chunk(self, Py_ssize_t chunk, int thread) noexcept nogil:
-        cdef Py_ssize_t n = self.design.n_rows, k = self.k, block = self.design.block
+        cdef Py_ssize_t n = self.design.n_rows, k = self.k
+        cdef Py_ssize_t block = min(self.design.block, max(16, BLOCK_SCORES // k // 4 * 4))
         cdef Py_ssize_t start = n * chunk // self.n_chunks, stop = n * (chunk + 1) // self.n_chunks
         cdef Py_ssize_t count, at, i, n_blocks = 0
         cdef double* out = self.partials + chunk * self.size

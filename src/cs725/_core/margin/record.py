@@ -8,6 +8,8 @@ from numpy.typing import NDArray
 
 # The relative error that sums over the rows may carry. Every gap allows for it.
 ROUNDING = 1e-14
+# A tolerance below this relative gap is met by a solver that rounding has stopped within it.
+LEAST_TOL = 1e-9
 
 
 @dataclass
@@ -36,6 +38,13 @@ class Solution:
         if self.bound is None:
             return None
         return max(self.objective - self.bound, 0.0) + ROUNDING * self.objective
+
+    def meets(self, tol: float) -> bool:
+        """Whether the gap proves it. Solvers aim beyond `tol`, so one cut short may have met it."""
+        gap = self.gap
+        if gap is None:
+            return self.finished
+        return gap <= max(tol, LEAST_TOL * self.finished) * self.objective
 
     def note(self, objective: float, n_iter: int) -> None:
         """Record the objective for every iteration since the last note, up to this one."""

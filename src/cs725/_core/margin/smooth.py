@@ -19,6 +19,8 @@ Floats = NDArray[np.float64]
 SMALL_PROBLEM = 100_000
 # Dense features are centred in a copy if a mean is this many times the spread about it.
 FAR_FROM_ORIGIN = 100
+# Dense X of at most this many rows, and this many times as many columns, is first made square.
+FEW_ROWS, WIDE_RATIO = 1500, 3
 
 
 def is_small(objective: Objective) -> bool:
@@ -69,6 +71,40 @@ def distant_origin(X: Any) -> Floats | None:
     return np.where(far, middle, 0.0) if np.abs(middle[far]).max(initial=0) > 1 else None
 
 
+def solve_in_row_span(objective: Objective, solution: Solution, tol: float, max_iter: int) -> None:
+    """Under the L2 penalty the weights are a mix of the rows, so a factor of XX' can stand for X.
+
+    That squares the condition number: the result is a start, which the caller must still prove.
+    """
+    X, weights = objective.design.X, solution.weights
+    with np.errstate(all="ignore"):
+        kernel = X @ X.T
+        kernel[np.diag_indices(len(X))] *= 1 + 1e-12
+    if not (np.isfinite(kernel).all() and kernel.diagonal().any()):
+        return
+    kernel[np.diag_indices(len(X))] += 1e-16 * kernel.diagonal().max()
+    try:
+        rows = np.linalg.cholesky(kernel)
+    except np.linalg.LinAlgError:
+        return
+    square = Objective(
+        Design(rows, objective.design.bias),
+        objective.loss,
+        l2=objective.l2,
+        free_intercept=objective.free_intercept,
+        n_threads=objective.n_threads,
+        monitor=objective.monitor,
+    )
+    found = Solution(np.zeros(square.shape))
+    found.weights[:, -1] = weights[:, -1]
+    if weights[:, :-1].any():
+        found.weights[:, :-1] = np.linalg.solve(rows, X @ weights[:, :-1].T).T
+    minimise_smooth(square, found, tol, max_iter, tightening=0.1)
+    weights[:, :-1] = np.linalg.solve(rows.T, found.weights[:, :-1].T).T @ X
+    weights[:, -1] = found.weights[:, -1]
+    solution.history = found.history
+
+
 def fit_smooth(
     X: Any,
     loss: Loss,
@@ -106,6 +142,9 @@ def fit_smooth(
         monitor=monitor,
     )
     solution = Solution(weights)
+    is_wide = X.shape[0] <= min(FEW_ROWS, X.shape[1] / WIDE_RATIO) and isinstance(X, np.ndarray)
+    if is_wide and l2 > 0 and l1 == 0 and max_iter > 1 and not is_small(objective):
+        solve_in_row_span(objective, solution, tol, (max_iter + 1) // 2)
     minimise_smooth(objective, solution, tol, max_iter)
     monitor.check()
     weights = solution.weights
