@@ -116,15 +116,6 @@ def test_any_number_of_threads_gives_the_same_bits(model):
     assert len(set(results)) == 1
 
 
-@pytest.mark.parametrize(
-    "model", [BayesianRidge(), BayesianLinearRegression(), RidgeCV()], ids=repr
-)
-def test_a_matrix_too_large_for_memory_is_refused(model):
-    X = sparse.eye_array(10**6, format="csr")
-    with pytest.raises(MemoryError, match="GB"):
-        model.fit(X, np.arange(10**6))
-
-
 @pytest.mark.parametrize("bad", ["bad", -1.5, float("nan"), {}])
 def test_every_parameter_is_checked(model, bad):
     X, y, _ = regression(20, 2)

@@ -139,6 +139,19 @@ def test_leave_one_out_equals_refitting(layout, n, d, fit_intercept):
 
 
 @pytest.mark.parametrize("shape", [(40, 6), (12, 30)])
+@pytest.mark.parametrize("alphas", [[0.1, 10], [1e-13, 1]])
+def test_sparse_leave_one_out_with_repeated_and_constant_columns(shape, alphas):
+    X, y, weights = regression(*shape)
+    X, Y = np.c_[X, X[:, 0], np.full(len(X), 3)], np.c_[y, X[:, 1]]
+    dense, found = (
+        RidgeCV(alphas, store_cv_results=True, alpha_per_target=True).fit(layout(X), Y, weights)
+        for layout in LAYOUTS[:2]
+    )
+    assert_allclose(found.cv_results_, dense.cv_results_, rtol=1e-5, atol=1e-9)
+    assert_allclose(found.predict(X), dense.predict(X), atol=1e-6)
+
+
+@pytest.mark.parametrize("shape", [(40, 6), (12, 30)])
 @pytest.mark.parametrize("n_targets", [None, 1, 3])
 @pytest.mark.parametrize(
     "options",

@@ -220,6 +220,12 @@ def polars_in_chunks(X):
     return polars.concat([whole[1:900], whole[900:901], whole[901:]], rechunk=False)
 
 
+def arrow_frame(X):
+    pytest.importorskip("pyarrow")
+    whole = pd.DataFrame(with_gaps(X)).astype("float64[pyarrow]")
+    return pd.concat([whole[:700], whole[700:]])
+
+
 def wide_indices(X):
     X.indices, X.indptr = X.indices.astype(np.int64), X.indptr.astype(np.int64)
     return X
@@ -243,6 +249,7 @@ FORMS = {
     "nullable floats": lambda X: pd.DataFrame(with_gaps(X)).astype("Float64"),
     "nullable integers": lambda X: pd.DataFrame(X << 10).astype("Int64").mask(X % 11 == 0),
     "categories": lambda X: pd.DataFrame(X % 300).astype("category").mask(X % 11 == 0),
+    "arrow": arrow_frame,
     "polars in chunks": polars_in_chunks,
 }
 

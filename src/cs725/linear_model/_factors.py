@@ -28,12 +28,8 @@ class Cholesky:
 
         self.norms = np.sqrt(np.maximum(matrix.diagonal() + shift, 0))
         self._scale = np.divide(1, self.norms, out=np.zeros(len(matrix)), where=self.norms > 0)
-        self._upper = np.multiply(
-            matrix,
-            self._scale,
-            matrix if overwrite and matrix.flags.c_contiguous else None,
-            order="C",
-        )
+        out = matrix if overwrite and matrix.flags.c_contiguous else None
+        self._upper = np.multiply(matrix, self._scale, out, order="C")
         self._upper *= self._scale[:, None]
         np.fill_diagonal(self._upper, 1)
         size, self.rcond = lapack.dlange("1", self._upper.T), 0.0

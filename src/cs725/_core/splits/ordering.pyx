@@ -1,6 +1,7 @@
 """Orders each column once: as byte codes if it has few distinct values, else as sorted entries."""
 
 cimport cython
+from cpython.bytearray cimport PyByteArray_AsString, PyByteArray_FromStringAndSize
 from libc.math cimport isinf
 from libc.stdint cimport int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 from libc.string cimport memcpy, memset
@@ -16,6 +17,7 @@ from cs725._core.splits.tables import KINDS, Columns, Pieces
 
 
 cdef enum:
+    SMALL_BUFFER = 1 << 16  # a bytearray is quicker to make, but gets no huge pages
     SHORT_RUN = 24  # sorted by insertion
     RADIX_BITS = 11
     HASH_BITS = 12
@@ -25,14 +27,19 @@ cdef enum:
 
 @cython.auto_pickle(False)
 cdef class Buffers:
-    """Raw memory that NumPy owns, and frees with this object."""
+    """Raw memory that Python owns, and frees with this object."""
 
     def __cinit__(self):
         self.arrays = []
 
     cdef void* take(self, Py_ssize_t n_bytes, bint zeroed=False) except NULL:
         # The spare cache line keeps the buffers of two threads apart.
-        array = (np.zeros if zeroed else np.empty)(n_bytes + 64, np.uint8)
+        n_bytes += 64
+        if n_bytes < SMALL_BUFFER:
+            array = PyByteArray_FromStringAndSize(NULL, n_bytes)
+            self.arrays.append(array)
+            return memset(PyByteArray_AsString(array), 0, n_bytes if zeroed else 0)
+        array = (np.zeros if zeroed else np.empty)(n_bytes, np.uint8)
         cdef uint8_t[::1] view = array
         self.arrays.append(array)
         return &view[0]
