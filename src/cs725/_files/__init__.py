@@ -1,10 +1,10 @@
 """Model files: `save` and `load`. docs/model_files.md gives the format."""
 
 import os
-from typing import Any, BinaryIO
+from typing import IO, Any
 
+from cs725._base.atomic import replacing
 from cs725._files import archive, graph
-from cs725._files.atomic import replacing
 
 
 def save(model: Any, path: str | os.PathLike[str]) -> None:
@@ -81,7 +81,7 @@ def load(path: str | os.PathLike[str]) -> Any:
             raise ValueError(f"Cannot load {path!r}: {error}") from error.__cause__
 
 
-def read(file: BinaryIO) -> Any:
+def read(file: IO[bytes]) -> Any:
     return graph.rebuild(archive.read(file))
 
 

@@ -6,7 +6,7 @@ import os
 import zipfile
 import zlib
 from collections.abc import Iterator
-from typing import Any, BinaryIO, NamedTuple
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 
@@ -54,7 +54,7 @@ def _array_name(number: int) -> str:
     return f"arrays/{number}.npy"
 
 
-def write(file: BinaryIO, contents: Contents) -> None:
+def write(file: IO[bytes], contents: Contents) -> None:
     with zipfile.ZipFile(file, "w") as archive:
         sums = {MODEL: _add(archive, MODEL, [_to_json(contents.model)])}
         for number, array in enumerate(contents.arrays):
@@ -79,7 +79,7 @@ def _add(archive: zipfile.ZipFile, name: str, parts: list[Any]) -> str:
     return digest.hexdigest()
 
 
-def read(file: BinaryIO) -> Contents:
+def read(file: IO[bytes]) -> Contents:
     size = file.seek(0, os.SEEK_END)
     with _open(file) as archive:
         members = [member for member in archive.infolist() if not member.filename.endswith("/")]
@@ -95,7 +95,7 @@ def read(file: BinaryIO) -> Contents:
         return Contents(version, model, [_read_array(archive, n, sums[n]) for n in arrays])
 
 
-def _open(file: BinaryIO) -> zipfile.ZipFile:
+def _open(file: IO[bytes]) -> zipfile.ZipFile:
     file.seek(0)
     start = file.read(2)
     try:

@@ -61,7 +61,6 @@ _PRIVATE = {
     "neighbors.radial_index": "neighbors._radial_index:RadialIndex",
     "structured.crf_table": "structured._crf_features:Table",
     "structured.label_score": "structured._crf_log:LabelScore",
-    "structured.layout": "structured._sequences:Layout",
     "structured.template": "structured._window:_Template",
     "structured.template_part": "structured._window:_Part",
     "structured.training_log": "structured._crf_log:TrainingLog",

@@ -56,12 +56,18 @@ def _build_vocabulary(cls: Any, state: Any) -> Any:
     return vocabulary
 
 
+def _check_layout(layout: Any) -> None:
+    if layout.vocabulary is not None and len(layout.vocabulary) != layout.n_features:
+        raise ValueError("its names do not number its features")
+
+
 KINDS = {
     "model_selection.GridSearchCV": by_attributes(
         "cs725.model_selection:GridSearchCV",
         ("client",),
         lambda search: vars(search).update(client=None),
     ),
+    "structured.layout": by_attributes("cs725.structured._sequences:Layout", (), _check_layout),
     "distributions.Gaussian": by_attributes(
         "cs725.distributions:Gaussian", ("_factored",), _factor_covariance
     ),

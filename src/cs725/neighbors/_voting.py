@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from cs725._base.arrays import as_floats, is_float32
+from cs725._base.arrays import as_floats, check_indices, is_float32
 from cs725._base.machine import require_memory
 from cs725._base.scalars import check_int, invalid
 from cs725._base.shortcuts import LeavesOut, LeftOut, Settings, SharesWork
@@ -250,7 +250,9 @@ class KNeighborsClassifier(Voter, Classifier):
         distances, indices = self._nearest(X)
         all_classes = self.classes_ if self.outputs_2d_ else [self.classes_]
         for classes, codes, own in zip(all_classes, self._codes, self._own_votes):
-            yield classes, codes[indices], self._votes(distances, indices, own)
+            voted = codes[indices]
+            check_indices(voted.ravel(), "The codes of the training labels", len(classes))
+            yield classes, voted, self._votes(distances, indices, own)
 
     def _winners(self, totals: Array) -> Indices:
         return totals.argmax(axis=1)

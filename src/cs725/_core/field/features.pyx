@@ -110,14 +110,32 @@ cdef class Corpus:
         return starts, np.asarray(labels), np.asarray(sums)
 
 
+cdef bint can_follow(
+    const int64_t[::1] starts, const int32_t[::1] labels, const Py_ssize_t[::1] moves,
+    Py_ssize_t n_labels
+) noexcept:
+    """Whether every index is in range. A model may have come from a file."""
+    cdef Py_ssize_t i, n = starts.shape[0] - 1
+    cdef bint sound = n >= 0 and starts[0] == 0 and starts[n] == labels.shape[0]
+    for i in range(n):
+        sound &= starts[i] <= starts[i + 1]
+    for i in range(labels.shape[0]):
+        sound &= 0 <= labels[i] < n_labels
+    for i in range(moves.shape[0]):
+        sound &= n_labels > 0 and 0 <= moves[i] and moves[i] // n_labels < n_labels
+    return sound
+
+
 @cython.auto_pickle(False)
 cdef class Features:
     """Borrows the list of features. A vector of weights has the states, then the moves."""
 
     def __init__(
-        self, const int64_t[::1] starts, const int32_t[::1] labels, const Py_ssize_t[::1] moves,
-        Py_ssize_t n_labels
+        self, const int64_t[::1] starts not None, const int32_t[::1] labels not None,
+        const Py_ssize_t[::1] moves not None, Py_ssize_t n_labels
     ):
+        if not can_follow(starts, labels, moves, n_labels):
+            raise ValueError("The indices of this model's features are damaged. Fit it again.")
         self.owners = starts, labels, moves
         self.starts, self.labels, self.moves = &starts[0], &labels[0], &moves[0]
         self.n_attributes, self.n_labels = starts.shape[0] - 1, n_labels
