@@ -1,6 +1,7 @@
 """Settings, and the number of threads that follows from them."""
 
 import os
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -90,9 +91,9 @@ def show_config() -> None:
     import scipy.linalg
     from threadpoolctl import threadpool_info
 
-    from cs725 import __version__
+    version = sys.modules["cs725"].__version__  # the package is a layer above this module
 
-    print(f"cs725 {__version__}, NumPy {numpy.__version__}, SciPy {scipy.__version__}")
+    print(f"cs725 {version}, NumPy {numpy.__version__}, SciPy {scipy.__version__}")
     print(f"SIMD: {SIMD_LEVEL} (this processor runs {', '.join(SUPPORTED_SIMD_LEVELS)})")
     print(f"threads: {thread_count()}")
     libraries = [pool for pool in threadpool_info() if pool["user_api"] == "blas"]

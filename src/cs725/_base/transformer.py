@@ -61,7 +61,7 @@ class Transformer(Estimator):
     def _as_output(self, result: Checked, X: Data) -> Any:
         """Put `result` in the chosen container, with the index of the user's `X`."""
         container = vars(self).get("_output_container")
-        if container is None and "sklearn" in sys.modules:
+        if container is None and sys.modules.get("sklearn"):
             container = sys.modules["sklearn"].get_config()["transform_output"]
         if container in (None, "default"):
             return result

@@ -19,7 +19,7 @@ def by_attributes(
 
     def split(value: Any) -> State:
         cls: type = type(value)
-        state = value._asdict() if isinstance(value, tuple) else vars(value)
+        state = value._asdict() if hasattr(cls, "_asdict") else vars(value)
         left_out = _caches(cls).union(derived)
         state = {name: item for name, item in state.items() if name not in left_out}
         _check_names(cls, state, derived)
@@ -49,10 +49,10 @@ def _caches(cls: type) -> frozenset[str]:
 
 
 @cache
-def _required(cls: type) -> frozenset[str]:
+def _required(cls: Any) -> frozenset[str]:
     if dataclasses.is_dataclass(cls):
         return frozenset(field.name for field in dataclasses.fields(cls))
-    if issubclass(cls, Parameterized):
+    if Parameterized in cls.__mro__:
         return frozenset(parameter_defaults(cls))
     return frozenset(getattr(cls, "_fields", ()))
 

@@ -16,7 +16,7 @@ _PUBLIC = {
     "SupervisedPPCARegressor",
     "discriminant_analysis": "LinearDiscriminantAnalysis QuadraticDiscriminantAnalysis",
     "distributions": "Bernoulli Beta Categorical ConjugatePrior Dirichlet Exponential Gamma "
-    "Independent Multinomial NormalInverseWishart Poisson PriorFit Statistics",
+    "Multinomial NormalInverseWishart Poisson PriorFit Statistics",
     "generative": "BayesClassifier GenerativeRegressor ParzenClassifier",
     "hmm": "CategoricalHMM GMMHMM GaussianHMM HMM MarkovBayesClassifier MarkovChain "
     "MultinomialHMM PoissonHMM",

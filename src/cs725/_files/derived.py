@@ -1,7 +1,7 @@
 """Classes that hold what an engine derived from other state.
 
 A file has only that other state. So an engine may change its layout without a new format, and
-never follows an index that it did not compute.
+never follows an index that it did not compute. Sizes that must agree are checked here too.
 """
 
 from typing import Any
@@ -61,11 +61,21 @@ def _check_layout(layout: Any) -> None:
         raise ValueError("its names do not number its features")
 
 
+def _check_groups(independent: Any) -> None:
+    for name in vars(independent).keys() & {"_templates", "distributions_"}:
+        widths = [part.n_features_in_ for part in vars(independent)[name]]
+        if widths != list(map(len, independent.columns_)):
+            raise ValueError("its distributions do not fit their columns")
+
+
 KINDS = {
     "model_selection.GridSearchCV": by_attributes(
         "cs725.model_selection:GridSearchCV",
         ("client",),
         lambda search: vars(search).update(client=None),
+    ),
+    "distributions.Independent": by_attributes(
+        "cs725.distributions:Independent", (), _check_groups
     ),
     "structured.layout": by_attributes("cs725.structured._sequences:Layout", (), _check_layout),
     "distributions.Gaussian": by_attributes(
