@@ -71,7 +71,7 @@ def load(path: str | os.PathLike[str]) -> Any:
     >>> with tempfile.TemporaryDirectory() as folder:
     ...     cs725.save(2 * cs725.kernels.Gaussian(0.5), pathlib.Path(folder, "kernel.cs725"))
     ...     cs725.load(pathlib.Path(folder, "kernel.cs725")).weight
-    2
+    2.0
     """
     path = _check_path(path, "load takes the name of a file")
     with open(path, "rb") as file:
