@@ -115,63 +115,8 @@ def test_pca_equals_the_local_fit(client):
     compare(PCA(2), FRAME, tol=1e-12)
 
 
-def tripwire(folder, fatal_call):
-    """A function that passes its argument on, and at one call ends the worker that runs it."""
-    own_process = os.getpid()
-
-    def passed(value=None):
-        for call in range(fatal_call + 1):
-            try:
-                (folder / str(call)).touch(exist_ok=False)
-            except FileExistsError:
-                continue
-            if call == fatal_call and os.getpid() != own_process:
-                os._exit(1)
-            break
-        return value
-
-    return passed
-
-
-def processes(client):
-    client.wait_for_workers(2, timeout=300)
-    return set(client.run(os.getpid).values())
-
-
-def test_a_worker_that_dies_during_a_fit_loses_nothing(client, tmp_path):
-    model, held = GaussianMixture(3, random_state=0, tol=0.01), chunked(X).persist()
-    expected, before = fit(clone(model), held), processes(client)
-    fit(model, held.map_blocks(tripwire(tmp_path, 20), meta=X[:0]))  # in the second step
-    assert len(processes(client) - before) == 1
-    assert_same(model, expected, tol=0)
-
-
-@pytest.mark.filterwarnings("ignore:CRF did not converge")
-def test_the_encoded_chunks_of_a_crf_outlive_their_worker(client, tmp_path, monkeypatch):
-    data, model = (chunked(TOKENS), chunked(TAGS)), CRF(max_iterations=3)
-    expected, before = fit(clone(model), *data), processes(client)
-
-    def report(weights, loss, **details):
-        client.submit(tripwire(tmp_path, 1), pure=False).result()
-
-    monkeypatch.setattr(CRF, "_start_log", lambda *arguments: report)
-    assert fit(model, *data).state_features_ == expected.state_features_
-    assert len(processes(client) - before) == 1
-
-
 def results(search):
     return {k: v for k, v in search.cv_results_.items() if "time" not in k and "param" not in k}
-
-
-def test_a_worker_that_dies_during_a_search_loses_nothing(client, tmp_path):
-    grid, trip = {"C": [0.1, 1, 10], "gamma": [0.1, 1]}, tripwire(tmp_path, 9)
-    expected, before = GridSearchCV(SVC(), grid, cv=3).fit(X, LABELS), processes(client)
-    search = GridSearchCV(
-        SVC(), grid, cv=3, scoring=lambda model, X, y: trip(model).score(X, y), client=client
-    ).fit(X, LABELS)
-    assert len(processes(client) - before) == 1
-    assert_same(results(search), results(expected), tol=0)
-    assert_array_equal(search.predict(X), expected.predict(X))
 
 
 def test_a_search_reports_scores_and_failures_as_a_local_one(client, tmp_path):
@@ -246,3 +191,59 @@ def test_each_worker_receives_the_model_once(client, tmp_path):
     received = [len(f.read_text()) for f in tmp_path.iterdir() if int(f.name) != os.getpid()]
     assert received
     assert max(received) <= 2  # with the task that holds it, or from the worker that ran that
+
+
+# Last, since a new worker has to import everything again.
+def tripwire(folder, fatal_call):
+    """A function that passes its argument on, and at one call ends the worker that runs it."""
+    own_process = os.getpid()
+
+    def passed(value=None):
+        for call in range(fatal_call + 1):
+            try:
+                (folder / str(call)).touch(exist_ok=False)
+            except FileExistsError:
+                continue
+            if call == fatal_call and os.getpid() != own_process:
+                os._exit(1)
+            break
+        return value
+
+    return passed
+
+
+def processes(client):
+    client.wait_for_workers(2, timeout=300)
+    return set(client.run(os.getpid).values())
+
+
+def test_a_worker_that_dies_during_a_fit_loses_nothing(client, tmp_path):
+    model, held = GaussianMixture(3, random_state=0, tol=0.01), chunked(X).persist()
+    expected, before = fit(clone(model), held), processes(client)
+    fit(model, held.map_blocks(tripwire(tmp_path, 20), meta=X[:0]))  # in the second step
+    assert len(processes(client) - before) == 1
+    assert_same(model, expected, tol=0)
+
+
+@pytest.mark.filterwarnings("ignore:CRF did not converge")
+def test_the_encoded_chunks_of_a_crf_outlive_their_worker(client, tmp_path, monkeypatch):
+    data, model = (chunked(TOKENS), chunked(TAGS)), CRF(max_iterations=3)
+    expected, before = fit(clone(model), *data), processes(client)
+
+    def report(weights, loss, **details):
+        client.submit(tripwire(tmp_path, 1), pure=False).result()
+
+    monkeypatch.setattr(CRF, "_start_log", lambda *arguments: report)
+    assert fit(model, *data).state_features_ == expected.state_features_
+    assert len(processes(client) - before) == 1
+
+
+def test_a_worker_that_dies_during_a_search_loses_nothing(client, tmp_path):
+    grid, trip = {"C": [0.1, 1, 10], "gamma": [0.1, 1]}, tripwire(tmp_path, 9)
+    expected, before = GridSearchCV(SVC(), grid, cv=3).fit(X, LABELS), processes(client)
+    search = GridSearchCV(
+        SVC(), grid, cv=3, scoring=lambda model, X, y: trip(model).score(X, y), client=client
+    ).fit(X, LABELS)
+    assert len(processes(client) - before) == 1
+    assert_same(results(search), results(expected), tol=0)
+    assert_array_equal(search.predict(X), expected.predict(X))

@@ -41,7 +41,8 @@ def _all_or_nothing(method: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _checked_chunk(chunk: Chunk, n_features: int, options: dict[str, Any]) -> Chunk:
-    X = check_matrix(chunk.X, **options | {"min_rows": 1})
+    options = options | {"min_rows": 1}
+    X = check_matrix(chunk.X, **options)
     if X.shape[1] != n_features:
         raise ValueError(f"Chunk {chunk.index} of X has {X.shape[1]} features, not {n_features}.")
     return replace(chunk, X=X)

@@ -52,10 +52,12 @@ class ChunkSteps:
         counts, means, inertia = self._means(centres, [])
         if len(empty := np.flatnonzero(counts == 0)):
             rows = self.chunks.sum(_farthest, centres, len(empty), add=operator.add)
-            moves = [(*row[1:], c) for row, c in zip(sorted(rows, reverse=True), empty)]
+            farthest = zip(sorted(rows, reverse=True), empty.tolist())
+            moves = [(index, row, cluster) for (_, index, row), cluster in farthest]
             counts, means, inertia = self._means(centres, moves)
             means[counts == 0] = means[counts.argmax()]
         return means, inertia
 
     def assess(self, centres: Array) -> tuple[Any, Indices, float]:
-        return None, *self.chunks.sum(_assessed, centres)
+        sizes, inertia = self.chunks.sum(_assessed, centres)
+        return None, sizes, inertia

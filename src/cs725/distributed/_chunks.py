@@ -144,7 +144,7 @@ class DaskChunks(Chunks):
     def classes(self, min_classes: int = 1) -> tuple[Array, Floats]:
         if "y" not in self._fields:
             raise ValueError("This model requires y to be passed, but the target y is None.")
-        fields = {name: self._fields[name] for name in ("y", "weights") if name in self._fields}
+        fields = {name: parts for name, parts in self._fields.items() if name in ("y", "weights")}
         targets = self._of(self._read(fields, keeps_weightless=True))
         classes, totals = targets.sum(_tally, add=_add_tallies)
         return encode_labels(classes, min_classes)[0], totals

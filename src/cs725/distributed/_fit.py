@@ -120,7 +120,7 @@ def fit(estimator: Model, X: Data, y: Data = None, **kwargs: Any) -> Model:
     if lengths is not None:
         given = _in_sequences(given, lengths)
     fields = {"X": given["X"].parts}
-    for key in given.keys() - {"X"}:
+    for key in list(given)[1:]:
         fields[_FIELDS[key]] = given[key].beside(given["X"], key).parts
     model.fit(DaskChunks(X, fields, of_sequences), *[None] * ("y" in accepted), **kwargs)
     return estimator

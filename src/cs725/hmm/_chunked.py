@@ -55,7 +55,7 @@ class ChunkedTraining:
     """Making one teaches `model` the columns and the symbols of all the chunks."""
 
     def __init__(self, model: "BaumWelchHMM", chunks: Chunks, letters: set[str]) -> None:
-        if np.ndim(getattr(model, "n_trials", None)):
+        if np.ndim(vars(model).get("n_trials", 1)):
             raise ValueError("On chunks, n_trials must be None or one number.")
         self.chunks = chunks.map(_with_steps)
         vars(model).update(vars(self.chunks.sum(_surveyed, model, letters, add=_united)))

@@ -79,7 +79,7 @@ class _Steps:
         numbers = reduce(_refine, self.codes, np.zeros(len(self.weights), np.intp))
         kinds = np.empty((len(self.codes), numbers.max() + 1), np.intp)
         kinds[:, numbers] = self.codes
-        return _Steps(self.symbols, kinds, np.bincount(numbers, self.weights))
+        return _Steps(self.symbols, kinds, np.bincount(numbers, self.weights).astype(np.float64))
 
     def _coded_by(self, symbols: Array) -> Indices:
         own = Symbols(np.arange(len(self.symbols)), self.symbols.tolist(), np.empty(0, np.intp))

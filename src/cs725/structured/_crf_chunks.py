@@ -55,7 +55,7 @@ class Survey:
         moves = np.pad(own.moves, (0, k - len(own.moves)))
         moves[np.ix_(label_of, label_of)] += new.moves
         starts = pairs.searchsorted(np.arange(layout.n_features + 1) * k).astype(np.int64)
-        sums = np.bincount(where, np.append(own.sums, new.sums))
+        sums = np.bincount(where, np.append(own.sums, new.sums)).astype(np.float64)
         return Survey(layout, classes, Seen(starts, (pairs % k).astype(np.int32), sums, moves))
 
 
