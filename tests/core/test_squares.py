@@ -42,6 +42,18 @@ def test_dense_residuals(n, d):
     assert_allclose(correlations, weights * residuals @ (X - mean), atol=1e-9)
 
 
+@pytest.mark.parametrize(("n", "d"), [(1, 1), (30, 7), (9000, 50)])
+def test_sparse_residuals_and_quadratic_forms(n, d, rng):
+    X, weights, _ = weighted_rows(n, d)
+    rows, y, coef = Matrix(sparse.csr_array(X)), rng.normal(size=n), rng.normal(size=d)
+    residuals, products = passes.sparse_residuals(rows, weights, y, coef, 2)
+    assert_allclose(residuals, y - X @ coef, atol=1e-12)
+    assert_allclose(products, weights * residuals @ X, atol=1e-8)
+    assert_array_equal(passes.sparse_residuals(rows, weights, y, coef, 1)[1], products)
+    forms = gram.sparse_quadratic_forms(rows, np.triu(np.outer(coef, coef)))
+    assert_allclose(forms, (X @ coef) ** 2, atol=1e-9)
+
+
 @given(st.integers(1, 30), st.integers(1, 9), st.booleans())
 def test_sparse_moments_and_gram(n, d, by_column):
     X, weights, _ = weighted_rows(n, d)

@@ -20,7 +20,7 @@ from cs725._core.squares.columns import Columns, DenseColumns, SparseColumns
 from cs725._core.squares.gram import dense_gram, sparse_gram, sparse_quadratic_forms
 
 EPSILON = float(np.finfo(np.float64).eps)
-_BLOCK_VALUES, _SPARSE_BLOCK_VALUES = 1 << 19, 1 << 17
+_BLOCK_VALUES, _CACHED_VALUES = 1 << 19, 1 << 17
 _LARGEST_SQUARE = 1e290
 
 
@@ -43,7 +43,7 @@ def fold_problem(data: "Centred", y: Floats, train: Indices, test: Indices) -> "
 def centred_blocks(X: Checked, mean: Floats, least_rows: int = 1) -> Iterator[tuple[slice, Floats]]:
     """Runs of rows of X - mean, as small dense arrays."""
     dense = isinstance(X, np.ndarray)
-    step = max(least_rows, (_BLOCK_VALUES if dense else _SPARSE_BLOCK_VALUES) // len(mean))
+    step = max(least_rows, (_BLOCK_VALUES if dense else _CACHED_VALUES) // len(mean))
     X = X if dense else in_layout(X, "csr")
     for start in range(0, X.shape[0], step):
         rows = slice(start, start + step)
@@ -52,7 +52,7 @@ def centred_blocks(X: Checked, mean: Floats, least_rows: int = 1) -> Iterator[tu
 
 def bands(size: int) -> Iterator[slice]:
     """Runs of a square matrix's rows. Changed a run at a time, it needs no second copy."""
-    step = max(1, _SPARSE_BLOCK_VALUES // (4 * size))
+    step = max(1, _CACHED_VALUES // (4 * size))
     return (slice(start, min(start + step, size)) for start in range(0, size, step))
 
 
@@ -128,6 +128,11 @@ class Centred:
     def gram_fits(self) -> bool:
         """Whether A'A is small, or needs no more room than a copy of X."""
         raise NotImplementedError
+
+    def eigh(self, matrix: Floats) -> tuple[Floats, Floats]:
+        """The eigenvalues and eigenvectors of A'A or AA', which may be spoilt."""
+        # SciPy has a BLAS of its own, whose threads would spin beside those of dense products.
+        return np.linalg.eigh(matrix)
 
     def require_squares(self, size: int, count: float) -> None:
         """Refuse a method that holds `count` square matrices at once, if they cannot fit."""
@@ -213,9 +218,15 @@ class DenseCentred(Centred):
 
     def kernel(self) -> Floats:
         self.require_squares(self.n_rows, 3)
-        A = self.X - self.x_mean
-        A *= np.sqrt(self.weights)[:, None]
-        return A @ A.T
+        kernel, roots = np.zeros((self.n_rows,) * 2), np.sqrt(self.weights)
+        is_weighted = (roots != 1).any()
+        step = max(4 * self.n_rows, _CACHED_VALUES // self.n_rows)
+        for start in range(0, self.n_features, step):
+            block = self.X[:, start : start + step] - self.x_mean[start : start + step]
+            if is_weighted:
+                block *= roots[:, None]
+            kernel += block @ block.T
+        return kernel
 
     @property
     def gram_fits(self) -> bool:
@@ -232,7 +243,7 @@ class SparseCentred(Centred):
     largest_gram = 384
 
     def _measure_columns(self) -> None:
-        X = self.shifted = self.X
+        X = self.shifted = self.X = in_layout(self.X, self.X.format)
         require_finite(X.data, "X")
         by_column = X.format == "csc"
         self.x_mean, self.sq_norms, full = passes.sparse_moments(
@@ -250,15 +261,19 @@ class SparseCentred(Centred):
     def residuals(self, y: Floats, coef: Floats | None = None) -> tuple[Floats, Floats]:
         if coef is not None:
             coef = coef * self._varies
-            y = y - (self.shifted @ coef - np.einsum("j,j", self.shifted_mean, coef))
-        weighted = self.weights * y
-        correlations = self.shifted.T @ weighted - self.shifted_mean * weighted.sum()
-        return y, correlations * self._varies
+            y = y + np.einsum("j,j", self.shifted_mean, coef)
+        if self.X.format == "csr":
+            y, products = passes.sparse_residuals(self._rows, self.weights, y, coef, self.n_threads)
+        else:
+            y = y if coef is None else y - self.shifted @ coef
+            products = self.shifted.T @ (self.weights * y)
+        products -= self.shifted_mean * np.einsum("i,i", self.weights, y)
+        return y, products * self._varies
 
     def _bordered_gram(self, border: int) -> tuple[Floats, Floats]:
         d, mean = self.n_features, self.shifted_mean
         self.require_squares(d + border, 1.5)
-        gram = sparse_gram(Matrix(in_layout(self.shifted, "csr")), self.weights, border)
+        gram = sparse_gram(Matrix(self.shifted.tocsr()), self.weights, border)
         for rows in bands(d):
             gram[rows, :d] -= np.outer(mean[rows], mean) * self.total_weight
         constant = np.flatnonzero(~self._varies)
@@ -284,6 +299,11 @@ class SparseCentred(Centred):
             kernel[rows] *= np.outer(roots[rows], roots)
         return kernel
 
+    def eigh(self, matrix: Floats) -> tuple[Floats, Floats]:
+        from scipy.linalg import eigh
+
+        return eigh(matrix.T, overwrite_a=True, check_finite=False, driver="evd")
+
     def quadratic_forms(self, upper: Floats) -> Floats:
         """(x - m)' M (x - m) for each row, from the upper triangle of M, which is spoilt."""
         from scipy.linalg import blas
@@ -291,7 +311,7 @@ class SparseCentred(Centred):
         constant = np.flatnonzero(~self._varies)
         upper[constant] = upper[:, constant] = 0
         pulled = blas.dsymv(1.0, upper.T, self.shifted_mean, lower=True)
-        forms = sparse_quadratic_forms(Matrix(in_layout(self.shifted, "csr")), upper)
+        forms = sparse_quadratic_forms(Matrix(self.shifted.tocsr()), upper)
         return forms - 2 * (self.shifted @ pulled) + self.shifted_mean @ pulled
 
     @property
@@ -301,9 +321,13 @@ class SparseCentred(Centred):
         return self.n_features**2 <= max(room, min(self.n_rows, 256) ** 2)
 
     @cached_property
+    def _rows(self) -> Matrix:
+        return Matrix(self.shifted)
+
+    @cached_property
     def _lines(self) -> Matrix:
         """The columns of `shifted`, as rows."""
-        return Matrix(in_layout(self.shifted, "csc").T)
+        return Matrix(self.shifted.tocsc().T)
 
     def _view(self, features: Indices, weighted: Floats) -> SparseColumns:
         weights = None if (self.weights == 1).all() else self.weights

@@ -147,13 +147,6 @@ def ridge_svd(matrix: Floats) -> tuple[Floats, Floats, Floats]:
     return svd(matrix)
 
 
-def eigh_in_place(matrix: Floats) -> tuple[Floats, Floats]:
-    """The eigenvalues and eigenvectors of a symmetric matrix, which is spoilt."""
-    from scipy.linalg import eigh
-
-    return eigh(matrix.T, overwrite_a=True, check_finite=False, driver="evd")
-
-
 @dataclass(frozen=True)
 class Spectrum:
     """The SVD A = U diag(values) directions, which solves ridge for any penalty."""
@@ -177,7 +170,7 @@ class Spectrum:
         if d < data.n_rows:
             data.require_squares(d, 3)
             gram, products = data.normal_equations()
-            squares, vectors = eigh_in_place(gram)
+            squares, vectors = data.eigh(gram)
             if 0 < squares[-1] < 1e8 * (squares[0] + least_alpha):
                 values = np.sqrt(np.maximum(squares, EPSILON * squares[-1]))
                 targets = products @ vectors / values

@@ -7,7 +7,6 @@ from cs725.linear_model._centred import EPSILON, Centred, SparseCentred, centred
 from cs725.linear_model._factors import (
     Cholesky,
     Spectrum,
-    eigh_in_place,
     from_dual,
     ridge_svd,
     shifted_kernel,
@@ -54,7 +53,7 @@ class WideRidgePath:
     def __init__(self, data: Centred, least_alpha: float) -> None:
         self.data, self.roots = data, np.sqrt(data.weights)
         data.require_squares(data.n_rows, 4.5)
-        values, vectors = eigh_in_place(self._drop_constant(self._drop_constant(data.kernel()).T))
+        values, vectors = data.eigh(self._drop_constant(self._drop_constant(data.kernel()).T))
         self._right: Floats | None = None
         if isinstance(data.X, np.ndarray) and values[-1] > 1e8 * (values[0] + least_alpha):
             A = self._drop_constant((data.X - data.x_mean) * self.roots[:, None])

@@ -11,6 +11,9 @@ def dense_moments(X: _Floats, origin: _Floats, weights: _Floats, n_threads: int)
 def dense_residuals(
     X: _Floats, mean: _Floats, weights: _Floats, y: _Floats, coef: _Floats | None, n_threads: int
 ) -> tuple[_Floats, _Floats]: ...
+def sparse_residuals(
+    X: Matrix, weights: _Floats, y: _Floats, coef: _Floats | None, n_threads: int
+) -> tuple[_Floats, _Floats]: ...
 def sparse_moments(
     lines: Matrix, by_column: bool, weights: _Floats, centre: bool
 ) -> tuple[_Floats, _Floats, NDArray[np.bool_]]: ...

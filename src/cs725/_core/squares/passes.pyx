@@ -5,8 +5,9 @@ The shape of the data alone fixes the order of every sum, whatever the number of
 
 from libc.stdint cimport uint8_t
 
-from cs725._core.matrix cimport Matrix, Row, row_at
-from cs725._core.runtime cimport Monitor, run_tasks, simd_level
+from cs725._core.matrix cimport Matrix, Row, Rows, row_at
+from cs725._core.runtime cimport Monitor, Task, run_tasks, simd_level
+from cs725._core.sparse_rows cimport sparse_add, sparse_dot
 
 import numpy as np
 
@@ -17,6 +18,7 @@ cdef extern from "squares/square_ops.h" nogil:
 cdef enum:
     CHUNK_VALUES = 1 << 16
     MOST_CHUNKS = 64
+    MOST_SPARSE_CHUNKS = 16
 
 cdef const square_ops* ops = square_ops_for(simd_level())
 
@@ -36,6 +38,7 @@ cdef struct Sweep:
     double* residuals
     double* sums  # a row for each chunk
     Py_ssize_t stride
+    const Rows* sparse  # in place of X
 
 
 cdef Sweep plan_sweep(const double[:, ::1] X, const double[::1] mean, const double[::1] weights):
@@ -43,16 +46,14 @@ cdef Sweep plan_sweep(const double[:, ::1] X, const double[::1] mean, const doub
         raise ValueError("X must have shape (len(weights), len(mean)).")
     cdef Py_ssize_t n = X.shape[0], d = X.shape[1]
     cdef Py_ssize_t n_chunks = max(1, min(n * d // CHUNK_VALUES, n // 32, MOST_CHUNKS))
-    return Sweep(&X[0, 0], n, d, n_chunks, &mean[0], &weights[0], NULL, NULL, NULL, 0)
+    return Sweep(&X[0, 0], n, d, n_chunks, &mean[0], &weights[0], NULL, NULL, NULL, 0, NULL)
 
 
 cdef inline Py_ssize_t chunk_start(const Sweep* sweep, Py_ssize_t chunk) noexcept nogil:
     return sweep.n_rows * chunk // sweep.n_chunks
 
 
-cdef object sum_over_chunks(
-    void (*task)(void*, Py_ssize_t, int) noexcept nogil, Sweep* sweep, Py_ssize_t n, int n_threads
-):
+cdef object sum_over_chunks(Task task, Sweep* sweep, Py_ssize_t n, int n_threads):
     sweep.stride = n + 16  # no cache line is shared between chunks
     partial = np.zeros((sweep.n_chunks, sweep.stride))
     cdef double[:, ::1] sums = partial
@@ -84,6 +85,17 @@ def dense_moments(X, origin, weights, int n_threads):
     return sum_over_chunks(moments_task, &sweep, 2 * sweep.n_columns, n_threads).reshape(2, -1)
 
 
+cdef tuple sweep_residuals(Task task, Sweep sweep, y, const double[::1] coef, int n_threads):
+    residuals = np.array(y, np.float64)
+    cdef double[::1] r = residuals
+    if r.shape[0] != sweep.n_rows or (coef is not None and coef.shape[0] != sweep.n_columns):
+        raise ValueError("X must have shape (len(y), len(coef)).")
+    sweep.residuals = &r[0]
+    if coef is not None:
+        sweep.coef = &coef[0]
+    return residuals, sum_over_chunks(task, &sweep, sweep.n_columns, n_threads)
+
+
 cdef void residuals_task(void* context, Py_ssize_t chunk, int thread) noexcept nogil:
     cdef Sweep* s = <Sweep*>context
     cdef Py_ssize_t i, d = s.n_columns
@@ -98,20 +110,37 @@ cdef void residuals_task(void* context, Py_ssize_t chunk, int thread) noexcept n
         ops.centred_axpy(s.weights[i] * s.residuals[i], x, s.mean, s.sums + chunk * s.stride, d)
 
 
-def dense_residuals(X, mean, weights, y, const double[::1] coef, int n_threads):
+def dense_residuals(X, mean, weights, y, coef, int n_threads):
     """Return r = y - (X - mean) coef and (X - mean)' (weights * r), reading X once.
 
     A `coef` of None is zero. A row of no weight gets a residual of 0.
     """
-    cdef Sweep sweep = plan_sweep(X, mean, weights)
-    residuals = np.array(y, np.float64)
-    cdef double[::1] r = residuals
-    if r.shape[0] != sweep.n_rows or (coef is not None and coef.shape[0] != sweep.n_columns):
-        raise ValueError("X must have shape (len(y), len(coef)).")
-    sweep.residuals = &r[0]
-    if coef is not None:
-        sweep.coef = &coef[0]
-    return residuals, sum_over_chunks(residuals_task, &sweep, sweep.n_columns, n_threads)
+    return sweep_residuals(residuals_task, plan_sweep(X, mean, weights), y, coef, n_threads)
+
+
+cdef void sparse_residuals_task(void* context, Py_ssize_t chunk, int thread) noexcept nogil:
+    cdef Sweep* s = <Sweep*>context
+    cdef Py_ssize_t i
+    cdef Row x
+    for i in range(chunk_start(s, chunk), chunk_start(s, chunk + 1)):
+        x = row_at(s.sparse, i)
+        if s.coef != NULL:
+            s.residuals[i] -= sparse_dot(x, s.coef, NULL)
+        if s.weights[i] != 0:
+            sparse_add(s.weights[i] * s.residuals[i], x, s.sums + chunk * s.stride, NULL)
+
+
+def sparse_residuals(Matrix X not None, const double[::1] weights, y, coef, int n_threads):
+    """Return r = y - X coef and X' (weights * r) for CSR rows, not centred. None is zero."""
+    cdef Py_ssize_t n = X.rows.n_rows, d = X.rows.n_columns, n_chunks = 1
+    if X.rows.starts == NULL or weights.shape[0] != n:
+        raise ValueError("X must be sparse, with a row for each weight.")
+    # Each chunk has sums of its own, which must stay small beside its values.
+    cdef Py_ssize_t most = X.rows.starts[n] // max(<Py_ssize_t>CHUNK_VALUES, 8 * d)
+    while 2 * n_chunks <= min(most, <Py_ssize_t>MOST_SPARSE_CHUNKS):
+        n_chunks *= 2
+    cdef Sweep sweep = Sweep(NULL, n, d, n_chunks, NULL, &weights[0], NULL, NULL, NULL, 0, &X.rows)
+    return sweep_residuals(sparse_residuals_task, sweep, y, coef, n_threads)
 
 
 def sparse_moments(Matrix lines not None, bint by_column, const double[::1] weights, bint centre):
