@@ -9,9 +9,10 @@ from scipy import ndimage
 from scipy.spatial.distance import cdist
 from sklearn.datasets import load_iris, make_blobs, make_circles, make_moons
 
-from cs725.kernels import Gaussian, Laplacian
-from cs725.svm import OneClassSVM, SupportVectorClustering
+from cs725.kernels import Gaussian, Laplacian, Polynomial
+from cs725.svm import SVDD, OneClassSVM, SupportVectorClustering
 from cs725.svm._level_set import LevelSet
+from cs725.svm._polynomial_level_set import PolynomialLevelSet
 
 SHAPES = {
     "moons": (make_moons(1500, noise=0.06, random_state=0)[0], 12.0, 0.1),
@@ -123,6 +124,36 @@ def test_shifts_threads_metrics_and_the_weights_unit_change_nothing():
     assert_array_equal(model.fit_predict(X * [100, 0.5]), labels)
 
 
+@pytest.mark.parametrize("unit", [1e-3, 1.0, 30.0])
+def test_a_polynomial_kernel_gives_the_parts_of_the_smallest_ball(unit):
+    X, sides = make_blobs(400, centers=[[3, 1], [-3, -1]], cluster_std=0.3, random_state=0)
+    X *= unit
+    options = {"kernel": "poly", "degree": 2, "gamma": 0.2, "coef0": 0.1 * unit**2, "tol": 1e-6}
+    model, ball = SupportVectorClustering(**options).fit(X), SVDD(nu=0.1, **options).fit(X)
+    inside = model.labels_ >= 0
+    assert inside.mean() >= 0.9
+    assert same_partition(model.labels_[inside], sides[inside])
+    assert_array_equal(model.predict(X), model.labels_)
+    expected = ball.decision_function(X) * model.dual_coef_.sum() / 2
+    assert_allclose(model.decision_function(X), expected, atol=1e-4 * np.ptp(expected))
+    model.set_params(kernel=Polynomial(2, 0.05, 0.1 * unit**2, matrix=[4, 1]), outliers="assign")
+    assert same_partition(model.fit_predict(X * [1, 2]), sides)
+
+
+@pytest.mark.parametrize("degree", [0, 1, 2, 3, 6, 10])
+def test_the_polynomial_segment_test_finds_the_least_value(degree, rng):
+    points, coef = rng.normal(size=(6, 2)) / 2, rng.uniform(size=6)
+    kernel = Polynomial(degree, 1.0, 0.3)
+    for start, end in points[rng.integers(6, size=(10, 2))]:
+        line = np.linspace(start, end, 5001)
+        values = (0.3 + line @ points.T) ** degree @ coef
+        values -= coef.sum() / 2 * (0.3 + (line**2).sum(axis=1)) ** degree
+        for shift in (-1e-5, 1e-5):
+            level = values.min() + shift * abs(values).max()
+            region = PolynomialLevelSet(points, coef, level, 1, kernel._bound(None))
+            assert region.holds_segments(start[None], end[None])[0] == (shift < 0)
+
+
 def test_rows_of_weight_zero_make_no_bridge():
     X = np.linspace(0, 6, 31)[:, None]
     model = SupportVectorClustering(gamma=1.0).fit(X, sample_weight=abs(X[:, 0] - 3) > 2.1)
@@ -145,7 +176,8 @@ def test_extreme_cases(X, settings, n_clusters):
 
 
 @pytest.mark.parametrize(
-    "bad", [{"nu": 0}, {"outliers": "drop"}, {"kernel": "poly"}, {"kernel": Laplacian()}]
+    "bad",
+    [{"nu": 0}, {"outliers": "drop"}, {"kernel": Laplacian()}, {"degree": 11, "kernel": "poly"}],
 )
 def test_bad_parameters_are_named(bad):
     with pytest.raises(ValueError, match=next(iter(bad))):

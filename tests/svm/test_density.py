@@ -1,6 +1,7 @@
 """The sparse density estimate, against cvxpy on the problem as its authors state it."""
 
 import re
+import tracemalloc
 
 import cvxpy as cp
 import numpy as np
@@ -12,6 +13,7 @@ from scipy import stats
 from scipy.spatial.distance import cdist
 
 from cs725.exceptions import ConvergenceWarning
+from cs725.kernels import Gaussian, Laplacian, Polynomial
 from cs725.svm import SupportVectorDensity
 from tests.support import assert_interruptible
 
@@ -23,17 +25,20 @@ def two_bumps(n, d, seed=0):
     return rng.normal(size=(n, d)) + 4 * rng.integers(2, size=(n, 1))
 
 
-def bumps(X, centres, h):
-    return stats.norm.pdf(X[:, None], centres, h).prod(axis=2)
+LAWS = {"rbf": stats.norm, "laplacian": stats.laplace}
 
 
-def constraints(X, h):
-    G = stats.norm.cdf(X[:, None], X, h).prod(axis=2)
+def bumps(X, centres, h, kernel="rbf"):
+    return LAWS[kernel].pdf(X[:, None], centres, h).prod(axis=2)
+
+
+def constraints(X, h, kernel="rbf"):
+    G = LAWS[kernel].cdf(X[:, None], X, h).prod(axis=2)
     return G, (X[:, None] >= X).all(axis=2).mean(axis=1)
 
 
-def least_residual(X, h):
-    G, F = constraints(X, h)
+def least_residual(X, h, kernel="rbf"):
+    G, F = constraints(X, h, kernel)
     a = cp.Variable(len(X), nonneg=True)
     return cp.Problem(cp.Minimize(cp.norm_inf(G @ a - F)), [cp.sum(a) == 1]).solve("CLARABEL")
 
@@ -45,12 +50,13 @@ def least_residual(X, h):
     h=st.sampled_from([0.1, 0.5, 1.0, 3.0]),
     room=st.sampled_from([1.01, 1.5, 4.0]),
     tied=st.booleans(),
+    kernel=st.sampled_from(list(LAWS)),
 )
-def test_the_optimum_is_cvxpys(seed, d, h, room, tied):
+def test_the_optimum_is_cvxpys(seed, d, h, room, tied, kernel):
     X = two_bumps(40, d, seed).round(0 if tied else 9)
-    residual = room * max(least_residual(X, h), 1e-3)
-    model = SupportVectorDensity(h, residual, tol=1e-9).fit(X)
-    (G, F), K = constraints(X, h), bumps(X, X, h)
+    residual = room * max(least_residual(X, h, kernel), 1e-3)
+    model = SupportVectorDensity(h, residual, kernel=kernel, tol=1e-9).fit(X)
+    (G, F), K = constraints(X, h, kernel), bumps(X, X, h, kernel)
     a = cp.Variable(len(X), nonneg=True)
     objective = cp.Minimize(cp.quad_form(a, cp.psd_wrap(K / K[0, 0])))
     best = cp.Problem(objective, [cp.sum(a) == 1, cp.abs(G @ a - F) <= residual]).solve("CLARABEL")
@@ -120,10 +126,51 @@ def test_weights_count_as_copies_and_units_do_not_matter():
         assert_allclose(SupportVectorDensity().fit(moved).weights_, plain, atol=1e-5)
 
 
+@pytest.mark.parametrize(
+    ("kernel", "name", "widths"),
+    [
+        (Laplacian(2.0), "laplacian", [0.5, 0.5]),
+        (Gaussian(0.5, [4.0, 1.0]), "rbf", [0.5, 1.0]),
+        (Gaussian(2.0, np.diag([0.25, 4.0])), "rbf", [1.0, 0.25]),
+    ],
+)
+def test_a_kernel_object_sets_the_width_of_each_feature(kernel, name, widths):
+    X = two_bumps(60, 2)
+    model = SupportVectorDensity(residual=0.1, kernel=kernel, tol=1e-10).fit(X)
+    plain = SupportVectorDensity(1.0, 0.1, kernel=name, tol=1e-10).fit(X / widths)
+    assert_allclose(model.weights_, plain.weights_, atol=1e-7)
+    densities = bumps(X, X, widths, name) @ model.weights_
+    assert_allclose(np.exp(model.score_samples(X)), densities)
+    assert_allclose(model.convergence_.objective, model.weights_ @ densities)
+    for draws, centres, h in zip(model.sample(3000, random_state=0).T, X.T, widths):
+        levels = LAWS[name].cdf(draws[:, None], centres, h) @ model.weights_
+        assert stats.kstest(levels, "uniform").pvalue > 0.001
+    with pytest.raises(ValueError, match="bandwidth"):
+        model.set_params(bandwidth=1.0).fit(X)
+
+
+def test_cache_size_sets_the_size_limit():
+    with pytest.raises(ValueError, match="cache_size of at least 201"):
+        SupportVectorDensity().fit(two_bumps(2049, 1))
+    model, X = SupportVectorDensity(cache_size=8).fit(two_bumps(20, 1)), two_bumps(400, 1)
+    tracemalloc.start()
+    model.fit(X)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 8 * 2**20
+
+
+@pytest.mark.parametrize(
+    "kernel",
+    ["poly", Polynomial(), Laplacian(0.0), Gaussian(1, [[2, 1], [1, 2]]), Gaussian(1, [1, 0])],
+)
+def test_a_kernel_without_a_distribution_function_is_refused(kernel):
+    with pytest.raises(ValueError, match="kernel"):
+        SupportVectorDensity(kernel=kernel).fit(two_bumps(20, 2))
+
+
 def test_limits():
     X = two_bumps(100, 1)
-    with pytest.raises(ValueError, match="at most 2000 distinct rows"):
-        SupportVectorDensity().fit(two_bumps(2001, 1))
     with pytest.raises(ValueError, match="max_iter"):
         SupportVectorDensity(0.3, 0.04, max_iter=1).fit(X)
     with pytest.warns(ConvergenceWarning):

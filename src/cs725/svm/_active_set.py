@@ -46,7 +46,7 @@ class BandedSimplex:
         self.n_steps = 0
         self.settled = False  # whether x is known to be the working set's minimum
 
-        first = int(np.abs(G - F[:, None]).max(axis=0).argmin())
+        first = int(np.argmin([np.abs(column - F).max() for column in self.system[:n, n + 2 :]]))
         errors = G[:, first] - F
         self.x[first] = 1
         self.working[[first, n + 1]] = True
@@ -76,7 +76,7 @@ class BandedSimplex:
     def minimise(self, K: Floats, tol: float) -> Convergence:
         """Descend until the duality gap is at most `tol` times the objective."""
         n, history = self.n, []
-        self.system[:n, :n] = 2 * K
+        np.multiply(K, 2, out=self.system[:n, :n])
         self.settled = False
         while True:
             costs, multipliers = self._settle()

@@ -7,17 +7,19 @@ import numpy as np
 
 from cs725._base.arrays import check_matrix
 from cs725._base.config import thread_count
-from cs725._base.scalars import check_choice, check_real, invalid
+from cs725._base.scalars import check_choice, check_int, check_real, invalid
 from cs725._base.targets import check_weights
 from cs725._base.types import Data, Floats, Indices
 from cs725._core.smo.smo_batch import Batch
-from cs725.kernels import Gaussian
+from cs725.kernels import Gaussian, Polynomial
 from cs725.svm._docs import with_shared_docs
 from cs725.svm._kernel_svm import KernelSVM, weighted_bounds
 from cs725.svm._level_set import LevelSet, nearest
+from cs725.svm._one_class import typical_spread
+from cs725.svm._polynomial_level_set import HIGHEST_DEGREE, PolynomialLevelSet
 
 _OUTLIER_RULES = ("label", "assign")
-_LEAST_SLACK = 1e-9  # as a share of the level: above the rounding errors of f
+_LEAST_SLACK = 1e-9  # as a share of f: above the rounding errors of f
 _DOUBTFUL = 1e-6  # rows this close to the level are evaluated again, just as `predict` will
 
 
@@ -25,9 +27,10 @@ _DOUBTFUL = 1e-6  # rows this close to the level are evaluated again, just as `p
 class SupportVectorClustering(KernelSVM):
     """Clusters of any shape and number: the connected parts of a one-class machine's region.
 
-    Fits `OneClassSVM` with a Gaussian kernel (Ben-Hur, Horn, Siegelmann and Vapnik). Two rows share
-    a cluster only if a path between them is proved to stay inside the region. Paths are not
-    sampled, so clusters are never merged wrongly; a part with a thin, curved neck may stay split.
+    Fits the smallest soft ball in feature space (Ben-Hur, Horn, Siegelmann and Vapnik), which under
+    the Gaussian kernel is the region of `OneClassSVM`. Two rows share a cluster only if a path
+    between them is proved to stay inside the region. Paths are not sampled, so clusters are never
+    merged wrongly; a part with a thin, curved neck may stay split.
 
     Parameters
     ----------
@@ -37,9 +40,13 @@ class SupportVectorClustering(KernelSVM):
         In (0, 1]: at most this share of the weight lies outside the region.
     outliers : "label" or "assign", default="label"
         Whether samples outside the region get the label -1, or that of the nearest row inside.
-    kernel : "rbf" or Gaussian, default="rbf"
-        A `cs725.kernels.Gaussian` brings its own gamma and matrix. The test of a path holds for
-        no other kernel.
+    kernel : "rbf", "poly", Gaussian or Polynomial, default="rbf"
+        An object from `cs725.kernels` brings its own parameters. No other kernel has an exact test
+        of a path. A polynomial's contours are much looser than a Gaussian's.
+    degree : int, default=3
+        For "poly". At most 10.
+    coef0 : float, default=0.0
+        For "poly".
     {solver}
 
     Attributes
@@ -62,8 +69,7 @@ class SupportVectorClustering(KernelSVM):
     (array([0, 0, 0, 1, 1]), array([ 1, -1]))
     """
 
-    degree, coef0 = 3, 0.0  # read by the base, and unused by the Gaussian kernel
-    _kernel: Gaussian
+    _kernel: Gaussian | Polynomial
 
     def __init__(
         self,
@@ -72,6 +78,8 @@ class SupportVectorClustering(KernelSVM):
         outliers: str = "label",
         *,
         kernel: Any = "rbf",
+        degree: int = 3,
+        coef0: float = 0.0,
         tol: float = 1e-3,
         shrinking: bool = True,
         cache_size: float = 200,
@@ -81,6 +89,7 @@ class SupportVectorClustering(KernelSVM):
         warm_start: bool = False,
     ) -> None:
         self.gamma, self.nu, self.outliers, self.kernel = gamma, nu, outliers, kernel
+        self.degree, self.coef0 = degree, coef0
         self.tol, self.shrinking, self.cache_size = tol, shrinking, cache_size
         self.verbose, self.max_iter = verbose, max_iter
         self.n_jobs, self.warm_start = n_jobs, warm_start
@@ -95,10 +104,12 @@ class SupportVectorClustering(KernelSVM):
         """Cluster the samples `X`; `y` is unused. Rows of weight zero are labelled as new ones."""
         nu = check_real(self.nu, "nu", above=0, at_most=1)
         check_choice(self.outliers, "outliers", _OUTLIER_RULES)
-        named = isinstance(self.kernel, str) and self.kernel == "rbf"
-        if not named and not isinstance(self.kernel, Gaussian):
-            raise invalid("kernel", "'rbf' or a kernels.Gaussian", self.kernel)
+        named = isinstance(self.kernel, str) and self.kernel in ("rbf", "poly")
+        if not named and not isinstance(self.kernel, Gaussian | Polynomial):
+            raise invalid("kernel", "'rbf', 'poly', a Gaussian or a Polynomial", self.kernel)
         points = self._read_training_data(X)
+        if isinstance(self._kernel, Polynomial):
+            check_int(self._kernel.degree, "degree", at_most=HIGHEST_DEGREE)
         weights = check_weights(sample_weight, len(points))
         rows = weights.nonzero()[0]
         values = self._fit_region(points, rows, weights[rows], nu)
@@ -127,36 +138,56 @@ class SupportVectorClustering(KernelSVM):
         bounds = weighted_bounds(1.0, weights / min(weights.max(), 1))
         bounds = weighted_bounds(1 / min(max(nu * bounds.sum(), 1e-200), 1), bounds)
         zeros, start = np.zeros(len(rows)), self._start(rows, len(points))
-        sizes, totals = np.array([[len(rows)]]), np.array([[nu * bounds.sum()]])
-        batch = Batch(rows, zeros, zeros, bounds, start, sizes, totals)
-        solution = self._solve_one_problem(points, batch)
+        mass, linear, unit = nu * float(bounds.sum()), zeros, 1.0
+        if isinstance(self._kernel, Polynomial):
+            diagonal = self._kernel._checked_diagonal(points)
+            linear = -mass / 2 * diagonal[rows]
+            unit = mass / 2 * typical_spread(self._kernel, points, rows, diagonal) or 1.0
+        batch = Batch(
+            rows, linear, zeros, bounds, start, np.array([[len(rows)]]), np.array([[mass]])
+        )
+        solution = self._solve_one_problem(points, batch, unit)
         values = np.array(batch.gradient)
         level = min(-float(solution.intercepts[0]), values.max())
-        level = max(level - self.tol, level / 2) * (1 - _LEAST_SLACK)
+        if isinstance(self._kernel, Polynomial):
+            level -= self.tol * min(unit, 1.0)
+            size = abs(level) + float(np.median(np.abs(linear)))  # of the terms that f sums
+        else:
+            size = level = max(level - self.tol, level / 2)
+        level -= _LEAST_SLACK * size
         solution.intercepts = np.array([-level])
         self._store_function(points, rows, solution)
         self.offset_ = -self.intercept_
-        doubtful = np.abs(values - level) < _DOUBTFUL * level
+        doubtful = np.abs(values - level) < _DOUBTFUL * size
         if doubtful.any():
             values[doubtful] = self._values(points[rows[doubtful]])
         return values
 
     def _values(self, points: Floats) -> Floats:
         support = self._check_stored_points(self.support_vectors_, "support_vectors_")
-        sums = self._kernel_sums(support, points, self._dense_dual_coef(1, support.shape[0]))
-        return np.concatenate([chunk[0] for chunk in sums])
+        coef = self._dense_dual_coef(1, support.shape[0])
+        values = np.concatenate([chunk[0] for chunk in self._kernel_sums(support, points, coef)])
+        if isinstance(self._kernel, Polynomial):
+            values -= coef.sum() / 2 * self._kernel._checked_diagonal(points)
+        return values
 
     def _in_unit_space(self, points: Floats) -> Floats:
-        """Coordinates in which the kernel is exp(-|x - z|^2)."""
+        """Coordinates in which the kernel has no matrix, and a gamma of 1."""
         with np.errstate(over="ignore", invalid="ignore"):
-            moved = self._kernel._mapped(points - self._origin) * math.sqrt(self._kernel.gamma)
+            if isinstance(self._kernel, Gaussian):
+                points = points - self._origin
+            moved = self._kernel._mapped(points) * math.sqrt(self._kernel.gamma)
         if not np.abs(moved).max(initial=0) < 1e150:
             raise ValueError("X is too large for this gamma. Scale the features.")
         return check_matrix(moved, scan=False, min_rows=0)
 
     def _region(self) -> LevelSet:
         support = self._in_unit_space(self.support_vectors_)
-        return LevelSet(support, self.dual_coef_[0], self.offset_[0], thread_count(self.n_jobs))
+        region = support, self.dual_coef_[0], self.offset_[0], thread_count(self.n_jobs)
+        if isinstance(self._kernel, Gaussian):
+            return LevelSet(*region)
+        kernel = Polynomial(self._kernel.degree, 1.0, self._kernel.coef0)
+        return PolynomialLevelSet(*region, kernel._bound(None))
 
     def _nearest_labels(self, points: Floats) -> Indices:
         if self.n_clusters_ == 1 or not len(points):
@@ -187,5 +218,8 @@ class SupportVectorClustering(KernelSVM):
         return self.fit(X, y, sample_weight).labels_
 
     def decision_function(self, X: Data) -> Floats:
-        """Return the one-class score less ``offset_``, which is negative outside the region."""
+        """Return the score less ``offset_``, which is negative outside the region.
+
+        The score is ``sum_i a_i k(x_i, x)``. A polynomial kernel subtracts ``sum(a) k(x, x) / 2``.
+        """
         return self._values(self._check_new_matrix(X)) - self.offset_[0]

@@ -6,20 +6,24 @@ from typing import Any, Self
 
 import numpy as np
 
+from cs725._base.arrays import check_matrix
 from cs725._base.blas import serial_blas
 from cs725._base.config import config_context, thread_count
 from cs725._base.convergence import Convergence, warn_unless_converged
 from cs725._base.errors import warn
 from cs725._base.estimator import Estimator
+from cs725._base.machine import require_memory
+from cs725._base.names import feature_names
 from cs725._base.progress import monitored
-from cs725._base.scalars import check_choice, check_int, check_real
+from cs725._base.scalars import check_choice, check_int, check_random_state, check_real, invalid
 from cs725._base.targets import check_weights
 from cs725._base.types import Data, Floats
 from cs725._core.runtime import Monitor
 from cs725.neighbors import KernelDensity
 from cs725.svm._active_set import BandedSimplex
+from cs725.svm._bumps import BUMPS, Bump, read_kernel
 
-_MOST_ROWS = 2000
+_BYTES_PER_PAIR = 50  # of rows: the solver's matrix of order 2n, the kernel's, and one to work in
 # The residual times sqrt(n), by the number of features. From two features up these are the paper's.
 _RESIDUAL_FACTORS = {1: 0.4, 2: 0.36, 6: 0.41, 12: 0.936, 40: 1.75}
 _RUNGS_PER_OCTAVE = 16
@@ -35,16 +39,15 @@ class _Attempt:
     error: float
     weights: Floats
     record: Convergence | None = None  # for the kernel of height 1
-    log_height: float = 0.0
 
 
 class _Problem:
     """Distinct rows with their empirical distribution function, to be fitted at any bandwidth."""
 
     def __init__(
-        self, X: Floats, shares: Floats, tol: float, max_iter: int, monitor: Monitor
+        self, X: Floats, shares: Floats, bump: Bump, tol: float, max_iter: int, monitor: Monitor
     ) -> None:
-        self.X, self.shares, self.tol, self.monitor = X, shares, tol, monitor
+        self.X, self.shares, self.bump, self.tol, self.monitor = X, shares, bump, tol, monitor
         self.max_steps = _STEPS_PER_ROW * (len(X) + 10) if max_iter < 0 else max_iter
         below = np.ones((len(X), len(X)), dtype=bool)
         for column in X.T:
@@ -52,14 +55,22 @@ class _Problem:
         self.F = below @ shares
 
     def _offsets(self, feature: int, bandwidth: float) -> Floats:
-        return np.subtract.outer(self.X[:, feature], self.X[:, feature]) / bandwidth
+        offsets = np.subtract.outer(self.X[:, feature], self.X[:, feature])
+        offsets /= bandwidth
+        return offsets
+
+    def _gram(self, bandwidth: float) -> Floats:
+        """For the kernel of height 1."""
+        K = np.zeros((len(self.X), len(self.X)))
+        for feature in range(self.X.shape[1]):
+            K -= self.bump.exponent(self._offsets(feature, bandwidth))
+        K[K < -70] = -math.inf
+        return np.exp(K, out=K)
 
     def _enter(self, bandwidth: float, residual: float) -> tuple[BandedSimplex, bool]:
-        from scipy.special import ndtr
-
-        G = ndtr(self._offsets(0, bandwidth))
-        for feature in range(1, self.X.shape[1]):
-            G *= ndtr(self._offsets(feature, bandwidth))
+        G = np.ones((len(self.X), len(self.X)))
+        for feature in range(self.X.shape[1]):
+            G *= self.bump.distribution(self._offsets(feature, bandwidth))
         G[G < 1e-30] = 0  # products of such numbers are subnormal, and so slow
         solver = BandedSimplex(G, self.F, residual, self.max_steps, self.monitor)
         entered = solver.enter_band()
@@ -74,11 +85,13 @@ class _Problem:
         solver, entered = self._enter(bandwidth, residual)
         if not entered:
             return _Attempt(bandwidth, solver.largest_error, solver.weights)
-        d = self.X.shape[1]
-        squares: Any = sum(self._offsets(feature, bandwidth) ** 2 for feature in range(d))
-        record = solver.minimise(np.exp(-squares / 2) * (squares < 140), self.tol)
-        log_height = -d * (math.log(2 * math.pi) / 2 + math.log(bandwidth))
-        return _Attempt(bandwidth, solver.largest_error, solver.weights, record, log_height)
+        record = solver.minimise(self._gram(bandwidth), self.tol)
+        return _Attempt(bandwidth, solver.largest_error, solver.weights, record)
+
+    def _shortfall(self, bandwidth: float, residual: float) -> _Attempt | None:
+        """The closest weights at an infeasible bandwidth, or None at a feasible one."""
+        solver, entered = self._enter(bandwidth, residual)
+        return None if entered else _Attempt(bandwidth, solver.largest_error, solver.weights)
 
     def _bandwidth_range(self) -> tuple[float, float]:
         """From well below the usual gap between values, up to the spread of the data."""
@@ -105,27 +118,26 @@ class _Problem:
 
         failures = []
         for rung in range(0, last + 1, _RUNGS_PER_OCTAVE):
-            solver, entered = self._enter(width(rung), residual)
-            if entered:
+            if (failure := self._shortfall(width(rung), residual)) is None:
                 break
-            failures.append(_Attempt(width(rung), solver.largest_error, solver.weights))
+            failures.append(failure)
         else:
             return min(failures, key=lambda failure: failure.error)
         stride = _RUNGS_PER_OCTAVE // 2
         while rung and stride:
-            if self._enter(width(rung - stride), residual)[1]:
+            if self._shortfall(width(rung - stride), residual) is None:
                 rung -= stride
             stride //= 2
         return self.attempt(width(rung), residual)
 
 
 class SupportVectorDensity(Estimator):
-    """A density made of Gaussians on a few of the training rows (Vapnik and Mukherjee).
+    """A density made of bumps on a few of the training rows (Vapnik and Mukherjee).
 
-    The density is ``sum_j a_j k(x, x_j)``, where k is the normalised Gaussian of width h. The
+    The density is ``sum_j a_j k(x, x_j)``, where k is the normalised kernel of width h. The
     weights minimise ``sum_ij a_i a_j k(x_i, x_j)``. They are not negative, they add to 1, and at
     every training row the estimate's distribution function is within `residual` of the empirical
-    one. The problem is dense, so `fit` refuses more than 2,000 distinct rows.
+    one. The problem is dense, so by default `fit` refuses more than 2,048 distinct rows.
 
     Expect few terms, not accuracy: `cs725.neighbors.KernelDensity` with ``bandwidth="loo"`` is
     usually closer to the true density, and more so with more features.
@@ -139,8 +151,15 @@ class SupportVectorDensity(Estimator):
         "auto" is c / sqrt(n), with c from 0.36 to 1.75 by the number of features. If no weights
         meet it, `fit` raises a ValueError that gives the least feasible residual. When both
         parameters are "auto" it warns instead, and uses 5% more than that least residual.
+    kernel : "rbf", "laplacian", Gaussian or Laplacian, default="rbf"
+        ``exp(-|x - z|^2 / (2 h^2))`` or ``exp(-sum |x - z| / h)``. An object from `cs725.kernels`
+        sets h by its gamma, in place of `bandwidth`; a Gaussian's matrix must be diagonal. The
+        other kernels are not densities, so there is no `degree` or `coef0`.
     tol : float, default=1e-6
         The duality gap at which to stop, as a share of the objective.
+    cache_size : float, default=200
+        Megabytes for the matrices of kernel values, which take 50 bytes for each pair of distinct
+        rows. This sets the size limit.
     max_iter : int, default=-1
         The most steps at one bandwidth. With -1 the limit is about 200 for each distinct row.
     verbose : bool, default=False
@@ -182,12 +201,15 @@ class SupportVectorDensity(Estimator):
         bandwidth: float | str = "auto",
         residual: float | str = "auto",
         *,
+        kernel: Any = "rbf",
         tol: float = 1e-6,
+        cache_size: float = 200,
         max_iter: int = -1,
         verbose: bool | int = False,
         n_jobs: int | None = None,
     ) -> None:
-        self.bandwidth, self.residual, self.tol = bandwidth, residual, tol
+        self.bandwidth, self.residual, self.kernel = bandwidth, residual, kernel
+        self.tol, self.cache_size = tol, cache_size
         self.max_iter, self.verbose, self.n_jobs = max_iter, verbose, n_jobs
 
     def _traits(self) -> dict[str, Any]:
@@ -200,17 +222,16 @@ class SupportVectorDensity(Estimator):
         tol = check_real(self.tol, "tol", above=0)
         max_iter = check_int(self.max_iter, "max_iter", at_least=-1)
         thread_count(self.n_jobs)
-        X = self._check_fit_matrix(X)
+        names, X = feature_names(X), self._check_fit_matrix(X)
+        self._bump, width, self._stretch = read_kernel(self.kernel, X.shape[1], names)
+        if width is not None and bandwidth is not None:
+            raise invalid("bandwidth", "left at 'auto' when kernel is an object", bandwidth)
         counts = check_weights(sample_weight, len(X))
         rows = counts.nonzero()[0]
         distinct, first, copy_of = np.unique(
-            X[rows], axis=0, return_index=True, return_inverse=True
+            self._stretched(X[rows]), axis=0, return_index=True, return_inverse=True
         )
-        if len(distinct) > _MOST_ROWS:
-            raise ValueError(
-                f"SupportVectorDensity takes at most {_MOST_ROWS} distinct rows, but X has "
-                f"{len(distinct)}. Fit a sample of them, or use neighbors.KernelDensity."
-            )
+        self._require_room(len(distinct))
         shares = np.bincount(copy_of.ravel(), counts[rows] / counts.max())
         if residual is None:
             n = max(float(shares.sum()) * float(counts.max()), len(rows))
@@ -221,17 +242,21 @@ class SupportVectorDensity(Estimator):
 
         monitor = monitored(self.verbose, type(self).__name__)
         with monitor, serial_blas(), np.errstate(over="ignore"):
-            problem = _Problem(distinct, shares / shares.sum(), tol, max_iter, monitor)
-            found, self.residual_ = self._solve(problem, bandwidth, residual)
+            problem = _Problem(
+                distinct, shares / shares.sum(), BUMPS[self._bump], tol, max_iter, monitor
+            )
+            found, self.residual_ = self._solve(problem, width or bandwidth, residual)
             assert found.record is not None and found.record.gap is not None
-            height = float(np.exp(found.log_height))
+            log_areas = (
+                BUMPS[self._bump].log_area + math.log(found.bandwidth) - np.log(self._stretch)
+            )
+            height = float(np.exp(-log_areas.sum()))
         self.bandwidth_, self.n_iter_ = found.bandwidth, found.record.n_iter
         self.weights_ = np.zeros(len(X))
         self.weights_[rows[first]] = found.weights
         self.support_ = self.weights_.nonzero()[0]
         self.support_vectors_ = X[self.support_]
-        self._mixture = KernelDensity(bandwidth=self.bandwidth_)
-        self._mixture.fit(self.support_vectors_, sample_weight=self.weights_[self.support_])
+        self._build_mixture(-float(log_areas.sum()))
         self.convergence_ = replace(
             found.record,
             objective=height * found.record.objective,
@@ -240,6 +265,30 @@ class SupportVectorDensity(Estimator):
         )
         warn_unless_converged(self.convergence_, self, "Increase max_iter, tol or residual.")
         return self
+
+    def _stretched(self, X: Floats) -> Floats:
+        """Coordinates in which the kernel has the same width along every feature."""
+        with np.errstate(over="ignore"):
+            return check_matrix(X * self._stretch, "X times the kernel's matrix")
+
+    def _require_room(self, n_distinct: int) -> None:
+        needed = _BYTES_PER_PAIR * n_distinct**2
+        remedy = "Fit a sample of the rows, or use neighbors.KernelDensity."
+        if needed > check_real(self.cache_size, "cache_size", above=0) * 2**20:
+            raise ValueError(
+                f"X has {n_distinct} distinct rows, which need a cache_size of at least "
+                f"{math.ceil(needed / 2**20)}. {remedy}"
+            )
+        require_memory(needed, "The dense problem", remedy)
+
+    def _build_mixture(self, log_height: float) -> None:
+        centres = self._stretched(self.support_vectors_)
+        window: Any = BUMPS[self._bump].window
+        self._mixture = KernelDensity(bandwidth=self.bandwidth_, **window)
+        # Its windows are normalised for the Euclidean metric, so one of them gives the correction.
+        peak = self._mixture.fit(centres[:1]).score_samples(centres[:1])
+        self._log_factor = log_height - float(peak[0])
+        self._mixture.fit(centres, sample_weight=self.weights_[self.support_])
 
     def _solve(
         self, problem: _Problem, bandwidth: float | None, residual: float
@@ -264,7 +313,7 @@ class SupportVectorDensity(Estimator):
         """Return the log of the density at each row of X."""
         X = self._check_new_matrix(X)
         with config_context(n_threads=thread_count(self.n_jobs)):
-            return self._mixture.score_samples(X)
+            return self._mixture.score_samples(self._stretched(X)) + self._log_factor
 
     def score(self, X: Data, y: Data = None) -> float:
         """Return the total log-likelihood of the rows of X. `y` is ignored."""
@@ -273,7 +322,12 @@ class SupportVectorDensity(Estimator):
     def sample(self, n_samples: int = 1, random_state: Any = None) -> Floats:
         """Draw `n_samples` rows from the estimate."""
         self._require_fitted()
-        return self._mixture.sample(n_samples, random_state)
+        shape = check_int(n_samples, "n_samples"), self.n_features_in_
+        require_memory(32 * math.prod(shape), f"Drawing {n_samples} rows", "Draw fewer at a time.")
+        rng = check_random_state(random_state)
+        chosen = rng.choice(len(self.support_), shape[0], p=self.weights_[self.support_])
+        offsets = BUMPS[self._bump].draw(rng, shape) * (self.bandwidth_ / self._stretch)
+        return np.asarray(self.support_vectors_[chosen] + offsets)
 
 
 def _positive_or_auto(value: Any, name: str) -> float | None:

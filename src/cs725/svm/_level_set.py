@@ -25,7 +25,7 @@ _BENT_PAIRS = 500
 _NEIGHBORS = 10
 _FIRST_BATCH = 128
 _SHORTEST_PIECE = 1e-9
-_VALUES_AT_ONCE = 1 << 20
+VALUES_AT_ONCE = 1 << 20
 _MOST_TARGET_PARTS = 64
 _MOST_BRIDGES = 20_000
 
@@ -77,7 +77,7 @@ class LevelSet:
         holds = np.ones(len(starts), dtype=bool)
         # The pieces still in doubt: a segment, and two distances from its start.
         segments, low, high = np.arange(len(starts)), np.zeros(len(starts)), lengths
-        size = max(1, _VALUES_AT_ONCE // starts.shape[1])
+        size = max(1, VALUES_AT_ONCE // starts.shape[1])
         while (doubtful := holds[segments] & (high - low > _SHORTEST_PIECE)).any():
             segments, low, high = segments[doubtful], low[doubtful], high[doubtful]
             now, middle = segments[:size], (low[:size] + high[:size]) / 2

@@ -10,12 +10,22 @@ from cs725._base.scalars import check_real, invalid
 from cs725._base.targets import check_weights
 from cs725._base.types import Checked, Data, Floats, Indices
 from cs725._core.smo.smo_batch import Batch
+from cs725.kernels import Kernel
 from cs725.kernels._machine import Precomputed
 from cs725.svm._docs import with_shared_docs
 from cs725.svm._kernel_svm import KernelSVM, weighted_bounds
 
 _DEFAULT_NU = 0.5
 _SPREAD_SAMPLE = 32
+
+
+def typical_spread(kernel: Kernel, points: Checked, rows: Indices, diagonal: Floats) -> float:
+    """The median squared distance between a few distinct samples, or 0 if they coincide."""
+    sample = rows[:: 1 + len(rows) // _SPREAD_SAMPLE]
+    chosen, own = points[sample], diagonal[sample]
+    distances = own + own[:, None] - 2 * kernel._gram(chosen, chosen, 1)
+    distinct = distances[distances > 1e-11 * np.abs(own).max()]
+    return float(np.median(distinct)) if len(distinct) else 0.0
 
 
 class _Region(KernelSVM):
@@ -217,7 +227,7 @@ class SVDD(_Region):
         linear = -mass / 2 * diagonal[rows]
         start, sizes = mass * self._start(rows, points.shape[0]), np.array([[len(rows)]])
         batch = Batch(rows, linear, np.zeros(len(rows)), weights, start, sizes, np.array([[mass]]))
-        unit = mass / 2 * self._typical_spread(points, rows, diagonal)
+        unit = mass / 2 * typical_spread(self._kernel, points, rows, diagonal)
         solution = self._solve_one_problem(points, batch, unit or 1.0)
 
         centre_norm = solution.squared_norms / mass**2
@@ -240,14 +250,6 @@ class SVDD(_Region):
         )
         self._store_function(points, rows, solution)
         self.radius_, self.offset_ = math.sqrt(max(squared_radius, 0)), -squared_radius
-
-    def _typical_spread(self, points: Checked, rows: Indices, diagonal: Floats) -> float:
-        """The median squared distance between a few distinct samples, or 0 if they coincide."""
-        sample = rows[:: 1 + len(rows) // _SPREAD_SAMPLE]
-        chosen, own = points[sample], diagonal[sample]
-        distances = own + own[:, None] - 2 * self._kernel._gram(chosen, chosen, 1)
-        distinct = distances[distances > 1e-11 * np.abs(own).max()]
-        return float(np.median(distinct)) if len(distinct) else 0.0
 
     def decision_function(self, X: Data) -> Floats:
         """Return R² - d(x)², which is positive inside the ball."""

@@ -1,0 +1,74 @@
+"""The kernels that are densities with a distribution function in closed form.
+
+Each is a product of one bump for each feature, given here at width 1 and height 1.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from cs725._base.scalars import invalid
+from cs725._base.types import Array, Floats
+from cs725.kernels import Gaussian, Laplacian
+
+
+class GaussianBump:
+    log_area = math.log(2 * math.pi) / 2
+    window = {"kernel": "gaussian"}  # the same shape, as `KernelDensity` names it
+
+    def exponent(self, offsets: Floats) -> Floats:
+        """Minus the log of the bump. Overwrites its argument, as `distribution` does."""
+        offsets *= offsets
+        offsets /= 2
+        return offsets
+
+    def distribution(self, offsets: Floats) -> Floats:
+        from scipy.special import ndtr
+
+        return np.asarray(ndtr(offsets, out=offsets))
+
+    def draw(self, rng: np.random.RandomState, shape: tuple[int, int]) -> Floats:
+        return rng.normal(size=shape)
+
+
+class LaplacianBump:
+    log_area = math.log(2)
+    window = {"kernel": "exponential", "metric": "manhattan"}
+
+    def exponent(self, offsets: Floats) -> Floats:
+        return np.abs(offsets, out=offsets)
+
+    def distribution(self, offsets: Floats) -> Floats:
+        above = offsets > 0
+        tails = np.exp(np.copysign(offsets, -1, out=offsets), out=offsets)
+        tails /= 2
+        return np.subtract(1, tails, out=tails, where=above)
+
+    def draw(self, rng: np.random.RandomState, shape: tuple[int, int]) -> Floats:
+        return rng.laplace(size=shape)
+
+
+Bump = GaussianBump | LaplacianBump
+BUMPS: dict[str, Bump] = {"rbf": GaussianBump(), "laplacian": LaplacianBump()}
+
+
+def read_kernel(kernel: Any, d: int, names: Array | None) -> tuple[str, float | None, Floats]:
+    """The bump's name, the width if the kernel sets one, and the factor on each feature."""
+    stretch = np.ones(d)
+    if isinstance(kernel, str) and kernel in BUMPS:
+        return kernel, None, stretch
+    if not isinstance(kernel, Gaussian | Laplacian):
+        raise invalid("kernel", "'rbf', 'laplacian', a kernels.Gaussian or a Laplacian", kernel)
+    bound = kernel._bound(names)
+    if isinstance(bound, Gaussian) and bound._factor is not None:
+        rows = bound._mapped(np.eye(d))
+        matrix = rows @ rows.T
+        stretch = np.sqrt(matrix.diagonal())
+        if not (np.abs(np.triu(matrix, 1)) < 1e-12 * np.outer(stretch, stretch)).all():
+            raise invalid("kernel", "a Gaussian whose matrix is diagonal and positive", kernel)
+    if bound.gamma < 1e-300:
+        raise invalid("kernel", "one whose gamma is positive", kernel)
+    if isinstance(bound, Gaussian):
+        return "rbf", math.sqrt(0.5 / bound.gamma), stretch
+    return "laplacian", 1 / bound.gamma, stretch
