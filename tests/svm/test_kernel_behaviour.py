@@ -163,7 +163,7 @@ def test_unscaled_data_ends_with_a_warning(rng):
     Z = rng.normal(size=(30, 2))
     y = Z.sum(axis=1) + 1.5 * rng.normal(size=30) > 0
     with pytest.warns(ConvergenceWarning, match="Scale the"):
-        model = SVC(kernel="linear").fit(Z * [2e5, 4e4] + [6e5, 1e5], y)
+        model = SVC(kernel="poly", degree=1, gamma=1.0).fit(Z * [2e5, 4e4] + [6e5, 1e5], y)
     assert not model.convergence_.converged
 
 

@@ -184,6 +184,37 @@ def test_smo_agrees_with_newton_where_dual_variables_reach_their_limits(loss, in
     assert_allclose(model.decision_function(np.outer(x, x)), expected, rtol=1e-5, atol=1e-6)
 
 
+@pytest.mark.parametrize("layout", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("intercept", [True, False])
+@pytest.mark.parametrize("C", [100, 1e6])
+def test_the_linear_hinge_takes_few_steps_at_any_C(C, intercept, layout):
+    X, y, weights = problem(400)
+    X, weights = X * [1, 10, 0.1], weights * (np.arange(400) % 7 > 0)
+    best, values = primal(X, y, weights, "hinge", intercept, penalty=0.5 / C)
+    models = [MarginClassifier(C=C, fit_intercept=intercept), SVC(kernel="linear", C=C)]
+    for model in models[: 1 + intercept]:
+        record = model.fit(layout(X), y, weights).convergence_
+        assert record.converged
+        assert record.n_iter < 10_000
+        assert_allclose(record.objective / C, best, rtol=1e-5)
+        assert_allclose(model.decision_function(X), values, atol=1e-2)
+
+
+@pytest.mark.simd
+@pytest.mark.parametrize(("layout", "tol"), [(np.asarray, 1e-8), (sparse.csr_array, 1e-3)])
+def test_a_start_in_single_precision_leaves_no_trace(layout, tol):
+    X, y, _ = problem(2500)
+    X[X < 0], X[0] = 0, 30
+    model = MarginClassifier("squared_hinge", 0.2, "rbf", 0.5, tol=tol).fit(layout(X), y)
+    a = np.zeros(len(y))
+    a[model.support_] = sparse.csr_array(model.dual_coef_).toarray()[0]
+    f = pairwise_kernels(X, metric="rbf", gamma=0.5) @ a
+    shortfalls = np.maximum(1 - (2 * y - 1) * (f + model.intercept_), 0)
+    assert_allclose(np.abs(a) / 0.4, shortfalls, rtol=0, atol=tol)
+    objective = a @ f / 2 + 0.2 * shortfalls @ shortfalls
+    assert_allclose(model.convergence_.objective, objective, rtol=1e-12)
+
+
 @each_loss
 @pytest.mark.parametrize("intercept", [True, False])
 def test_large_problems_are_certified_and_ignore_the_thread_count(loss, intercept):

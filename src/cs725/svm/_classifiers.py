@@ -107,11 +107,11 @@ class SVC(OneAgainstOne):
         if math.isinf(self.C) and not held_out:
             return hard_margin(engine, pairs, start, self.classes_)
         path, first = vars(self).get("_path"), pairs.numbers.start
-        if path is None or held_out:
+        if path is None or held_out or engine.features is not None:
             return soft_margin(engine, pairs, bounds, start)
         size = len(self.classes_) * len(engine.diagonal) * len(path.values)
         if path.values[0] == self.C and _BYTES_PER_SOLVED_VARIABLE * size <= engine.cache_bytes:
-            found = soft_margin_path(engine, pairs, [C / self.C * bounds for C in path.values])
+            found = soft_margin_path(engine, pairs, bounds, [C / self.C for C in path.values])
             path.solved |= {(first, C): solution for C, solution in zip(path.values, found)}
         return path.solved.pop((first, self.C), None) or soft_margin(engine, pairs, bounds, start)
 

@@ -133,7 +133,11 @@ class KernelSVM(KernelMachine, SharesWork):
             program=self._training_program(points),
             definite=self._seems_definite(points),
             monitor=monitored(self.verbose, type(self).__name__),
+            features=self._linear_features(points) if max_iter < 0 else None,
         )
+
+    def _linear_features(self, points: Checked) -> Checked | None:
+        return self._kernel._mapped(points) if isinstance(self._kernel, Linear) else None
 
     def _training_program(self, points: Checked) -> Program:
         if self._fold_of_gram is None:

@@ -10,6 +10,7 @@ import numpy as np
 
 from cs725._base.types import Array, Floats
 from cs725._core.smo.smo_batch import Batch
+from cs725.svm._interior_start import solve_hinge
 from cs725.svm._pairs import Pairs
 from cs725.svm._smo import CONVERGED, NO_MARGIN, Engine, Solution, each_variable, read_solution
 
@@ -20,12 +21,26 @@ _LEAST_REFINEMENT_STEPS = 50_000
 
 
 def soft_margin(engine: Engine, pairs: Pairs, bounds: Floats, start: Floats) -> Solution:
-    return read_solution(engine.solve(_soft(pairs, bounds, start)), engine)
+    return solve_hinge(engine, _soft(pairs, bounds, start))
 
 
-def soft_margin_path(engine: Engine, pairs: Pairs, bounds: list[Floats]) -> list[Solution]:
-    """A solution for each set of bounds. A pair goes through all while its rows are cached."""
-    batches = [_soft(pairs, own, np.zeros(len(own))) for own in bounds]
+def soft_margin_path(
+    engine: Engine, pairs: Pairs, bounds: Floats, factors: list[float]
+) -> list[Solution]:
+    """Solve for each multiple of the bounds. A pair goes through all while its rows are cached."""
+    plain = _soft(pairs, bounds, bounds)
+    batches = [
+        Batch(
+            plain.points,
+            plain.linear,
+            factor * plain.lower,
+            factor * plain.upper,
+            np.zeros(len(bounds)),
+            plain.group_sizes,
+            plain.totals,
+        )
+        for factor in factors
+    ]
     engine.solve(batches[0], path=batches[1:])
     return [read_solution(batch, engine) for batch in batches]
 

@@ -110,7 +110,7 @@ class OneAgainstOne(Classifier, KernelSVM, LeavesOut):
                     sigmoids[:, pairs.numbers] = fit_sigmoids(
                         pairs, values, sample_weight[pairs.points]
                     )
-                used = solution.coef.nonzero()[0]
+                used = (solution.coef != 0).nonzero()[0]  # much faster than on floats
                 entries.append((pairs.lines[used], pairs.points[used], solution.coef[used]))
                 supporting[entries[-1][1]] = bounded[pairs.points[solution.bounded]] = True
                 solution.drop_variables()

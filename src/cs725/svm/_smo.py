@@ -1,12 +1,12 @@
 """Runs the SMO engine for a model, and turns what it returns into a convergence record."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from cs725._base.convergence import Convergence
-from cs725._base.types import Array, Floats, Indices
+from cs725._base.types import Array, Checked, Floats, Indices
 from cs725._core.kernel.program import Program
 from cs725._core.runtime import Monitor
 from cs725._core.smo.smo_batch import Batch
@@ -35,6 +35,7 @@ class Engine:
     cache_bytes: float
     n_threads: int
     monitor: Monitor
+    features: Checked | None = None  # of a linear kernel, if the steps are not limited
 
     def solve(
         self,
@@ -70,6 +71,12 @@ class Solution:
     status: int
     record: Convergence
     scales: Floats  # from each problem's dual variables to `coef`
+
+    def after(self, n_steps: Indices) -> "Solution":
+        """The same, counting the steps that each problem took in earlier solves."""
+        n_steps = n_steps + self.n_steps
+        record = replace(self.record, n_iter=int(n_steps.sum()))
+        return replace(self, n_steps=n_steps, record=record)
 
     def drop_variables(self) -> None:
         """Free the arrays by variable, so that finished batches hold little memory."""

@@ -15,6 +15,7 @@ cdef struct Expansion:
     const Py_ssize_t* columns
     Py_ssize_t n_columns
     double* out  # rows of length padded(n_columns)
+    bint rough  # as in a Panel
 
 
 cdef int threads_for(Program program, double n_values, int n_threads) noexcept nogil

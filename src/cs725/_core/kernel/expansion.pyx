@@ -35,7 +35,7 @@ cdef Panel pack_columns(const Job* job, Py_ssize_t task, int thread) noexcept no
     cdef Panel panel
     panel.points = job.expansion.columns + first
     panel.size = min(<Py_ssize_t>BLOCK_COLUMNS, job.expansion.n_columns - first)
-    panel.data = job.scratch[thread].panel
+    panel.data, panel.rough = job.scratch[thread].panel, job.expansion.rough
     (<Program>job.program).pack(&panel, 0, panel.size)
     return panel
 
@@ -118,6 +118,7 @@ cdef int span_all_points(Expansion* expansion, Program program, Arena arena) exc
         every[i] = i
     expansion.rows, expansion.n_rows = every, program.n_left
     expansion.columns, expansion.n_columns = every, program.n_right
+    expansion.rough = False
     return 0
 
 

@@ -78,4 +78,73 @@ static void scattered_dots(const double *values, const int32_t *columns, ptrdiff
     UNROLL for (int v = 0; v < WIDE; v++) vstore(out + v * LANES, even[v] + odd[v]);
 }
 
-SIMD_TABLE(kernel_ops) = {scaled_exp, gaussian, tanh_in_place, pair, scattered_dots};
+/* The vectors across a strip of floats. With AVX-512 the second overlaps the first. */
+enum { ACROSS = (TILE_WIDTH + FLOAT_LANES - 1) / FLOAT_LANES, TALLEST = 12 / ACROSS };
+#define LANE(v) ((v) < ACROSS - 1 ? (v) * FLOAT_LANES : TILE_WIDTH - FLOAT_LANES)
+#define EACH_ROW UNROLL for (int r = 0; r < height; r++)
+#define EACH_VECTOR UNROLL for (int v = 0; v < ACROSS; v++)
+
+/* 2 ^ x for x below 100, with a relative error of 2e-7. Results below 2 ^ -100 are 0. */
+INLINE void store_rough_powers(const fvec *x, double *out) {
+    typedef uint32_t bits __attribute__((vector_size(sizeof(fvec))));
+    typedef double wide __attribute__((vector_size(2 * sizeof(fvec))));
+    static const float series[] = {
+        1.326472690e-03f, 9.671512661e-03f, 5.550733744e-02f, 2.402224208e-01f, 6.931469776e-01f, 1,
+    };
+    const fvec rounder = fvsplat(0x1.8p23f + 127);
+    fvec r[ACROSS], power[ACROSS], value[ACROSS];
+    EACH_VECTOR {
+        fvec biased = x[v] + rounder;
+        r[v] = x[v] - (biased - rounder);
+        power[v] = (fvec)((bits)biased << 23 & (bits)(x[v] > -100));
+        value[v] = fvsplat(series[0]);
+    }
+    UNROLL for (int i = 1; i < 6; i++) EACH_VECTOR value[v] = fvfma(value[v], r[v], fvsplat(series[i]));
+    EACH_VECTOR {
+        union { wide whole; vec halves[2]; } widened = {__builtin_convertvector(value[v] * power[v], wide)};
+        vstore(out + LANE(v), widened.halves[0]);
+        vstore(out + LANE(v) + LANES, widened.halves[1]);
+    }
+}
+
+INLINE void rough_block(int height, const RoughRow *rows, const float *strip, ptrdiff_t depth,
+                        fvec (*exponents)[ACROSS]) {
+    fvec sum[TALLEST][ACROSS];
+    EACH_ROW EACH_VECTOR sum[r][v] = rows[r].constant + fvload(strip + depth * TILE_WIDTH + LANE(v));
+#define ADD(r, k, z) EACH_VECTOR sum[r][v] = fvfma(fvsplat(rows[r].values[k]), z, sum[r][v])
+#define ADD_SPARSE(r, k) ADD(r, k, fvload(strip + (ptrdiff_t)rows[r].columns[k] * TILE_WIDTH + LANE(v)))
+    if (rows[0].columns) {
+        ptrdiff_t shortest = depth;
+        EACH_ROW shortest = rows[r].size < shortest ? rows[r].size : shortest;
+        for (ptrdiff_t k = 0; k < shortest; k++) EACH_ROW ADD_SPARSE(r, k);
+        EACH_ROW for (ptrdiff_t k = shortest; k < rows[r].size; k++) ADD_SPARSE(r, k);
+    } else {
+        for (ptrdiff_t k = 0; k < depth; k++) {
+            fvec z[ACROSS];
+            EACH_VECTOR z[v] = fvload(strip + k * TILE_WIDTH + LANE(v));
+            EACH_ROW ADD(r, k, z[v]);
+        }
+    }
+#undef ADD_SPARSE
+#undef ADD
+    EACH_ROW EACH_VECTOR exponents[r][v] = sum[r][v];
+}
+
+static void rough_gaussian(const RoughRow *rows, ptrdiff_t n_rows, const float *panel,
+                           ptrdiff_t n_points, ptrdiff_t depth, double *const *out) {
+    fvec exponents[TALLEST][ACROSS];
+    for (ptrdiff_t c = 0; c < n_points; c += TILE_WIDTH, panel += (depth + 1) * TILE_WIDTH) {
+        ptrdiff_t first = 0;
+#define BLOCKS(height)                                                                       \
+    for (; first + (height) <= n_rows; first += (height)) {                                  \
+        rough_block(height, rows + first, panel, depth, exponents);                          \
+        _Pragma("GCC unroll 1") for (int r = 0; r < (height); r++)                           \
+            store_rough_powers(exponents[r], out[first + r] + c);                            \
+    }
+        BLOCKS(TALLEST)
+        BLOCKS(1)
+#undef BLOCKS
+    }
+}
+
+SIMD_TABLE(kernel_ops) = {scaled_exp, gaussian, tanh_in_place, pair, scattered_dots, rough_gaussian};

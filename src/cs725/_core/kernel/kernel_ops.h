@@ -6,6 +6,13 @@
 /* Sparse rows are scattered side by side, this many at a time: a cache line for each column. */
 #define SCATTER_WIDTH 8
 
+typedef struct {
+    const float *values;
+    const int32_t *columns; /* NULL if the row is dense */
+    ptrdiff_t size;
+    float constant;
+} RoughRow;
+
 /* The first three work in place on n values, n being a multiple of TILE_WIDTH. */
 typedef struct {
     /* exp(scale * value) */
@@ -19,6 +26,11 @@ typedef struct {
     /* The dot products of one sparse vector with SCATTER_WIDTH scattered ones. */
     void (*scattered_dots)(const double *values, const int32_t *columns, ptrdiff_t n_values,
                            const double *scattered, double *out);
+
+    /* out[r][c] = 2 ^ (rows[r] . point c + both their constants), in single precision. The panel
+     * holds strips of TILE_WIDTH points: `depth` coordinates, and then the constant. */
+    void (*rough_gaussian)(const RoughRow *rows, ptrdiff_t n_rows, const float *panel,
+                           ptrdiff_t n_points, ptrdiff_t depth, double *const *out);
 } kernel_ops;
 
 SIMD_DECLARE(kernel_ops)

@@ -51,6 +51,7 @@ cdef struct Panel:
     const Py_ssize_t* points
     Py_ssize_t size
     double* data  # room for padded(size) * panel_depth
+    bint rough  # whether to work in single precision, which `Program.allow_rough` must allow
 
 
 cdef struct Scratch:
@@ -71,8 +72,11 @@ cdef class Program:
     cdef readonly Py_ssize_t n_right
     cdef readonly double cost  # of one value, roughly, in multiply-adds
     cdef bint calls_python
+    cdef bint symmetric  # whether exchanging the two points changes no bit
     cdef Arena arena
     cdef list owners
+    cdef const float* rough_values
+    cdef const float* rough_constants
 
     cdef Step* add_step(self, Operation operation, double cost) except NULL
     cdef int add_measure(self, Measure measure, left, right) except -1
@@ -81,6 +85,7 @@ cdef class Program:
     cdef int attach_values(self, Step* step, left, right) except -1
     cdef int add_table(self, const double[:, :] table) except -1
     cdef int add_subtable(self, const double[:, ::1] table, const Py_ssize_t[::1] places) except -1
+    cdef bint allow_rough(self) except -1
     cdef Scratch* new_scratch(self, Arena arena, int n_threads) except NULL
     cdef void pack(self, const Panel* panel, Py_ssize_t first, Py_ssize_t count) noexcept nogil
     cdef void evaluate(

@@ -4,7 +4,7 @@ A value depends on its two points alone, never on the block in which it is compu
 """
 
 cimport cython
-from libc.math cimport INFINITY, fabs, floor, pow
+from libc.math cimport INFINITY, M_LOG2E, fabs, floor, pow, sqrt
 from libc.stdint cimport int32_t
 from libc.string cimport memset
 
@@ -29,6 +29,12 @@ cdef extern from "kernel/kernel_ops.h" nogil:
     enum:
         SCATTER_WIDTH
 
+    ctypedef struct RoughRow:
+        const float* values
+        const int32_t* columns
+        Py_ssize_t size
+        float constant
+
     ctypedef struct kernel_ops:
         void scaled_exp(double* values, Py_ssize_t n, double scale) nogil
         void gaussian(
@@ -39,6 +45,10 @@ cdef extern from "kernel/kernel_ops.h" nogil:
         void scattered_dots(
             const double* values, const int32_t* columns, Py_ssize_t n_values,
             const double* scattered, double* out,
+        ) nogil
+        void rough_gaussian(
+            const RoughRow* rows, Py_ssize_t n_rows, const float* panel, Py_ssize_t n_points,
+            Py_ssize_t depth, double** out,
         ) nogil
 
     const kernel_ops* kernel_ops_for(int level)
@@ -54,6 +64,7 @@ cdef enum:
 
 # |x|^2 - 2 x.z + |z|^2 errs by about 1e-16 |x|^2 where the Gaussian is not negligible.
 cdef double LARGEST_SAFE_EXPONENT = 4096
+cdef double USUAL_ROUGH_EXPONENT = 32  # the mean, in single precision
 
 
 cdef double largest_of(const double[::1] values) noexcept:
@@ -63,6 +74,12 @@ cdef double largest_of(const double[::1] values) noexcept:
     for i in range(values.shape[0]):
         largest = max(largest, values[i] if values[i] == values[i] else INFINITY)
     return largest
+
+
+cdef bint is_symmetric(const Step* step) noexcept:
+    if step.operation in (SCATTERED, TABLE, CALLBACK):
+        return False
+    return step.left.values == step.right.values and step.left_values == step.right_values
 
 
 def squared_norms(X):
@@ -99,7 +116,7 @@ cdef class Program:
 
     def __init__(self, list instructions, Py_ssize_t n_left, Py_ssize_t n_right):
         cdef Step* step
-        cdef Py_ssize_t height = 0
+        cdef Py_ssize_t height = 0, s
         self.n_left, self.n_right = n_left, n_right
         self.arena, self.owners = Arena(), [instructions]
         self.steps = <Step*>self.arena.take(2 * len(instructions), sizeof(Step))
@@ -135,6 +152,7 @@ cdef class Program:
             self.stack_depth = max(self.stack_depth, height)
         if height != 1:
             raise ValueError("A program must leave one value.")
+        self.symmetric = all([is_symmetric(&self.steps[s]) for s in range(self.n_steps)])
 
     cdef Step* add_step(self, Operation operation, double cost) except NULL:
         cdef Step* step = &self.steps[self.n_steps]
@@ -222,6 +240,32 @@ cdef class Program:
         step.a = -gamma
         return 0
 
+    cdef bint allow_rough(self) except -1:
+        """Prepare single precision, if this is one Gaussian on one set of points and it suits them.
+
+        The points are centred if dense, and scaled until a value is 2^(x.z - |x|^2/2 - |z|^2/2).
+        """
+        if self.rough_values != NULL:
+            return True
+        if self.n_steps != 2 or self.steps[0].operation != PACKED:
+            return False
+        name, *arguments = self.owners[0][0]
+        if name != "gaussian" or arguments[0] is not arguments[1] or self.steps[0].measure != DOT:
+            return False
+        X, scale = arguments[0], sqrt(2 * M_LOG2E * arguments[2])
+        if self.steps[0].left.starts == NULL:
+            X = X - X.mean(axis=0)
+        halves = squared_norms(X) * scale * scale / 2
+        if not 0 < halves.mean() < USUAL_ROUGH_EXPONENT:
+            return False
+        numbers = X.ravel() if self.steps[0].left.starts == NULL else X.data
+        self.owners += [np.multiply(numbers, scale, np.empty(len(numbers), np.float32))]
+        self.owners += [-halves.astype(np.float32)]
+        cdef const float[::1] values = self.owners[len(self.owners) - 2]
+        cdef const float[::1] constants = self.owners[len(self.owners) - 1]
+        self.rough_values, self.rough_constants = &values[0], &constants[0]
+        return True
+
     cdef Scratch* new_scratch(self, Arena arena, int n_threads) except NULL:
         cdef Scratch* scratch = <Scratch*>arena.take(n_threads, sizeof(Scratch))
         cdef Py_ssize_t width = min(padded(self.n_right), <Py_ssize_t>BLOCK_COLUMNS)
@@ -239,6 +283,9 @@ cdef class Program:
         cdef const Step* step
         cdef double* data
         cdef Py_ssize_t s, c
+        if panel.rough:
+            pack_rough(self, panel, first, count)
+            return
         for s in range(self.n_steps):
             step = &self.steps[s]
             data = panel.data + step.offset * padded(panel.size)
@@ -264,6 +311,9 @@ cdef class Program:
         cdef double* operand[BLOCK_ROWS]
         cdef const Step* step
         cdef Block block
+        if panel.rough:
+            evaluate_rough(self, rows, n_rows, panel, first, count, out)
+            return
         block.rows, block.n_rows, block.panel, block.values = rows, n_rows, panel, values
         while done < count:
             block.first, block.count = first + done, min(width, count - done)
@@ -321,6 +371,39 @@ cdef void pack_points(
         lane = data + (c - c % strip) * depth + c % strip
         for k in range(row.size):
             lane[row.columns[k] * strip] = row.values[k]
+
+
+cdef inline RoughRow rough_row(Program program, Py_ssize_t point) noexcept nogil:
+    cdef Row row = row_at(&program.steps[0].left, point)
+    cdef const float* values = program.rough_values + (row.values - program.steps[0].left.values)
+    return RoughRow(values, row.columns, row.size, program.rough_constants[point])
+
+
+cdef void pack_rough(
+    Program program, const Panel* panel, Py_ssize_t first, Py_ssize_t count
+) noexcept nogil:
+    cdef Py_ssize_t depth = program.steps[0].left.n_columns, c, k
+    cdef float* data = <float*>panel.data + first * (depth + 1)
+    cdef float* lane
+    cdef RoughRow row
+    memset(data, 0, padded(count) * (depth + 1) * sizeof(float))
+    for c in range(count):
+        row = rough_row(program, panel.points[first + c])
+        lane = data + (c - c % TILE_WIDTH) * (depth + 1) + c % TILE_WIDTH
+        lane[depth * TILE_WIDTH] = row.constant
+        for k in range(row.size):
+            lane[(k if row.columns == NULL else row.columns[k]) * TILE_WIDTH] = row.values[k]
+
+
+cdef void evaluate_rough(
+    Program program, const Py_ssize_t* points, Py_ssize_t n_rows, const Panel* panel,
+    Py_ssize_t first, Py_ssize_t count, double** out,
+) noexcept nogil:
+    cdef RoughRow[BLOCK_ROWS] rows
+    cdef Py_ssize_t depth = program.steps[0].left.n_columns, r
+    for r in range(n_rows):
+        rows[r] = rough_row(program, points[r])
+    ops.rough_gaussian(rows, n_rows, <float*>panel.data + first * (depth + 1), count, depth, out)
 
 
 cdef void push(

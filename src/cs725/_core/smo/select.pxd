@@ -26,3 +26,33 @@ cdef inline void select_smallest(
             high = j
         else:
             low = i
+
+
+cdef inline Py_ssize_t thin_out(
+    double* keys, Py_ssize_t* items, Py_ssize_t n, Py_ssize_t count
+) noexcept nogil:
+    """Drop most entries that are not among the `count` smallest, and return how many are left.
+
+    A sample gives the threshold, so the passes have none of quickselect's unpredictable branches.
+    """
+    cdef double[256] sample
+    cdef Py_ssize_t[256] unused
+    cdef Py_ssize_t rank = 256 * count // max(n, 1) * 3 // 2 + 4, left = 0, i
+    if n < 512 or rank > 128:
+        return n
+    for i in range(256):
+        sample[i], unused[i] = keys[i * (n // 256)], i
+    select_smallest(sample, unused, 256, rank)
+    cdef double threshold = sample[0], key
+    for i in range(rank):
+        threshold = max(threshold, sample[i])
+    for i in range(n):
+        left += keys[i] <= threshold
+    if left < count:
+        return n
+    left = 0
+    for i in range(n):
+        key = keys[i]
+        keys[left], items[left] = key, items[i]
+        left += key <= threshold
+    return left

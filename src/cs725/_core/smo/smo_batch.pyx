@@ -16,7 +16,7 @@ from cs725._core.smo.problem cimport (
     SQUARED,
     Problem,
 )
-from cs725._core.smo.two_level cimport Settings, Solver, working_set_size
+from cs725._core.smo.two_level cimport Settings, Solver, repays_rough, working_set_size
 
 import numpy as np
 
@@ -39,19 +39,19 @@ cdef bint is_mostly_free(const Problem* p) noexcept nogil:
     """A solution that its bounds dictate is a worse start for other bounds than zero is."""
     cdef Py_ssize_t balance = 0, v
     for v in range(p.size):
-        if p.u[v] != 0:
-            balance += 1 if p.lower[v] < p.u[v] < p.upper[v] else -1
+        balance += (p.u[v] != 0) * (2 * ((p.lower[v] < p.u[v]) & (p.u[v] < p.upper[v])) - 1)
     return balance >= 0
 
 
 cdef void solve_one(void* context, Py_ssize_t task, int thread) noexcept nogil:
     cdef const Job* job = <const Job*>context
     cdef Problem* problem = &job.problems[job.order[task]]
+    cdef const Problem* last = NULL
     while problem != NULL:
-        (<Solver>job.solvers[thread]).solve(problem)
+        (<Solver>job.solvers[thread]).solve(problem, last)
         if problem.following != NULL and is_mostly_free(problem):
             memcpy(problem.following.u, problem.u, problem.size * sizeof(double))
-        problem = problem.following
+        last, problem = problem, problem.following
 
 
 @cython.auto_pickle(False)
@@ -145,12 +145,16 @@ cdef class Batch:
         cdef Batch batch
         for batch in path:
             alike = np.array_equal(batch.group_sizes, self.group_sizes)
-            if not alike or batch.penalty != self.penalty:
+            if not alike or batch.points is not self.points or batch.penalty != self.penalty:
                 raise ValueError("The batches of a path must have the same variables.")
             later = batch.describe(diagonal, arena)
             for k in range(n):
                 last[k].following = &later[k]
             last = later
+        for k in range(n):
+            if repays_rough(program, &problems[k], cache_bytes):
+                program.allow_rough()
+                break
         largest_first = sorted([(-problems[k].size, k) for k in range(n)])
         cdef Py_ssize_t* order = arena.indices(n)
         for k in range(n):
@@ -180,7 +184,7 @@ cdef class Batch:
         cdef double[::1] values = self.values, total_history = history
         cdef unsigned char[::1] bounded = self.bounded
         cdef Py_ssize_t k, v, first = 0, length = 1, status = 0, n_steps = 0
-        cdef double violation = 0, dual = 0, gap = 0
+        cdef double violation = 0, dual = 0, gap = 0, u
         cdef const Problem* p
         for k in range(n):
             p = &problems[k]
@@ -194,7 +198,8 @@ cdef class Batch:
             for v in range(p.size):
                 real[2, k] += p.u[v] * (p.gradient[v] - p.linear[v])
                 values[first + v] = p.gradient[v] - p.linear[v] + real[1, k]
-                bounded[first + v] = p.u[v] != 0 and (p.u[v] == p.lower[v] or p.u[v] == p.upper[v])
+                u = p.u[v]
+                bounded[first + v] = (u != 0) & ((u == p.lower[v]) | (u == p.upper[v]))
             first += p.size
             for v in range(HISTORY_LENGTH):
                 total_history[v] += p.history[v]

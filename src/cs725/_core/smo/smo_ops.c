@@ -1,66 +1,64 @@
-/* Both scans track only the best value and its block. A new best is rare, so the branch is
- * cheaper than carrying indices, and it keeps divisions out of the main loop. */
+/* Both scans track each lane's best value and its block, and then search that one block. Neither has
+ * a branch that depends on the data, which on a short scan would cost as much as the arithmetic. */
 #include "smo/smo_ops.h"
 
 #include "simd/vector.h"
 
+#define EACH_VECTOR UNROLL for (int k = 0; k < TILE_WIDTH; k += LANES)
+
+/* The first block among the lanes that hold the best value. */
+INLINE ptrdiff_t first_block(vec values, double best, vec blocks) {
+    return (ptrdiff_t)lane_min(vselect(values == best, blocks, vsplat(INFINITY)));
+}
+
 static void update(double *g, double a, const double *row_a, double b, const double *row_b,
                    const double *up, const double *down, ptrdiff_t n, Extremes *out) {
-    double least = INFINITY;
-    vec most = vsplat(-INFINITY);
-    ptrdiff_t best = -1;
-    for (ptrdiff_t block = 0; block < n; block += TILE_WIDTH) {
+    vec least = vsplat(INFINITY), most = vsplat(-INFINITY), blocks = {0}, here = {0};
+    for (ptrdiff_t block = 0; block < n; block += TILE_WIDTH, here += TILE_WIDTH) {
         vec low = {0}, high = {0};
-        UNROLL for (int k = 0; k < TILE_WIDTH; k += LANES) {
+        EACH_VECTOR {
             ptrdiff_t i = block + k;
             vec x = vfma(vsplat(b), vload(row_b + i), vfma(vsplat(a), vload(row_a + i), vload(g + i)));
             vstore(g + i, x);
             low = k ? vmin(x + vload(up + i), low) : x + vload(up + i);
             high = k ? vmax(x + vload(down + i), high) : x + vload(down + i);
         }
+        blocks = vselect(low < least, here, blocks);
+        least = vmin(low, least);
         most = vmax(high, most);
-        if (vless_bits(low, vsplat(least))) {
-            least = lane_min(low);
-            best = block;
-        }
     }
-    *out = (Extremes){least, lane_max(most), -1};
+    *out = (Extremes){lane_min(least), lane_max(most), -1};
+    if (!(out->least_up < INFINITY)) return;
+    ptrdiff_t best = first_block(least, out->least_up, blocks);
     unsigned hits = 0;
-    if (best >= 0)
-        UNROLL for (int k = 0; k < TILE_WIDTH; k += LANES)
-            hits |= vat_most_bits(vload(g + best + k) + vload(up + best + k), vsplat(least)) << k;
+    EACH_VECTOR
+        hits |= vat_most_bits(vload(g + best + k) + vload(up + best + k), vsplat(out->least_up)) << k;
     if (hits) out->rising = best + __builtin_ctz(hits);
 }
+
+/* A float's bits, read as an integer, are nearly its logarithm. So this is a fixed multiple of
+ * slope / sqrt(curvature) to within 7%, with no division. It is negative or NaN where nothing gains. */
+INLINE vec merit(vec slope, vec curvature) { return (vec)((uvec)slope - ((uvec)curvature >> 1)); }
 
 static ptrdiff_t partner(const double *g, const double *down, const double *diagonal,
                          const double *row, ptrdiff_t n, double least_up, double own_diagonal,
                          double least_curvature) {
-#define SLOPE(i) vmax(vload(g + (i)) + vload(down + (i)) - least_up, vsplat(0))
-#define CURVATURE(i) \
-    vmax(vfma(vsplat(-2), vload(row + (i)), vload(diagonal + (i)) + own_diagonal), vsplat(least_curvature))
-#define GAIN(i) (SLOPE(i) * SLOPE(i) / CURVATURE(i))
-    double best_gain = 0;
-    ptrdiff_t best = -1;
-    for (ptrdiff_t block = 0; block < n; block += TILE_WIDTH) {
-        vec excess = {0};
-        UNROLL for (int k = 0; k < TILE_WIDTH; k += LANES) {
-            vec slope = SLOPE(block + k);
-            excess = vmax(vfma(slope, slope, -best_gain * CURVATURE(block + k)), excess);
-        }
-        if (vless_bits(vsplat(0), excess)) {
-            __asm__ volatile("" ::: "memory"); /* reload here, instead of spilling above */
-            vec gain = {0};
-            UNROLL for (int k = 0; k < TILE_WIDTH; k += LANES) gain = vmax(GAIN(block + k), gain);
-            if (lane_max(gain) > best_gain) {
-                best_gain = lane_max(gain);
-                best = block;
-            }
-        }
+#define MERIT(i)                                                               \
+    merit(vmax(vload(g + (i)) + vload(down + (i)) - least_up, vsplat(0)),      \
+          vmax(vfma(vsplat(-2), vload(row + (i)), vload(diagonal + (i)) + own_diagonal), \
+               vsplat(least_curvature)))
+    vec most = {0}, blocks = {0}, here = {0};
+    for (ptrdiff_t block = 0; block < n; block += TILE_WIDTH, here += TILE_WIDTH) {
+        vec high = {0};
+        EACH_VECTOR high = vmax(MERIT(block + k), high);
+        blocks = vselect(high > most, here, blocks);
+        most = vmax(high, most);
     }
+    double greatest = lane_max(most);
+    if (!(greatest > 0)) return -1;
+    ptrdiff_t best = first_block(most, greatest, blocks);
     unsigned hits = 0;
-    if (best >= 0)
-        UNROLL for (int k = 0; k < TILE_WIDTH; k += LANES)
-            hits |= vat_most_bits(vsplat(best_gain), GAIN(best + k)) << k;
+    EACH_VECTOR hits |= vat_most_bits(vsplat(greatest), MERIT(best + k)) << k;
     return hits ? best + __builtin_ctz(hits) : -1;
 }
 

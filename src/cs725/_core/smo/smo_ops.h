@@ -18,7 +18,7 @@ typedef struct {
     void (*update)(double *g, double a, const double *row_a, double b, const double *row_b,
                    const double *up, const double *down, ptrdiff_t n, Extremes *out);
 
-    /* The variable to lower: the first with the greatest second-order gain, or -1 if none gains.
+    /* The variable to lower: the one with nearly the greatest second-order gain, or -1 if none gains.
      * `row` and `own_diagonal` belong to the rising variable. */
     ptrdiff_t (*partner)(const double *g, const double *down, const double *diagonal,
                          const double *row, ptrdiff_t n, double least_up, double own_diagonal,

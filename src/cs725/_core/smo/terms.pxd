@@ -43,6 +43,9 @@ cdef inline double slope_error(const Problem* p, Py_ssize_t v, double u) noexcep
 
 cdef inline double up_offset(const Problem* p, Py_ssize_t v, double u) noexcept nogil:
     """Raising u changes the objective at the rate gradient + this."""
+    cdef double[2] barriers = [0, INFINITY]  # a branch here would often be mispredicted
+    if p.penalty == NO_PENALTY and p.epsilon == 0:
+        return barriers[u >= p.upper[v]]
     if u >= p.upper[v]:
         return INFINITY
     return penalty_slope(p, v, u) + slope_error(p, v, u) + (p.epsilon if u >= 0 else -p.epsilon)
@@ -50,6 +53,9 @@ cdef inline double up_offset(const Problem* p, Py_ssize_t v, double u) noexcept 
 
 cdef inline double down_offset(const Problem* p, Py_ssize_t v, double u) noexcept nogil:
     """Lowering u changes the objective at minus the rate gradient + this."""
+    cdef double[2] barriers = [0, -INFINITY]
+    if p.penalty == NO_PENALTY and p.epsilon == 0:
+        return barriers[u <= p.lower[v]]
     if u <= p.lower[v]:
         return -INFINITY
     return penalty_slope(p, v, u) - slope_error(p, v, u) + (-p.epsilon if u <= 0 else p.epsilon)
@@ -58,16 +64,19 @@ cdef inline double down_offset(const Problem* p, Py_ssize_t v, double u) noexcep
 cdef inline double regret(const Problem* p, Py_ssize_t v, double level) noexcept nogil:
     """The variable's share of the duality gap: its term of the Lagrangian, less the least one."""
     cdef double rate = p.gradient[v] - level, least = 0, best, margin
+    cdef double lower = p.lower[v], upper = p.upper[v]
+    if p.penalty == NO_PENALTY and p.epsilon == 0 and upper - lower < INFINITY:  # with no branch
+        return max(rate * (p.u[v] - lower), rate * (p.u[v] - upper))
     if p.penalty > SQUARED:  # the least is minus the loss
         margin = rate * copysign(1, p.u[v])
         least = -p.strengths[v] * (
             max(-margin, 0.0) + log1p(exp(-fabs(margin))) if p.penalty == LOGISTIC else exp(-margin)
         )
     elif fabs(rate) > p.epsilon:
-        best = p.lower[v] if rate > 0 else p.upper[v]
+        best = lower if rate > 0 else upper
         least = (rate - copysign(p.epsilon, rate)) * best
         if p.penalty == SQUARED:
             best = 2 * p.strengths[v] * (copysign(p.epsilon, rate) - rate)
-            best = min(max(best, p.lower[v]), p.upper[v])
+            best = min(max(best, lower), upper)
             least = rate * best + own_cost(p, v, best)
     return max(rate * p.u[v] + own_cost(p, v, p.u[v]) - least, 0.0)

@@ -1,3 +1,5 @@
+cimport cython
+
 from cs725._core.arena cimport Arena
 from cs725._core.kernel.program cimport Program
 from cs725._core.runtime cimport Monitor
@@ -23,6 +25,10 @@ cdef Py_ssize_t working_set_size(
 ) noexcept nogil
 
 
+cdef bint repays_rough(Program program, const Problem* p, double cache_bytes) noexcept nogil
+
+
+@cython.final
 cdef class Solver:
     cdef Arena arena
     cdef Program program
@@ -32,6 +38,8 @@ cdef class Solver:
     cdef Problem* problem
     cdef Extremes* extremes
     cdef double noise
+    cdef double* up  # by variable: the offsets of terms.pxd
+    cdef double* down
 
     # The variables whose gradient is current, in increasing order, and so group by group.
     cdef Py_ssize_t* active
@@ -60,12 +68,15 @@ cdef class Solver:
     cdef double* sums
     cdef Py_ssize_t* place_of  # by point; NULL unless variables share points
 
-    cdef void solve(self, Problem* problem) noexcept nogil
-    cdef void start(self) noexcept nogil
+    cdef void solve(self, Problem* problem, const Problem* last) noexcept nogil
+    cdef void make_start_feasible(self) noexcept nogil
+    cdef void start(self, bint rough, const Problem* last) noexcept nogil
     cdef void iterate(self) noexcept nogil
     cdef void run_round(self, Py_ssize_t size, double target) noexcept nogil
     cdef void activate_all(self) noexcept nogil
     cdef void survey(self) noexcept nogil
+    cdef void measure_gap(self) noexcept nogil
+    cdef bint is_settled(self, Py_ssize_t v, const Extremes* ends) noexcept nogil
     cdef Py_ssize_t place(
         self, Py_ssize_t variable, Py_ssize_t* points, Py_ssize_t* n
     ) noexcept nogil

@@ -4,9 +4,9 @@ A round optimises one working set and then updates the other gradients in one th
 """
 
 cimport cython
-from libc.float cimport DBL_EPSILON
+from libc.float cimport DBL_EPSILON, FLT_EPSILON
 from libc.math cimport INFINITY, NAN, fabs, isfinite, sqrt
-from libc.string cimport memset
+from libc.string cimport memcmp, memset
 
 from cs725._core.kernel.expansion cimport Expansion, add_expansion
 from cs725._core.smo.problem cimport (
@@ -18,7 +18,7 @@ from cs725._core.smo.problem cimport (
     SQUARED,
     STALLED,
 )
-from cs725._core.smo.select cimport select_smallest
+from cs725._core.smo.select cimport select_smallest, thin_out
 from cs725._core.smo.terms cimport down_offset, own_cost, regret, up_offset
 from cs725._core.tiles.tiles cimport padded
 
@@ -36,23 +36,39 @@ cdef enum:
     STALL_STEPS = 10_000_000
 
 cdef double ROUND_REDUCTION = 0.1  # of the violation, before choosing again
-cdef double PENALISED_ROUND_REDUCTION = 0.25
+cdef double PENALISED_ROUND_REDUCTION = 0.5
+cdef double ROUGH_SHARE = 0.9  # of tol: rounding errors may take the rest
 cdef double STALL_REDUCTION = 0.95  # of the gap, over STALL_STEPS
 
 
 cdef Py_ssize_t working_set_size(
     Program program, const Problem* p, double cache_bytes
 ) noexcept nogil:
-    """The whole problem if it is small, or if its rows are dear and enough of them can be kept.
+    """The whole problem if it is small, or if all its rows fit in the cache and are worth keeping.
 
-    A penalty frees most variables, and each is visited many times. Under an entropy all are.
+    They are if they are dear, and under an entropy, which visits every variable many times.
     """
     cdef Py_ssize_t n = p.size
-    cdef bint worth_caching = program.cost >= LEAST_CACHED_COST and 2.0 * n * n <= cache_bytes
-    worth_caching |= p.penalty > SQUARED and 8.0 * n * n <= cache_bytes
+    cdef bint worth_caching = program.cost >= LEAST_CACHED_COST or p.penalty > SQUARED
+    worth_caching &= 8.0 * n * n <= cache_bytes
     if n <= LARGEST_WHOLE_PROBLEM or worth_caching or program.calls_python:
         return n
     return WORKING_SET if p.penalty == NO_PENALTY else PENALISED_WORKING_SET
+
+
+cdef bint repays_rough(Program program, const Problem* p, double cache_bytes) noexcept nogil:
+    """Whether to solve in single precision first, at the price of one more pass over the kernel.
+
+    Under a penalty the steps make five passes or more. Its curvature must also outweigh what
+    rounding does to the kernel's eigenvalues, or the problem may have no minimum.
+    """
+    cdef double strongest = 0
+    cdef Py_ssize_t v
+    if p.penalty == NO_PENALTY or working_set_size(program, p, cache_bytes) == p.size:
+        return False
+    for v in range(p.size):
+        strongest = max(strongest, p.strengths[v])
+    return strongest * sqrt(p.size) * FLT_EPSILON < 0.02
 
 
 cdef void make_feasible(
@@ -96,14 +112,7 @@ cdef double dual_objective(const Problem* p) noexcept nogil:
     return total
 
 
-cdef inline bint is_settled(const Problem* p, Py_ssize_t v, const Extremes* ends) noexcept nogil:
-    """Whether the variable is in no violating pair."""
-    return (
-        p.gradient[v] + up_offset(p, v, p.u[v]) > ends.most_down
-        and p.gradient[v] + down_offset(p, v, p.u[v]) < ends.least_up
-    )
-
-
+@cython.final
 @cython.auto_pickle(False)
 cdef class Solver:
     """Solves problems of up to `n` variables, one after another, in the same memory."""
@@ -121,6 +130,7 @@ cdef class Solver:
         self.extremes = <Extremes*>arena.take(n_groups, sizeof(Extremes))
         self.active, self.active_ends = arena.indices(n), arena.indices(n_groups)
         self.chosen_in, self.entered_in = arena.indices(n), arena.indices(n)
+        self.up, self.down = arena.doubles(n), arena.doubles(n)
         self.list, self.keys = arena.indices(n), arena.doubles(n)
         self.changed_points, self.changes = arena.indices(n), arena.doubles(n)
         self.columns, self.sums = arena.indices(n), arena.doubles(padded(n))
@@ -133,10 +143,19 @@ cdef class Solver:
         self.snapshot_variables = arena.indices(SHRINK_SHARE * n)
         self.snapshot_values = arena.doubles(SHRINK_SHARE * n)
 
-    cdef void solve(self, Problem* p) noexcept nogil:
+    cdef void solve(self, Problem* p, const Problem* last) noexcept nogil:
+        """`last` may be a solved problem on the same points, whose gradient spares work."""
         cdef Py_ssize_t v
         self.problem = p
-        self.start()
+        p.n_steps = 0
+        self.make_start_feasible()
+        if self.program.rough_values != NULL and repays_rough(
+            self.program, p, self.settings.cache_bytes
+        ):
+            self.start(True, last)
+            self.iterate()
+            last = NULL
+        self.start(False, last)
         self.iterate()
         if self.monitor.stopped():
             return
@@ -147,24 +166,37 @@ cdef class Solver:
             if p.n_steps <= (<long long>1) << v:
                 p.history[v] = p.dual
 
-    cdef void start(self) noexcept nogil:
+    cdef void make_start_feasible(self) noexcept nogil:
         cdef Problem* p = self.problem
-        cdef Py_ssize_t first = 0, group, v
+        cdef Py_ssize_t first = 0, group
         for group in range(p.n_groups):
             make_feasible(
                 p.u + first, p.lower + first, p.upper + first, p.group_sizes[group],
                 p.totals[group] if p.totals != NULL else NAN,
             )
             first += p.group_sizes[group]
+
+    cdef void start(self, bint rough, const Problem* last) noexcept nogil:
+        """Work out the gradient at u, in this precision."""
+        cdef Problem* p = self.problem
+        cdef Py_ssize_t v
+        cdef bint is_zero = True
         self.activate_all()
-        self.round = self.n_changed = self.members.size = p.n_steps = 0
+        self.members.set_rough(rough)
+        self.round = self.n_changed = self.members.size = 0
         for v in range(p.size):
             p.gradient[v], self.chosen_in[v] = p.linear[v], -1
-        if working_set_size(self.program, p, self.settings.cache_bytes) == p.size:
-            # The start's rows are those that the steps will need, so they go through the cache.
-            self.choose(p.size)
-            self.members.add_start()
-            self.write_back()
+            self.up[v], self.down[v] = up_offset(p, v, p.u[v]), down_offset(p, v, p.u[v])
+            is_zero &= p.u[v] == 0
+        if last != NULL and memcmp(last.u, p.u, p.size * sizeof(double)) == 0:
+            for v in range(p.size):
+                p.gradient[v] += last.gradient[v] - last.linear[v]
+        elif working_set_size(self.program, p, self.settings.cache_bytes) == p.size:
+            if not is_zero:
+                # The start's rows are those that the steps will need, so they go through the cache.
+                self.choose(p.size)
+                self.members.add_start()
+                self.write_back()
         else:
             for v in range(p.size):
                 self.note_change(v, p.u[v])
@@ -172,25 +204,28 @@ cdef class Solver:
         p.dual = dual_objective(p)
 
     cdef void iterate(self) noexcept nogil:
-        """Run rounds until the problem has a status, leaving every gradient current."""
+        """Run rounds until the problem has a status. If exact, they leave every gradient current."""
         cdef Problem* p = self.problem
         cdef Py_ssize_t size = working_set_size(self.program, p, self.settings.cache_bytes)
         cdef Py_ssize_t stall_steps = max(<Py_ssize_t>STALL_STEPS, 100 * p.size)
-        cdef Py_ssize_t next_review = stall_steps, steps_before
+        cdef Py_ssize_t next_review = p.n_steps + stall_steps, steps_before
+        cdef Py_ssize_t next_gap = p.n_steps
         cdef double best_gap = INFINITY, reviewed_gap = INFINITY, best_whole_gap = INFINITY, target
-        cdef bint stuck = False, stalled = False
+        cdef bint stuck = False, stalled = False, rough = self.members.panel.rough
         while not self.monitor.stopped():
             self.survey()
-            self.monitor.record(p.n_steps, p.gap)
-            if self.n_epochs == 0 and p.gap < STALL_REDUCTION * best_whole_gap:
-                # A real gain. The gaps of shrunken problems before it are not comparable.
-                best_whole_gap, best_gap, reviewed_gap = p.gap, INFINITY, INFINITY
-            best_gap = min(best_gap, p.gap if isfinite(p.gap) else p.violation)
+            if p.n_steps > next_gap or p.n_steps >= next_review:
+                next_gap = p.n_steps + self.n_active // 8
+                self.measure_gap()
+                if self.n_epochs == 0 and p.gap < STALL_REDUCTION * best_whole_gap:
+                    # A real gain. The gaps of shrunken problems before it are not comparable.
+                    best_whole_gap, best_gap, reviewed_gap = p.gap, INFINITY, INFINITY
+                best_gap = min(best_gap, p.gap if isfinite(p.gap) else p.violation)
             if p.n_steps >= next_review:
                 stalled = not best_gap < STALL_REDUCTION * reviewed_gap
                 reviewed_gap, next_review = best_gap, p.n_steps + stall_steps
 
-            target = max(self.settings.tol, self.noise)
+            target = max(self.settings.tol * (ROUGH_SHARE if rough else 1), self.noise)
             if not p.violation > target or stuck:
                 p.status = CONVERGED if max(p.violation, self.noise) <= self.settings.tol else (
                     ROUNDING_LIMIT
@@ -204,14 +239,18 @@ cdef class Solver:
                 self.run_round(size, target)
                 stuck = p.n_steps == steps_before
                 continue
-            if self.n_epochs == 0:
-                return
+            if self.n_epochs == 0 or rough:
+                break
             self.unshrink()
+            next_gap = -1
+        self.measure_gap()
 
     cdef void run_round(self, Py_ssize_t size, double target) noexcept nogil:
         cdef Problem* p = self.problem
         cdef double steps_per_member = STEPS_PER_MEMBER
-        if self.settings.shrinking and self.n_active > FEWEST_SHRUNK:
+        # A start's rows are in the cache, which shrinking would empty.
+        cdef bint just_loaded = size == p.size and p.n_steps == 0
+        if self.settings.shrinking and self.n_active > FEWEST_SHRUNK and not just_loaded:
             self.shrink()
         if not self.holds_all_active:
             self.choose(size)
@@ -239,17 +278,16 @@ cdef class Solver:
         self.holds_all_active = False
 
     cdef void survey(self) noexcept nogil:
-        """From the active variables: the extremes, levels, violation, gap and rounding noise."""
+        """From the active variables: the extremes, levels, violation and rounding noise."""
         cdef Problem* p = self.problem
         cdef Py_ssize_t first = 0, group, k, v, n_free
         cdef double up, down, least, most, free_sum, own, spread = 0, largest = 0, checksum = 0
-        p.violation = p.gap = 0
+        p.violation = 0
         for group in range(p.n_groups):
             least, most, free_sum, n_free = INFINITY, -INFINITY, 0, 0
             for k in range(first, self.active_ends[group]):
                 v = self.active[k]
-                up = p.gradient[v] + up_offset(p, v, p.u[v])
-                down = p.gradient[v] + down_offset(p, v, p.u[v])
+                up, down = p.gradient[v] + self.up[v], p.gradient[v] + self.down[v]
                 least, most = min(least, up), max(most, down)
                 if up == down:
                     free_sum += up
@@ -270,15 +308,26 @@ cdef class Solver:
                 p.levels[group] = (least + most) / 2
             else:
                 p.levels[group] = least if isfinite(least) else most if isfinite(most) else 0
-            for k in range(first, self.active_ends[group]):
-                p.gap += regret(p, self.active[k], p.levels[group])
             first = self.active_ends[group]
         # The typical rounding error of a gradient: below it, a violation means nothing.
-        self.noise = DBL_EPSILON * sqrt(spread) * sqrt(largest)
+        self.noise = sqrt(spread) * sqrt(largest)
+        self.noise *= FLT_EPSILON if self.members.panel.rough else DBL_EPSILON
         for group in range(p.n_groups):
             self.noise += 2 * DBL_EPSILON * fabs(p.levels[group])
         if checksum != 0:
             p.violation = NAN
+
+    cdef void measure_gap(self) noexcept nogil:
+        """Over the active variables, at the levels of the last survey."""
+        cdef Problem* p = self.problem
+        cdef Py_ssize_t first = 0, group, k
+        cdef double gap = 0
+        for group in range(p.n_groups):
+            for k in range(first, self.active_ends[group]):
+                gap += regret(p, self.active[k], p.levels[group])
+            first = self.active_ends[group]
+        p.gap = gap
+        self.monitor.record(p.n_steps, gap)
 
     cdef Py_ssize_t place(
         self, Py_ssize_t variable, Py_ssize_t* points, Py_ssize_t* n
@@ -314,7 +363,7 @@ cdef class Solver:
             expansion.segment_ends, expansion.n_segments = &self.n_changed, 1
             expansion.weights, expansion.n_lines, expansion.targets = self.changes, 1, &target
             expansion.columns, expansion.n_columns = self.columns, n_columns
-            expansion.out = self.sums
+            expansion.out, expansion.rough = self.sums, self.members.panel.rough
             add_expansion(
                 &expansion, self.program, self.members.scratch, self.members.n_threads, self.monitor
             )
@@ -328,7 +377,8 @@ cdef class Solver:
         """Load a working set: the last one's newest free variables, then the worst violators."""
         cdef Problem* p = self.problem
         cdef Py_ssize_t n = 0, first = 0, quota, group, side, k, v
-        cdef double up, down, key
+        cdef double sign, key
+        cdef const double* offsets
         self.round += 1
         if self.n_active <= size:
             self.members.load(p, self.active, self.n_active)
@@ -339,16 +389,15 @@ cdef class Solver:
             if v >= 0 and self.members.up[k] == self.members.down[k]:
                 self.keys[n], self.list[n] = -self.entered_in[v], v
                 n += 1
-        self.enlist(n, size // 2)
-        quota = max(1, (size - min(n, size // 2)) // (2 * p.n_groups))
+        cdef Py_ssize_t kept = size // (2 if p.penalty == NO_PENALTY else 4)
+        self.enlist(n, kept)
+        quota = max(1, (size - min(n, kept)) // (2 * p.n_groups))
         for group in range(p.n_groups):
             for side in range(2):
-                n = 0
+                n, sign, offsets = 0, 1 - 2 * side, self.down if side else self.up
                 for k in range(first, self.active_ends[group]):
                     v = self.active[k]
-                    up = p.gradient[v] + up_offset(p, v, p.u[v])
-                    down = p.gradient[v] + down_offset(p, v, p.u[v])
-                    key = -down if side else up
+                    key = sign * (p.gradient[v] + offsets[v])
                     self.keys[n], self.list[n] = key, v
                     n += (key < INFINITY) & (self.chosen_in[v] != self.round)
                 self.enlist(n, quota)
@@ -362,6 +411,7 @@ cdef class Solver:
     cdef void enlist(self, Py_ssize_t n_candidates, Py_ssize_t count) noexcept nogil:
         """Mark the `count` variables of `list` with the smallest keys for this round."""
         cdef Py_ssize_t k, v
+        n_candidates = thin_out(self.keys, self.list, n_candidates, count)
         select_smallest(self.keys, self.list, n_candidates, count)
         for k in range(min(n_candidates, count)):
             v = self.list[k]
@@ -376,14 +426,21 @@ cdef class Solver:
         for k in range(self.members.size):
             v = self.members.variables[k]
             if v >= 0:
-                self.note_change(v, self.members.u[k] - p.u[v])
+                if not self.holds_all_active:
+                    self.note_change(v, self.members.u[k] - p.u[v])
                 p.u[v], p.gradient[v] = self.members.u[k], self.members.gradient[k]
+                self.up[v], self.down[v] = self.members.up[k], self.members.down[k]
                 if self.chosen_in[v] != self.round:
                     self.chosen_in[v] = self.entered_in[v] = self.round
-        for k in range(self.n_active):
+        for k in range(0 if self.holds_all_active else self.n_active):
             self.list[n] = self.active[k]
             n += self.chosen_in[self.active[k]] != self.round
         self.propagate(self.list, n)
+
+    cdef bint is_settled(self, Py_ssize_t v, const Extremes* ends) noexcept nogil:
+        """Whether the variable is in no violating pair."""
+        cdef double g = self.problem.gradient[v]
+        return (g + self.up[v] > ends.most_down) & (g + self.down[v] < ends.least_up)
 
     cdef void shrink(self) noexcept nogil:
         """Stop updating the gradients of settled variables, if there are enough of them."""
@@ -391,7 +448,7 @@ cdef class Solver:
         cdef Py_ssize_t n = 0, first = 0, group, k, v
         for group in range(p.n_groups):
             for k in range(first, self.active_ends[group]):
-                n += is_settled(p, self.active[k], &self.extremes[group])
+                n += self.is_settled(self.active[k], &self.extremes[group])
             first = self.active_ends[group]
         if n * SHRINK_SHARE < self.n_active or self.n_epochs == MOST_EPOCHS:
             return
@@ -400,7 +457,7 @@ cdef class Solver:
         for group in range(p.n_groups):
             for k in range(first, self.active_ends[group]):
                 v = self.active[k]
-                if is_settled(p, v, &self.extremes[group]):
+                if self.is_settled(v, &self.extremes[group]):
                     self.shelved[end.first_shelved] = v
                     end.first_shelved += 1
                 else:

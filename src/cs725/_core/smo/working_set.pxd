@@ -1,3 +1,5 @@
+cimport cython
+
 from cs725._core.kernel.program cimport Panel, Program, Scratch
 from cs725._core.runtime cimport Monitor
 from cs725._core.smo.problem cimport Problem
@@ -39,6 +41,7 @@ cdef struct RowCache:
     Py_ssize_t hand
 
 
+@cython.final
 cdef class WorkingSet:
     cdef Program program
     cdef Monitor monitor
@@ -63,9 +66,11 @@ cdef class WorkingSet:
 
     cdef RowCache cache
     cdef Py_ssize_t batch_size
+    cdef Py_ssize_t next_forecast
     cdef double* keys
     cdef Py_ssize_t* candidates
 
+    cdef void set_rough(self, bint rough) noexcept nogil
     cdef void load(self, Problem* problem, const Py_ssize_t* chosen, Py_ssize_t n) noexcept nogil
     cdef void add_start(self) noexcept nogil
     cdef bint optimise(self, double tol, Py_ssize_t last_step) noexcept nogil
@@ -85,4 +90,8 @@ cdef class WorkingSet:
     cdef const double* row(self, Py_ssize_t member) noexcept nogil
     cdef Py_ssize_t likely_next(self, Py_ssize_t* members, Py_ssize_t wanted) noexcept nogil
     cdef void compute_rows(self, Py_ssize_t member) noexcept nogil
-    cdef void fill_slots(self, const Py_ssize_t* members, Py_ssize_t n) noexcept nogil
+    cdef bint needs_most_rows(self) noexcept nogil
+    cdef void compute_all_rows(self) noexcept nogil
+    cdef void fill_slots(
+        self, const Py_ssize_t* members, Py_ssize_t n, Py_ssize_t n_columns
+    ) noexcept nogil

@@ -12,7 +12,7 @@ from cs725._core.kernel.expansion cimport threads_for
 from cs725._core.kernel.program cimport BLOCK_COLUMNS, BLOCK_ROWS
 from cs725._core.runtime cimport run_tasks, simd_level
 from cs725._core.smo.problem cimport HISTORY_LENGTH, NO_PENALTY, SQUARED
-from cs725._core.smo.select cimport select_smallest
+from cs725._core.smo.select cimport select_smallest, thin_out
 from cs725._core.smo.terms cimport (
     down_offset,
     own_cost,
@@ -45,7 +45,12 @@ cdef enum:
     PREFETCHED_ROWS = BLOCK_ROWS
     STEPS_BETWEEN_POLLS = 64
     NEWTON_STEPS = 60
+    PLAIN_STEPS = 64
+    FORECAST_SHARE = 12  # once 1 row in this many is in use, judge whether most will be
     COLUMNS_PER_TASK = 2 * BLOCK_COLUMNS
+
+# Later steps undo part of each step, so overshooting saves a tenth to a quarter of them.
+cdef double RELAXATION = 1.3
 
 
 cdef inline void touch(RowCache* cache, Py_ssize_t slot) noexcept nogil:
@@ -94,16 +99,17 @@ cdef inline void add_penalty(
 cdef inline double best_length(
     const Problem* p, const Side* rising, const Side* falling, double curvature, double least
 ) noexcept nogil:
-    """The minimiser along a step on which the kernel's term has this curvature."""
+    """The length of a step on which the kernel's term has this curvature."""
     cdef double descent = (falling.gradient + falling.offset) - (rising.gradient + rising.offset)
     cdef double low = 0, high = min(rising.limit - rising.u, falling.u - falling.limit)
     cdef double slope = 0, bend = curvature, t
     if p.penalty != NO_PENALTY:
         add_penalty(p, rising, 0, &slope, &bend)
         add_penalty(p, falling, 0, &slope, &bend)
-    t = min(descent / max(bend, least), high)
+    t = descent / max(bend, least)
     if p.penalty <= SQUARED:
-        return t
+        return min(t if p.n_steps < PLAIN_STEPS else RELAXATION * t, high)
+    t = min(t, high)
     # Newton's method on the slope, kept inside a bracket of its root.
     for _ in range(NEWTON_STEPS):
         slope, bend = t * curvature - descent, curvature
@@ -123,6 +129,7 @@ cdef struct ColumnJob:
     void* monitor
     const Scratch* scratch
     const Panel* panel
+    Py_ssize_t n_columns
     Py_ssize_t width
     Py_ssize_t n_rows
     Py_ssize_t[BLOCK_ROWS] rows
@@ -132,7 +139,7 @@ cdef struct ColumnJob:
 cdef void pack_columns(void* context, Py_ssize_t task, int thread) noexcept nogil:
     cdef const ColumnJob* job = <const ColumnJob*>context
     cdef Py_ssize_t first = task * job.width
-    (<Program>job.program).pack(job.panel, first, min(job.width, job.panel.size - first))
+    (<Program>job.program).pack(job.panel, first, min(job.width, job.n_columns - first))
 
 
 cdef void evaluate_columns(void* context, Py_ssize_t task, int thread) noexcept nogil:
@@ -142,23 +149,24 @@ cdef void evaluate_columns(void* context, Py_ssize_t task, int thread) noexcept 
     for r in range(job.n_rows):
         out[r] = job.out[r] + first
     (<Program>job.program).evaluate(
-        job.rows, job.n_rows, job.panel, first, min(job.width, job.panel.size - first), out,
+        job.rows, job.n_rows, job.panel, first, min(job.width, job.n_columns - first), out,
         &job.scratch[thread], <Monitor>job.monitor,
     )
 
 
 cdef void run_columns(WorkingSet members, ColumnJob* job, bint packing) noexcept nogil:
-    cdef double n_values = <double>members.size * (4 if packing else job.n_rows)
+    cdef double n_values = <double>job.n_columns * (4 if packing else job.n_rows)
     cdef int n_threads = threads_for(members.program, n_values, members.n_threads)
     job.program, job.monitor = <void*>members.program, <void*>members.monitor
     job.scratch, job.panel = members.scratch, &members.panel
     job.width = COLUMNS_PER_TASK * (1 if n_threads > 1 else 16)
     run_tasks(
         pack_columns if packing else evaluate_columns, job,
-        (members.size + job.width - 1) // job.width, n_threads, members.monitor,
+        (job.n_columns + job.width - 1) // job.width, n_threads, members.monitor,
     )
 
 
+@cython.final
 @cython.auto_pickle(False)
 cdef class WorkingSet:
     """Room for `capacity` variables. `arena` must outlive it."""
@@ -183,6 +191,11 @@ cdef class WorkingSet:
         # A step needs two rows at once, however small the cache.
         self.cache.capacity = <Py_ssize_t>max(2.0 * n, min(cache_bytes / 8, <double>n * n))
         self.cache.values = arena.doubles(self.cache.capacity)
+
+    cdef void set_rough(self, bint rough) noexcept nogil:
+        """Choose the precision of the rows, from the next `load` on."""
+        if rough != self.panel.rough:
+            self.panel.rough, self.panel.size = rough, 0
 
     cdef void load(self, Problem* problem, const Py_ssize_t* chosen, Py_ssize_t n) noexcept nogil:
         """Take n > 0 variables, given in increasing order."""
@@ -219,9 +232,12 @@ cdef class WorkingSet:
             self.cache.slot_of[m] = -1
         self.cache.n_slots = min(self.size, self.cache.capacity // self.size)
         self.cache.n_used = self.cache.hand = 0
-        self.batch_size = 1
+        self.batch_size, self.next_forecast = 1, self.size + 1
+        if self.program.symmetric and self.cache.n_slots == self.size and n == problem.size:
+            self.next_forecast = self.size // FORECAST_SHARE
         if self.program.cost >= LEAST_PREFETCHED_COST and not self.program.calls_python:
             self.batch_size = max(1, min(<Py_ssize_t>PREFETCHED_ROWS, self.cache.n_slots // 4))
+        job.n_columns = self.size
         run_columns(self, &job, True)
 
     cdef void add_start(self) noexcept nogil:
@@ -241,7 +257,7 @@ cdef class WorkingSet:
                 n += 1
             if n == most or (n and m == self.size - 1):
                 if n_absent:
-                    self.fill_slots(absent, n_absent)
+                    self.fill_slots(absent, n_absent, self.size)
                 for r in range(n):
                     self.update(self.u[members[r]], self.row(members[r]), 0, self.zeros)
                 n = n_absent = 0
@@ -428,9 +444,9 @@ cdef class WorkingSet:
                     self.gradient[m] + self.up[m] - ends.most_down,
                     ends.least_up - self.gradient[m] - self.down[m],
                 )
-                if key < 0 and self.cache.slot_of[m] < 0:
-                    self.keys[n], self.candidates[n] = key, m
-                    n += 1
+                self.keys[n], self.candidates[n] = key, m
+                n += (key < 0) & (self.cache.slot_of[m] < 0)
+        n = thin_out(self.keys, self.candidates, n, wanted)
         select_smallest(self.keys, self.candidates, n, wanted)
         for m in range(min(n, wanted)):
             members[m] = self.candidates[m]
@@ -439,6 +455,11 @@ cdef class WorkingSet:
     cdef void compute_rows(self, Py_ssize_t member) noexcept nogil:
         cdef Py_ssize_t[PREFETCHED_ROWS] members
         cdef Py_ssize_t n = 1, r
+        if self.cache.n_used >= self.next_forecast:
+            self.next_forecast = self.size
+            if self.needs_most_rows():
+                self.compute_all_rows()
+                return
         claim_slot(&self.cache, member)
         members[0] = member
         # Batches grow with the rows in use, which bounds the share that is wasted.
@@ -447,12 +468,49 @@ cdef class WorkingSet:
             n += self.likely_next(&members[1], wanted - 1)
         for r in range(1, n):
             claim_slot(&self.cache, members[r])
-        self.fill_slots(members, n)
+        self.fill_slots(members, n, self.size)
 
-    cdef void fill_slots(self, const Py_ssize_t* members, Py_ssize_t n) noexcept nogil:
+    cdef bint needs_most_rows(self) noexcept nogil:
+        """Whether most members that have no row yet violate their conditions."""
+        cdef Py_ssize_t n = 0, group, m
+        cdef double level
+        for group in range(self.problem.n_groups):
+            level = (self.extremes[group].least_up + self.extremes[group].most_down) / 2
+            for m in range(self.group_starts[group], self.group_starts[group + 1]):
+                n += (self.cache.slot_of[m] < 0) & (
+                    (self.gradient[m] + self.up[m] < level)
+                    | (self.gradient[m] + self.down[m] > level)
+                )
+        return n > 0.7 * self.size
+
+    cdef void compute_all_rows(self) noexcept nogil:
+        """Block by block up to the diagonal, and the rest by symmetry: a third of the cost."""
+        cdef Py_ssize_t[TILE_WIDTH] members
+        cdef double* rows[TILE_WIDTH]
+        cdef Py_ssize_t n_known = self.cache.n_used, end = 0, n, m, r
+        cdef double* earlier
+        while end < self.size:
+            n, end = 0, end + TILE_WIDTH
+            for m in range(end - TILE_WIDTH, end):
+                if self.cache.slot_of[m] < 0:
+                    claim_slot(&self.cache, m)
+                    members[n] = m
+                    n += 1
+                rows[m % TILE_WIDTH] = self.cache.values + self.cache.slot_of[m] * self.size
+            if n:
+                self.fill_slots(members, n, end)
+            for m in range(end - TILE_WIDTH):
+                if self.cache.slot_of[m] >= n_known:
+                    earlier = self.cache.values + self.cache.slot_of[m] * self.size
+                    for r in range(TILE_WIDTH):
+                        earlier[end - TILE_WIDTH + r] = rows[r][m]
+
+    cdef void fill_slots(
+        self, const Py_ssize_t* members, Py_ssize_t n, Py_ssize_t n_columns
+    ) noexcept nogil:
         cdef ColumnJob job
         cdef Py_ssize_t r
-        job.n_rows = n
+        job.n_rows, job.n_columns = n, n_columns
         for r in range(n):
             job.rows[r] = self.points[members[r]]
             job.out[r] = self.cache.values + self.cache.slot_of[members[r]] * self.size
