@@ -119,7 +119,9 @@ def test_shifts_threads_metrics_and_the_weights_unit_change_nothing():
     labels = model.fit_predict(X)
     assert_array_equal(model.fit_predict(X + 1e7), labels)
     assert_array_equal(model.fit_predict(X, sample_weight=1e-12), labels)
-    assert_array_equal(model.set_params(n_jobs=3).fit_predict(X), labels)
+    assert model.set_params(tol=1e-3).fit(X, sample_weight=1e14).convergence_.converged
+    assert_array_equal(model.labels_, labels)
+    assert_array_equal(model.set_params(tol=1e-8, n_jobs=3).fit_predict(X), labels)
     model.set_params(kernel=Gaussian(gamma=gamma, matrix=[1e-4, 4.0]))
     assert_array_equal(model.fit_predict(X * [100, 0.5]), labels)
 

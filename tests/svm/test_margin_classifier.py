@@ -240,6 +240,12 @@ def test_identical_rows_leave_only_the_intercept(loss, kernel):
     assert_allclose(model.decision_function([[0, 0]]), best[loss], atol=1e-7)
 
 
+@pytest.mark.parametrize("loss", ["squared_hinge", "exponential"])
+def test_an_indefinite_kernel_is_blamed_when_the_dual_is_unbounded(loss):
+    with pytest.raises(ValueError, match="not positive semi-definite"):
+        MarginClassifier(loss, 10, "sigmoid", 1.0).fit(*problem(200))
+
+
 def test_a_class_of_no_weight_is_dropped():
     X, y, _ = problem(60, 3)
     model = MarginClassifier("exponential").fit(X, y, y != 1)

@@ -19,6 +19,7 @@ from cs725.svm._one_class import typical_spread
 from cs725.svm._polynomial_level_set import HIGHEST_DEGREE, PolynomialLevelSet
 
 _OUTLIER_RULES = ("label", "assign")
+_HEAVIEST = 1e6
 _LEAST_SLACK = 1e-9  # as a share of f: above the rounding errors of f
 _DOUBTFUL = 1e-6  # rows this close to the level are evaluated again, just as `predict` will
 
@@ -56,8 +57,8 @@ class SupportVectorClustering(KernelSVM):
     n_clusters_ : int
     offset_ : ndarray of shape (1,)
         The region's level, which is minus ``intercept_``. It is the one-class machine's less
-        `tol`, so that the support vectors on the contour count as inside. Weights are scaled up
-        first, until the largest is at least 1, and so is `nu` times their sum.
+        `tol`, so that the support vectors on the contour count as inside. Weights are scaled
+        first, until the largest is from 1 to 1e6 and `nu` times their sum is at least 1.
     {fitted}
 
     Examples
@@ -134,8 +135,9 @@ class SupportVectorClustering(KernelSVM):
 
     def _fit_region(self, points: Floats, rows: Indices, weights: Floats, nu: float) -> Floats:
         """Solve the one-class problem, set the level, and return f at `rows`."""
-        # f grows with nu and the weights but tol does not, so a small problem is scaled up.
-        bounds = weighted_bounds(1.0, weights / min(weights.max(), 1))
+        # f grows with nu and the weights but tol does not, so the problem is scaled to suit it.
+        largest = weights.max()
+        bounds = weighted_bounds(1.0, weights / (largest / min(max(largest, 1), _HEAVIEST)))
         bounds = weighted_bounds(1 / min(max(nu * bounds.sum(), 1e-200), 1), bounds)
         zeros, start = np.zeros(len(rows)), self._start(rows, len(points))
         mass, linear, unit = nu * float(bounds.sum()), zeros, 1.0

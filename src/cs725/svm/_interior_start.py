@@ -1,7 +1,8 @@
 """A start for SMO under the hinge and a linear kernel, by Mehrotra's interior-point method.
 
 SMO's steps grow with C, because a kernel of low rank leaves most directions flat. That same
-low rank makes a Newton step cheap, and about twenty of them do for any C. SMO finishes, and certifies.
+low rank makes a Newton step cheap, and about twenty of them do for any C. SMO then finishes
+and certifies.
 """
 
 import math

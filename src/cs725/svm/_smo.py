@@ -44,17 +44,26 @@ class Engine:
         max_steps: int | None = None,
         path: Sequence[Batch] = (),
     ) -> Batch:
-        batch.solve(
-            self.program,
-            self.diagonal,
-            self.tol if tol is None else tol,
-            self.max_steps if max_steps is None else max_steps,
-            self.shrinking,
-            self.cache_bytes,
-            self.n_threads,
-            self.monitor,
-            path,
-        )
+        try:
+            batch.solve(
+                self.program,
+                self.diagonal,
+                self.tol if tol is None else tol,
+                self.max_steps if max_steps is None else max_steps,
+                self.shrinking,
+                self.cache_bytes,
+                self.n_threads,
+                self.monitor,
+                path,
+            )
+        except ValueError as error:
+            unbounded = batch.penalty is not None and np.isinf(batch.upper).any()
+            if self.definite or not unbounded or "overflow" not in str(error):
+                raise
+            raise ValueError(
+                "The kernel is not positive semi-definite, and under this loss the problem has no "
+                "solution. Lower C, or use another kernel or a loss of bounded slope."
+            ) from None
         return batch
 
 
