@@ -56,6 +56,7 @@ from tests.distributed.cases import (
 
 SPARSE, TWO = csr_array(COUNTS), np.column_stack([Y, X[:, 0] ** 2])
 SINGLE, COLLINEAR = X.astype(np.float32), np.column_stack([X, X[:, 0] - X[:, 1], np.ones(240)])
+HUGE = np.vstack([np.full(4, 1e200), X[1:]])  # that row is alone in its chunk
 WIDE = np.random.default_rng(1).normal(size=(240, 260))
 EM, STEPS = {"random_state": 0, "max_iter": 3}, {"random_state": 0, "n_iter": 2}
 KINDS = ("full", "tied", "diag", "spherical")
@@ -79,7 +80,7 @@ def weights_for(data):
 @each(
     (Gaussian(covariance_type="diag"), HOLED),
     (Gaussian(prior=distributions.NormalInverseWishart(3, 1, 6, 1)), Y),
-    (Categorical(prior=Dirichlet(1)), LABELS),
+    (Categorical(prior=Dirichlet(1)), pd.Series(LABELS)),
     (Multinomial(), SPARSE),
     (distributions.Bernoulli(), COUNTS > 0),
     (distributions.Gamma(), abs(X)),
@@ -283,6 +284,8 @@ class OwnRidge(Ridge):
         (Ridge(), [X, Y], {"sample_weight": -WEIGHTS}, "non-negative"),
         (Ridge(), [X, Y], {"sample_weight": 0 * WEIGHTS}, "every weight"),
         (PCA(), [X], {"sample_weight": WEIGHTS}, "takes no sample_weight"),
+        (PCA(), [HUGE], {}, "overflow"),
+        (LinearSVC(), [HUGE, LABELS], {}, "overflow"),
         (GaussianNB(), [X, Y], {}, "continuous"),
         (GaussianNB(), [SPARSE, LABELS], {}, "dense data is required"),
         (LogisticRegression(), [X, 0 * CODES], {}, "at least 2 classes"),

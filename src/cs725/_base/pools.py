@@ -8,10 +8,12 @@ from cs725._core.runtime import openmp_threads
 
 def in_pool() -> bool:
     """Whether this thread is running a task of a Dask worker or of joblib."""
-    if hasattr(getattr(sys.modules.get("distributed.worker"), "thread_state", None), "key"):
+    # Every fit asks, so this looks in the dicts of their thread-local state, which is quick.
+    dask, joblib = sys.modules.get("distributed.worker"), sys.modules.get("joblib.parallel")
+    if dask is not None and "key" in getattr(dask, "thread_state", dask).__dict__:
         return True
-    local = getattr(sys.modules.get("joblib.parallel"), "_backend", None)
-    return bool(getattr(getattr(local, "config", {}).get("backend"), "nesting_level", 0))
+    config = joblib is not None and getattr(joblib, "_backend", joblib).__dict__.get("config")
+    return isinstance(config, dict) and bool(getattr(config.get("backend"), "nesting_level", 0))
 
 
 def task_threads() -> int:

@@ -92,7 +92,7 @@ class DaskChunks(Chunks):
         self._fields, self._of_sequences = fields, of_sequences
         self._steps: tuple[tuple[Callable[..., Any], tuple[Any, ...]], ...] = ()
         self._parts = self._read(fields, keeps_weightless=False)
-        self.columns = getattr(X, "columns", None)
+        self.columns = X.columns if kind_of(X) == "frame" and X.ndim == 2 else None
         if kind_of(X) != "bag":
             dtypes = {X.dtype} if self.columns is None else set(X.dtypes)
             self.dtype = dtypes.pop() if len(dtypes) == 1 else np.dtype(object)

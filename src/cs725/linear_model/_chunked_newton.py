@@ -66,8 +66,9 @@ def _sizes(chunk: Chunk, losses: _Losses) -> tuple[float, Floats, float]:
     """The longest row's squared norm; each column's weighted sum of squares; the total cost."""
     objective = losses.objective(chunk)
     X, weights = objective.design.X, chunk.row_weights()
-    squares = X * X if isinstance(X, np.ndarray) else X.multiply(X)
-    columns = np.append(weights @ squares, weights.sum() * losses.bias**2)
+    with np.errstate(over="ignore", invalid="ignore"):
+        squares = X * X if isinstance(X, np.ndarray) else X.multiply(X)
+        columns = np.append(weights @ squares, weights.sum() * losses.bias**2)
     cost = objective.loss.total_cost
     return objective.design.squared_norms().max(), columns * (cost / weights.sum()), cost
 
@@ -125,6 +126,7 @@ class ChunkedNewton:
         elif origin is not None and not l1 and np.count_nonzero(origin) > 1:
             self.losses = replace(self.losses, origin=origin, mirror=Reflection(origin))
         longest, self.squares, self.total_cost = chunks.sum(_sizes, self.losses, add=_add_sizes)
+        require_no_overflow(longest)
         self.radius = math.sqrt(longest)
 
     def _at(self, weights: Floats) -> _Point:

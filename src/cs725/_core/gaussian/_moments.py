@@ -15,6 +15,7 @@ Result = TypeVar("Result")
 # Sums about a shift are taken again, about the means, if centring them cancels more than this.
 _MOST_CANCELLATION = 1e4
 _MOST_PASSES = 4
+_OVERFLOW = "The squares of the data overflow. Rescale X or its weights."
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +44,8 @@ class Moments:
         step *= np.sqrt(self.counts * share)[:, None]
         subscripts = {"full": "ki,kj->kij", "tied": "ki,kj->ij"}.get(self.kind, "ki,ki->ki")
         between = np.einsum(subscripts, step, step)
+        if between.max(initial=0) == np.inf:
+            raise ValueError(_OVERFLOW)
         return Moments(counts, means, self.scatter + other.scatter + between, self.kind)
 
     def covariances(self) -> Floats:
@@ -75,7 +78,7 @@ def summed(
         result = over(summation)
         counts, means, scatter, cancellation = summation.centred(floor)
         if cancellation == np.inf:
-            raise ValueError("The squares of the data overflow. Rescale X or its weights.")
+            raise ValueError(_OVERFLOW)
         if cancellation <= _MOST_CANCELLATION:
             break
         shifts = means
