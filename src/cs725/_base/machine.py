@@ -1,6 +1,7 @@
 """The cores and memory that this process may use."""
 
 import math
+import mmap
 import os
 from functools import cache
 
@@ -51,10 +52,24 @@ def total_memory() -> float:
     return min([physical, *(int(limit) for (limit,) in limits if limit.isdigit())])
 
 
+def spare_memory() -> float:
+    """Bytes that this process can still take, under `total_memory` and ``ulimit -v``."""
+    try:
+        with open("/proc/self/statm") as file:
+            mapped, resident, shared = (int(n) * mmap.PAGESIZE for n in file.read().split()[:3])
+    except OSError:
+        return total_memory()
+    import resource
+
+    cap = resource.getrlimit(resource.RLIMIT_AS)[0]
+    unmapped = math.inf if cap == resource.RLIM_INFINITY else cap - mapped
+    return max(0, min(total_memory() - (resident - shared), unmapped))
+
+
 def require_memory(n_bytes: float, what: str, remedy: str) -> None:
     """Refuse a job at once if it cannot fit, since the system would kill it only later."""
-    if n_bytes > 2**26 and n_bytes > total_memory():
+    if n_bytes > 2**26 and n_bytes > (spare := spare_memory()):
         raise MemoryError(
-            f"{what} needs {n_bytes / 1e9:.3g} GB, but this machine has "
-            f"{total_memory() / 1e9:.3g} GB. {remedy}"
+            f"{what} needs {n_bytes / 1e9:.3g} GB, but this process can have only "
+            f"{spare / 1e9:.3g} GB more. {remedy}"
         )

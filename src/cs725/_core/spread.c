@@ -1,14 +1,23 @@
-/* Keeps the threads of a parallel region on different cores.
+/* Starts a parallel region with the threads that can be had, and keeps them on different cores.
  *
  * Linux may wake a worker on the core of the thread that woke it, and on lightly loaded virtual
  * machines may leave it there for a second. libgomp's barriers spin, so each then costs a whole time
  * slice, and two threads are several times slower than one. The linker routes every parallel region
  * through this file, where a worker that finds its core taken moves to a free one. Its affinity is
- * restored at once, so the scheduler stays in charge. */
+ * restored at once, so the scheduler stays in charge.
+ *
+ * libgomp ends the process if it cannot start a thread, so a region that might meet a limit on
+ * threads or on address space runs on the calling thread alone. Its results are the same. */
 #define _GNU_SOURCE
 #include <omp.h>
+#include <pthread.h>
 #include <sched.h>
 #include <stdint.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+
+enum { STARTUP_BYTES = 1 << 20 }; /* what a thread may allocate besides its stack */
 
 typedef struct {
     void (*body)(void *);
@@ -58,11 +67,58 @@ static void enter(void *context) {
     region->body(region->data);
 }
 
+static size_t stack_bytes(void) {
+    const char *setting = getenv("OMP_STACKSIZE");
+    size_t size = 0;
+    if (setting) {
+        char *unit;
+        size = strtoull(setting, &unit, 10);
+        while (*unit == ' ') unit++;
+        char lower = *unit | 32;
+        size <<= lower == 'g' ? 30 : lower == 'm' ? 20 : lower == 'b' ? 0 : 10;
+    }
+    pthread_attr_t defaults;
+    if (!size && pthread_attr_init(&defaults) == 0) {
+        pthread_attr_getstacksize(&defaults, &size);
+        pthread_attr_destroy(&defaults);
+    }
+    return size;
+}
+
+/* Asked for every region, since memory fills up and libgomp ends threads that a team leaves idle. */
+static int stacks_fit(unsigned n_threads) {
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_AS, &limit) != 0 || limit.rlim_cur == RLIM_INFINITY) return 1;
+    size_t size = n_threads * (stack_bytes() + STARTUP_BYTES);
+    void *room = mmap(NULL, size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    return room != MAP_FAILED && munmap(room, size) == 0;
+}
+
+/* Starts the number of threads that `count` points to, all alive at once. Null if it cannot. */
+static void *start_chain(void *count) {
+    pthread_t next;
+    void *result = count;
+    if ((*(unsigned *)count)-- == 0) return result;
+    if (pthread_create(&next, NULL, start_chain, count) != 0) return NULL;
+    pthread_join(next, &result);
+    return result;
+}
+
+/* Tried once for each calling thread. A team needs one fewer, which covers a slow exit. */
+static int threads_start(unsigned n_threads) {
+    static __thread unsigned most_started, fewest_refused = -1;
+    if (n_threads > most_started && n_threads < fewest_refused) {
+        unsigned count = n_threads;
+        *(start_chain(&count) ? &most_started : &fewest_refused) = n_threads;
+    }
+    return n_threads <= most_started;
+}
+
 void __real_GOMP_parallel(void (*body)(void *), void *data, unsigned n_threads, unsigned flags);
 
 void __wrap_GOMP_parallel(void (*body)(void *), void *data, unsigned n_threads, unsigned flags) {
-    if (n_threads == 1) {
-        __real_GOMP_parallel(body, data, n_threads, flags);
+    if (n_threads == 1 || !stacks_fit(n_threads) || !threads_start(n_threads)) {
+        __real_GOMP_parallel(body, data, 1, flags);
         return;
     }
     Region region = {.body = body, .data = data};
