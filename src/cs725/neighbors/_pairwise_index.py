@@ -6,12 +6,14 @@ from typing import Any
 
 import numpy as np
 
+from cs725._base.arrays import require_squarable
 from cs725._base.sparse import is_sparse
 from cs725._base.types import Array, Checked, Floats, Indices
 from cs725._core.neighbors.brute_scan import GivenScan
 from cs725._core.neighbors.kd_sums import log_kernels
 from cs725.kernels import Kernel
 from cs725.neighbors._index import Index, Neighborhoods, densify, require_room
+from cs725.neighbors._kernel_distances import kernel_distances, reorder_distant
 from cs725.neighbors._norms import Norm
 
 BOOLEAN_METRICS = (
@@ -37,7 +39,10 @@ def _scipy_distances(name: str, queries: Floats, points: Floats, params: dict[st
         (queries != 0, points != 0) if name in BOOLEAN_METRICS else (queries, points)
     )
     same_as: Any = "rogerstanimoto" if name == "sokalmichener" else name
-    distances = cdist(*pair, same_as, **params)
+    try:
+        distances = cdist(*pair, same_as, **params)
+    except TypeError as error:
+        raise TypeError(f"The metric {name!r} does not take metric_params={params!r}.") from error
     if name in ("braycurtis", "dice", "sokalsneath"):  # these give two zero rows 0 / 0
         distances[np.ix_(~queries.any(axis=1), ~points.any(axis=1))] = 0
     return distances
@@ -51,20 +56,6 @@ def _nan_euclidean(queries: Floats, points: Floats) -> Floats:
         n_shared = len(query) - np.isnan(squares).sum(axis=1)
         np.divide(len(query) * np.nansum(squares, axis=1), n_shared, out=out, where=n_shared > 0)
     return np.sqrt(distances)
-
-
-def _kernel_distances(
-    kernel: Kernel, queries: Checked, points: Checked, diagonal: Floats, n_threads: int
-) -> Floats:
-    own = kernel._checked_diagonal(queries)[:, None]
-    squares = own + diagonal
-    squares -= 2 * kernel._gram(queries, points, n_threads)
-    # Rounding can make a square slightly negative, even under a valid kernel.
-    if squares.min() < -1e-6 * (np.abs(own).max() + np.abs(diagonal).max()):
-        raise ValueError(
-            f"{kernel!r} gives a negative squared distance. Use a positive semi-definite kernel."
-        )
-    return np.sqrt(np.maximum(squares, 0, out=squares), out=squares)
 
 
 def _called(function: Callable[..., Any], queries: Any, points: Any, params: Any) -> Floats:
@@ -96,6 +87,8 @@ class PairwiseIndex(Index):
             raise TypeError(f"The metric {metric!r} takes no metric_params. Got {params!r}.")
         if isinstance(metric, str) and metric != "precomputed":
             X = densify(X)
+        if isinstance(metric, Kernel) and not metric._takes_objects():
+            require_squarable(X)
         return cls(
             metric, params, X, metric._checked_diagonal(X) if isinstance(metric, Kernel) else None
         )
@@ -105,7 +98,7 @@ class PairwiseIndex(Index):
 
     def _distances(self, queries: Any, n_threads: int) -> Floats:
         if self.diagonal is not None:
-            return _kernel_distances(self.metric, queries, self.points, self.diagonal, n_threads)
+            return kernel_distances(self.metric, queries, self.points, self.diagonal, n_threads)
         if callable(self.metric):
             return _called(self.metric, queries, self.points, self.params)
         if self.metric == "precomputed":
@@ -156,6 +149,8 @@ class PairwiseIndex(Index):
         distances, indices = np.empty(shape), np.empty(shape, dtype=np.intp)
         for block, given in self._blocks(queries, n_threads):
             distances[block], indices[block] = GivenScan(given, _AS_GIVEN, n_threads).nearest(k)
+        if self.diagonal is not None:
+            reorder_distant(self.metric, queries, self.points, distances, indices)
         return distances, indices
 
     def within(self, queries: Any, radii: Floats, sort: bool, n_threads: int) -> Neighborhoods:
