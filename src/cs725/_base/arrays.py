@@ -12,6 +12,7 @@ from cs725._core.matrix import all_below, all_finite
 
 _FLOAT32, _FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
 _THREADED_SCAN = 1 << 20
+_LEAST_SQUARABLE = 1e-155
 _THREADED_COPY = 1 << 17
 
 
@@ -34,16 +35,21 @@ def _refuse_dtype(kind: str, name: str) -> None:
         raise TypeError(f"{name} holds dates, durations or records. Convert them to numbers.")
 
 
+def as_array(values: Data, name: str) -> Array:
+    """``numpy.asarray``, with an error that names the argument."""
+    try:
+        return np.asarray(values)
+    except ValueError as error:
+        raise ValueError(f"{name} is not rectangular: give every row the same length.") from error
+
+
 def as_floats(values: Data, name: str, keep_float32: bool = False) -> Array:
     """A float array of any shape and strides. None, ``pd.NA`` and masked entries become NaN."""
     if type(values) is np.ndarray and values.dtype == _FLOAT64 and values.flags.aligned:
         return values
     if is_sparse(values):
         raise TypeError(f"{name} is sparse, but dense data is required. Use {name}.toarray().")
-    try:
-        array = np.asarray(values)
-    except ValueError as error:
-        raise ValueError(f"{name} is not rectangular: give every row the same length.") from error
+    array = as_array(values, name)
     _refuse_dtype(array.dtype.kind, name)
     if array.dtype.kind == "O" and (pandas := sys.modules.get("pandas")):
         array = np.where(pandas.isna(array), np.nan, array)
@@ -51,8 +57,9 @@ def as_floats(values: Data, name: str, keep_float32: bool = False) -> Array:
     try:
         with np.errstate(over="ignore"):
             array = array.astype(dtype, copy=not array.flags.aligned)
-    except (ValueError, OverflowError) as error:
-        raise ValueError(f"{name} must hold numbers ({error}). Encode other values.") from error
+    except (ValueError, OverflowError, TypeError) as error:
+        kind = TypeError if isinstance(error, TypeError) else ValueError
+        raise kind(f"{name} must hold numbers ({error}). Encode other values.") from error
     if type(values).__module__.startswith("numpy.ma"):
         array = np.where(np.ma.getmaskarray(values), np.nan, array)
     return array
@@ -66,6 +73,22 @@ def require_finite(array: Array, name: str, allow_nan: bool = False) -> None:
         raise ValueError(f"Input {name} contains NaN. Drop or impute the missing values.")
     if np.isinf(array).any():
         raise ValueError(f"Input {name} contains infinity. Drop or clip those values.")
+
+
+def require_squarable(X: Checked) -> None:
+    """Refuse checked X whose values are all so small that their squares would pass for zeros."""
+    if not (isinstance(X, np.ndarray) or is_sparse(X)):  # chunks that lie elsewhere
+        return
+    values = X.ravel("K") if isinstance(X, np.ndarray) else X.data
+    if not len(values) or abs(values.item(0)) >= _LEAST_SQUARABLE:
+        return
+    # Nearly always a glance at a few more values settles it.
+    for part in (values[:: len(values) // 1000 + 1], values):
+        largest = max(np.fmax.reduce(part), -np.fmin.reduce(part))
+        if largest >= _LEAST_SQUARABLE:
+            return
+    if largest > 0:
+        raise ValueError(f"The squares of X underflow: no value exceeds {largest:.3g}. Rescale X.")
 
 
 def _check_shape(shape: tuple[int, ...], name: str, min_rows: int, min_columns: int) -> None:
@@ -155,7 +178,7 @@ def check_shaped(
 
 def check_indices(values: Any, name: str, size: int) -> Array:
     """A contiguous 1-D intp array whose entries lie in ``range(size)``."""
-    array = np.asarray(values)
+    array = as_array(values, name)
     if array.ndim == 1 and (array.dtype.kind in "iu" or not array.size):
         array = np.ascontiguousarray(array, np.intp)
         if all_below(array, size):

@@ -142,7 +142,10 @@ def check_folds(
             raise ValueError("cv gave a fold with no training rows or no test rows.")
         return check_indices(rows, "Each set of rows from cv", X.shape[0])
 
-    folds = [(checked(train), checked(test)) for train, test in cv]
+    pairs = [list(fold) if isinstance(fold, Iterable) else [] for fold in cv]
+    if any(len(pair) != 2 for pair in pairs):
+        raise ValueError("cv must give pairs: the training rows and the test rows of each fold.")
+    folds = [(checked(train), checked(test)) for train, test in pairs]
     if not folds:
         raise ValueError("cv gave no folds. A generator can be used only once: pass a list.")
     return folds

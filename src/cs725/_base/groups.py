@@ -2,13 +2,14 @@
 
 import numpy as np
 
+from cs725._base.arrays import as_array
 from cs725._base.targets import encode_labels
 from cs725._base.types import Array, Data, Indices
 
 
 def encode_groups(groups: Data, n_rows: int, name: str) -> tuple[Array, Indices]:
     """The sorted labels, and each row's position among them."""
-    labels = np.asarray(groups)
+    labels = as_array(groups, name)
     if labels.shape != (n_rows,):
         raise ValueError(f"{name} must have shape ({n_rows},), one a row, but has {labels.shape}.")
     if labels.dtype.kind == "U" and not isinstance(groups, np.ndarray):

@@ -43,13 +43,23 @@ def _compressed_is_canonical(X: Any, name: str) -> bool:
     return increasing and usable and starts[-1] == len(indices)
 
 
-def _check_other_format(X: Any, name: str) -> None:
+def _is_convertible(X: Any) -> bool:
+    """Whether SciPy can turn another format into CSR, which it does without checking indices."""
     if X.format == "coo":
-        for index, size in zip((X.row, X.col), X.shape):
-            if index.shape != X.data.shape or ((index < 0) | (index >= size)).any():
-                raise _corrupt(name)
-    elif X.format == "bsr":
-        X.copy().check_format(full_check=True)
+        return all(
+            index.shape == X.data.shape and ((index >= 0) & (index < size)).all()
+            for index, size in zip((X.row, X.col), X.shape)
+        )
+    if X.format == "lil":
+        return len(X.rows) == X.shape[0] and list(map(len, X.rows)) == list(map(len, X.data))
+    if X.format == "dia":
+        return X.data.ndim == 2 and X.offsets.shape == X.data.shape[:1]
+    if X.format == "bsr":
+        try:
+            X.copy().check_format(full_check=True)
+        except ValueError:
+            return False
+    return True
 
 
 def canonical_sparse(X: Any, name: str, layout: str) -> Checked:
@@ -57,10 +67,11 @@ def canonical_sparse(X: Any, name: str, layout: str) -> Checked:
     if max(X.shape) > LARGEST_INDEX:
         raise ValueError(f"Sparse {name} has shape {X.shape}; the limit is {LARGEST_INDEX} a side.")
     if X.format not in ("csr", "csc"):
-        _check_other_format(X, name)
+        if not _is_convertible(X):
+            raise _corrupt(name)
         if X.format == "coo":  # conversion adds duplicates, which would overflow small integers
             X = type(X)((X.data.astype(np.float64), (X.row, X.col)), shape=X.shape)
-        X = X.asformat(layout)
+        X = X.asformat(layout if X.format == "coo" else "csr")
     if not _compressed_is_canonical(X, name):
         X = type(X)((X.data.astype(np.float64), X.indices.copy(), X.indptr.copy()), shape=X.shape)
         X.sum_duplicates()

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from cs725._base.arrays import as_floats, require_finite
+from cs725._base.arrays import as_array, as_floats, require_finite
 from cs725._base.errors import DataConversionWarning, warn
 from cs725._base.scalars import check_real, invalid
 from cs725._base.sparse import is_sparse
@@ -71,7 +71,7 @@ def check_labels(
     _require_target(y)
     if type(y).__module__.startswith("numpy.ma") and np.ma.is_masked(y):
         raise ValueError("Input y has masked entries. Drop the rows that have no label.")
-    y = _check_target_shape(np.asarray(y), n_rows, multi_output)
+    y = _check_target_shape(as_array(y, "y"), n_rows, multi_output)
     if y.dtype.kind in "fc":
         values = as_floats(y, "y")
         require_finite(values, "y")

@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from cs725._base.arrays import check_indices
+from cs725._base.arrays import as_array, check_indices
 from cs725._base.errors import NotFittedError, twin
 from cs725._base.estimator import Estimator
 from cs725._base.parameters import clone
@@ -191,7 +191,7 @@ class ActiveLearner(Estimator):
         if kind == "sequences":
             X, y = list(X), list(y)
         elif isinstance(y, (list, tuple)):
-            y = np.asarray(y)
+            y = as_array(y, "y")
         X, y = stack(getattr(self, "X_", None), X), stack(getattr(self, "y_", None), y)
         ready = len(y) >= self.min_labels
         if kind == "classifier":

@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from cs725._base.arrays import check_shaped, is_float32
+from cs725._base.arrays import check_shaped, is_float32, require_squarable
 from cs725._base.chunks import Chunks, takes_chunks
 from cs725._base.config import thread_count
 from cs725._base.convergence import warn_unless_converged
@@ -155,6 +155,7 @@ class KMeans(Transformer):
         check_choice(self.algorithm, "algorithm", ("lloyd", "elkan"))
         dtype = np.float32 if is_float32(X) else np.float64
         X, steps = self._check_fit_matrix(X, sparse="csr"), None
+        require_squarable(X)
         if isinstance(X, Chunks):
             sample = X.sample(check_int(self.n_clusters, "n_clusters", at_least=1))[0]
             X, sample_weight, steps = sample.X, sample.weights, partial(ChunkSteps, X)

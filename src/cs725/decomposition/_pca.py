@@ -145,7 +145,7 @@ class PCA(Transformer):
             check_int(self.n_components, "n_components")
         else:
             check_real(self.n_components, "n_components", above=0, below=1)
-        if self.iterated_power != "auto":
+        if str(self.iterated_power) != "auto":
             check_int(self.iterated_power, "iterated_power")
         check_bool(self.copy, "copy")
         check_bool(self.whiten, "whiten")
@@ -250,7 +250,7 @@ class PCA(Transformer):
         if not total:
             return np.zeros(k), np.eye(k, A.shape[1])
         if solver == "arpack":
-            return lanczos_axes(A, k, self.tol, random)
+            return lanczos_axes(A, k, min(float(self.tol), 1.0), random)
         usual = 7 if k < 0.1 * min(A.shape) else 4
         n_iter = usual if self.iterated_power == "auto" else int(self.iterated_power)
         n_extra = min(self.n_oversamples, max(A.shape))
@@ -312,6 +312,8 @@ class PCA(Transformer):
 
     def _whitening_scales(self, variances: Floats) -> Floats:
         # The floor keeps a direction without variance finite, in whatever unit.
+        if variances.min(initial=0) < 0:
+            raise ValueError("explained_variance_ must not be negative.")
         scales = np.sqrt(variances)
         return np.maximum(scales, 2.0**-52 * scales.max(initial=0) or 1.0)
 
@@ -339,8 +341,8 @@ class PCA(Transformer):
     def _density(self) -> tuple[Floats, Floats, Floats, float]:
         """`_model` and the variance of other directions, which is 1 if there are none."""
         mean, axes, variances = self._model()
-        noise = float(self.noise_variance_) if len(axes) < len(mean) else 1.0
-        variances = np.maximum(variances, self.noise_variance_)
+        floor = check_real(self.noise_variance_, "noise_variance_")
+        noise, variances = floor if len(axes) < len(mean) else 1.0, np.maximum(variances, floor)
         if variances.min(initial=noise) <= 0:
             raise ValueError(
                 "The model's covariance is singular, so it has no density. Lower n_components to "

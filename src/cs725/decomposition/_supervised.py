@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from cs725._base.arrays import check_matrix, check_shaped
+from cs725._base.arrays import check_matrix, check_shaped, require_squarable
 from cs725._base.docstrings import with_sections
 from cs725._base.scalars import check_choice
 from cs725._base.types import Array, Data, Floats
@@ -67,6 +67,7 @@ class SupervisedFactors(FactorModel):
         """An origin near the data, and the labelled and unlabelled rows measured from it."""
         self._check_stopping()
         X = self._check_fit_matrix(X, min_rows=2)
+        require_squarable(X)
         extra = X[:0]
         if X_unlabelled is not None:
             self._compare_names(X_unlabelled)

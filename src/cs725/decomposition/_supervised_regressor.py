@@ -4,6 +4,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from cs725._base.arrays import check_shaped
 from cs725._base.em import Step
 from cs725._base.extrapolation import extrapolated
 from cs725._base.supervised import Regressor
@@ -88,7 +89,8 @@ class SupervisedPPCARegressor(SupervisedFactors, Regressor):
     def predict(self, X: Data, return_std: bool = False) -> Any:
         """Return the expected targets and, with `return_std`, their standard deviations."""
         means, variances = self._heads(X)
-        deviations = np.tile(np.sqrt(variances + self.target_noise_variance_), (len(means), 1))
-        if self._flat_target:
-            means, deviations = means[:, 0], deviations[:, 0]
-        return (means, deviations) if return_std else means
+        column = 0 if self._flat_target else slice(None)
+        if not return_std:
+            return means[:, column]
+        noise = check_shaped(self.target_noise_variance_, "target_noise_variance_", means.shape[1:])
+        return means[:, column], np.tile(np.sqrt(variances + noise), (len(means), 1))[:, column]

@@ -287,6 +287,7 @@ class LinearDiscriminantAnalysis(Discriminant, Transformer):
             rows[incomplete] = self._conditioned(rows[incomplete])[1]
         scalings = check_shaped(self.scalings_, "scalings_", (rows.shape[1], None))
         directions = scalings.T[: self._n_components]
-        origin = vars(self).get("xbar_", np.zeros(rows.shape[1]))
+        shape = rows.shape[1:]
+        origin = check_shaped(vars(self).get("xbar_", np.zeros(shape)), "xbar_", shape)
         projected = affine_map(rows, directions, -directions @ origin)
         return self._as_output(self._typed(projected, X), X)

@@ -237,6 +237,10 @@ class Categorical(Family):
             if len(alpha) == 1 and pseudocount > 0 and self.categories is None and len(counts):
                 self._unseen_p[j] = pseudocount / (counts + pseudocount).sum()
 
+    def _check_estimates(self) -> None:
+        if list(map(np.shape, self.p_)) != list(map(np.shape, self.categories_)):
+            raise ValueError("p_ must hold a probability for each of categories_.")
+
     def _log_density(self, data: Indices) -> Floats:
         total = np.zeros(len(data))
         with np.errstate(divide="ignore"):

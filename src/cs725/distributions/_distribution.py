@@ -1,7 +1,9 @@
 """The protocol that every distribution follows."""
 
-from collections.abc import Sequence
-from typing import Any, Self
+import functools
+import sys
+from collections.abc import Callable, Sequence
+from typing import Any, Self, TypeVar, cast
 
 import numpy as np
 
@@ -15,10 +17,32 @@ from cs725._base.scalars import check_bool, check_int, check_random_state, check
 from cs725._base.tables import Categories
 from cs725._base.targets import check_weights
 from cs725._base.types import Array, Data, Floats
+from cs725._core.matrix import all_finite
 from cs725.distributions._chunked import chunk_statistics
 from cs725.distributions._imputation import Guess, fill, mix
 from cs725.distributions._inputs import as_rows, weighted_rows
 from cs725.distributions._statistics import Statistics
+
+_Method = TypeVar("_Method", bound=Callable[..., Any])
+
+# These libraries pass weights by keyword, so an argument after X is their y.
+_PASS_TARGETS = ("sklearn", "imblearn", "dask_ml")
+
+
+def _ignoring_targets(method: _Method) -> _Method:
+    """Keeps scikit-learn's pipelines and searches from passing y as the weights."""
+
+    @functools.wraps(method)
+    def call(self: Any, *data: Any, **named: Any) -> Any:
+        if len(data) == 2:
+            caller = sys._getframe(1)
+            if caller.f_globals.get("__name__") == Estimator.__module__:  # the guard around a fit
+                caller = caller.f_back or caller
+            if caller.f_globals.get("__name__", "").partition(".")[0] in _PASS_TARGETS:
+                data = data[:1]
+        return method(self, *data, **named)
+
+    return cast(_Method, call)
 
 
 class Distribution(Estimator):
@@ -31,6 +55,9 @@ class Distribution(Estimator):
 
     A 1-D X is one column. NaN is a missing value, and is integrated out. A value outside the
     support is an error in `fit`, and has a log density of ``-inf``.
+
+    There is no ``y``: the argument after X is the weights. The pipelines and searches of cs725 and
+    of scikit-learn may be given a ``y`` all the same, and it is ignored.
 
     Examples
     --------
@@ -50,6 +77,7 @@ class Distribution(Estimator):
     _ALLOWS_NAN = True
 
     @takes_chunks
+    @_ignoring_targets
     def fit(self, X: Data, sample_weight: Data = None) -> Self:
         """Estimate the unknown parameters from the rows of X, and return this distribution."""
         if isinstance(X, Chunks):
@@ -58,6 +86,7 @@ class Distribution(Estimator):
         self._fit(self._prepare(X), weights)
         return self
 
+    @_ignoring_targets
     def partial_fit(self, X: Data, sample_weight: Data = None) -> Self:
         """Add the rows of X to those seen so far, and return this distribution.
 
@@ -105,8 +134,18 @@ class Distribution(Estimator):
         """Return the log density, or log probability, of each row of X."""
         X = as_rows(X, self._FLAT_IS_COLUMN)
         ready = self._ready(X)
-        return ready._log_density(ready._encode(X))
+        data = ready._encode(X)
+        # Checking the estimates only when something is amiss costs a sound model nothing.
+        try:
+            logs = ready._log_density(data)
+        except (TypeError, ValueError, ArithmeticError):
+            ready._check_estimates()
+            raise
+        if not all_finite(logs.ravel()):
+            ready._check_estimates()
+        return logs
 
+    @_ignoring_targets
     def score(self, X: Data, sample_weight: Data = None) -> float:
         """Return the mean log density of the rows of X."""
         scores = self.score_samples(X)
@@ -117,6 +156,7 @@ class Distribution(Estimator):
         """Return `n_samples` independent rows, as an array of shape (n_samples, n_features)."""
         n_samples, ready = check_int(n_samples, "n_samples"), self._ready()
         n_bytes = 24 * n_samples * ready.n_features_in_
+        ready._check_estimates()
         require_memory(n_bytes, f"Drawing {n_samples} rows", "Draw fewer at a time.")
         return ready._sample(n_samples, check_random_state(random_state))
 
@@ -128,6 +168,7 @@ class Distribution(Estimator):
         """
         X = as_rows(X, self._FLAT_IS_COLUMN)
         ready = self._ready(X)
+        ready._check_estimates()
         shares = np.ones((X.shape[0], 1))
         return ready._impute_mixture([ready], X, ready._encode(X), shares, return_std)
 
@@ -206,6 +247,9 @@ class Distribution(Estimator):
 
     def _fit(self, data: Any, weights: Floats | None) -> None:
         self._update(self._statistics(data, weights))
+
+    def _check_estimates(self) -> None:
+        """Refuse fitted attributes that a user has replaced by impossible ones."""
 
     def _require_additive(self, data: Any) -> None:
         """Refuse data whose statistics depend on the parameters."""

@@ -270,6 +270,9 @@ class ExponentialFamily(Family):
         natural, self.convergence_ = ascend(objective, newton, start[None], self, _REMEDY, 1e-12)
         return natural[0]
 
+    def _check_estimates(self) -> None:
+        self._inside("natural_", None)
+
     def _log_density(self, data: Terms) -> Floats:
         natural = check_shaped(self.natural_, "natural_", data.statistics.shape[1:])
         return data.log_base + data.statistics @ natural - self._partition(natural)

@@ -4,6 +4,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from cs725._base.arrays import check_shaped
 from cs725._base.scalars import invalid
 from cs725._base.types import Data
 from cs725.distributions._distribution import Distribution
@@ -34,6 +35,14 @@ class Family(Distribution):
 
     def _log_prior_density(self) -> float:
         raise NotImplementedError
+
+    def _check_estimates(self) -> None:
+        """For the families whose parameters have one non-negative entry for each column."""
+        for name in self._PARAMETERS:
+            shape, most = (self.n_features_in_,), 1 if name == "p" else float("inf")
+            values = check_shaped(getattr(self, f"{name}_"), f"{name}_", shape, finite=False)
+            if not ((values >= 0) & (values <= most)).all():
+                raise ValueError(f"{name}_ must lie from 0 to {most}, but is {values}.")
 
     def _log_prior(self) -> float:
         return 0.0 if self.prior is None else self._log_prior_density()

@@ -402,6 +402,11 @@ class Gaussian(Family):
         scale = np.full(d, self.covariance_) if np.ndim(self.covariance_) == 0 else self.covariance_
         return check_shaped(scale, "covariance_", (d, d) if self._is_full() else (d,))
 
+    def _check_estimates(self) -> None:
+        shape = (self.n_features_in_,) if np.ndim(self.dof_) else ()
+        if not (check_shaped(self.dof_, "dof_", shape, finite=False) > 0).all():
+            raise ValueError(f"dof_ must be positive, but is {self.dof_}.")
+
     def _bell(self) -> Bell:
         """The density of the fitted attributes, which a user may have changed."""
         mean, scale = check_shaped(self.mean_, "mean_", (self.n_features_in_,)), self._scale()

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from cs725._base.arrays import check_shaped
 from cs725._base.config import thread_count
 from cs725._base.errors import DegenerateError
 from cs725._base.machine import require_memory
@@ -106,7 +107,10 @@ class BayesRule(Classifier):
 
     def _possible(self) -> tuple[Indices, list[Any]]:
         """The classes with a positive prior, and their densities."""
-        possible = np.flatnonzero(self.class_prior_)
+        shape = (len(self.distributions_),)
+        possible = check_shaped(self.class_prior_, "class_prior_", shape, finite=False).nonzero()[0]
+        if not len(possible):
+            raise ValueError("class_prior_ must give some class a positive probability.")
         return possible, [self.distributions_[c] for c in possible]
 
     def _log_densities(self, densities: list[Any], X: Data) -> Floats:

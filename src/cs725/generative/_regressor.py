@@ -5,6 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from cs725._base.arrays import require_squarable
 from cs725._base.errors import DegenerateError
 from cs725._base.scalars import check_bool
 from cs725._base.supervised import Regressor
@@ -72,6 +73,7 @@ class GenerativeRegressor(Regressor):
             self._record_features(X, X.shape[1])
         else:
             X = self._check_fit_matrix(X, allow_nan=True)
+            require_squarable(X)
         y = check_targets(y, X.shape[0], multi_output=True)
         weights = None if sample_weight is None else check_weights(sample_weight, len(y))
         joint = self._joined(X, y)

@@ -207,7 +207,8 @@ class BaumWelchHMM(HMMInference):
 
     def _letters(self, name: str) -> set[str]:
         value, known = getattr(self, name), "".join(self._attributes)
-        if not isinstance(value, (str, list, tuple, set, frozenset)):
+        is_listed = isinstance(value, (list, tuple, set, frozenset))
+        if not all(isinstance(letter, str) for letter in (value if is_listed else [value])):
             raise invalid(name, f"a string of letters from {known!r}", value)
         return set(value) & set(known)
 

@@ -5,6 +5,7 @@ from typing import Any, Self
 import numpy as np
 
 from cs725._base.machine import require_memory
+from cs725._base.missing import marginalizes
 from cs725._base.scalars import check_random_state
 from cs725._base.types import Array, Checked, Data, Floats
 from cs725._core.chain import passes
@@ -162,6 +163,7 @@ class CategoricalHMM(SymbolHMM):
 
     def _check_training_data(self, X: Data, letters: set[str]) -> Checked:
         known = self._given_width() if "e" in letters else self._checked_emissions().shape[1]
+        marginalizes(self.missing)  # whole numbers have no gaps, so nothing else looks at it
         symbols, self._n_symbols = self._encode(X, known)
         self._record_features(X, 1)
         return symbols

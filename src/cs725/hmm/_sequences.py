@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from cs725._base.arrays import is_pandas
+from cs725._base.arrays import as_array, check_matrix, is_pandas
 from cs725._base.names import feature_names
 from cs725._base.sparse import is_sparse
 from cs725._base.types import Data, Indices
@@ -28,12 +28,13 @@ def join(sequences: Sequence[Any]) -> tuple[Data, Indices]:
         raise ValueError("Every sequence in X must have the same columns, in the same order.")
     if all(isinstance(part, (list, tuple, str)) for part in parts):
         return [row for part in parts for row in part], offsets
-    if len({np.shape(part)[1:] for part in parts}) > 1:
+    if len({(part if is_sparse(part) else as_array(part, "X")).shape[1:] for part in parts}) > 1:
         raise ValueError("Every sequence in X must have the same number of columns.")
     if any(map(is_sparse, parts)):
         from scipy.sparse import csr_array, vstack
 
-        return vstack([csr_array(part) for part in parts], format="csr"), offsets
+        checked = (check_matrix(p, sparse="csr", allow_nan=True, min_rows=0) for p in parts)
+        return vstack(list(map(csr_array, checked)), format="csr"), offsets
     if names is not None and all(type(part) is type(first) for part in parts):
         if is_pandas(first):
             return sys.modules["pandas"].concat(parts), offsets
@@ -57,7 +58,7 @@ def check_lengths(lengths: Any, n_rows: int) -> Indices:
     """The offsets of the sequences that `lengths` cuts from the rows."""
     if lengths is None:
         return np.array([0, n_rows], dtype=np.intp)
-    array = np.atleast_1d(lengths)
+    array = np.atleast_1d(as_array(lengths, "lengths"))
     whole = array.dtype.kind in "iu" or (array.dtype.kind == "f" and (array == array.round()).all())
     if array.ndim != 1 or not whole or (array < 0).any():
         raise ValueError("lengths must hold one non-negative integer for each sequence.")

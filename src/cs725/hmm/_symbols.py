@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from cs725._base.sparse import is_sparse
 from cs725._base.tables import is_missing, sorted_categories
 from cs725._base.targets import encode_labels
 from cs725._base.types import Array, Indices
@@ -31,7 +32,8 @@ class Symbols(NamedTuple):
 
 def list_sequences(X: Any, name: str) -> list[Any]:
     """The sequences in X, each with a length."""
-    if isinstance(X, Iterable) and not isinstance(X, (str, bytes)) and not hasattr(X, "columns"):
+    is_table = hasattr(X, "columns") or is_sparse(X)
+    if isinstance(X, Iterable) and not isinstance(X, (str, bytes)) and not is_table:
         parts = list(X)
         if all(hasattr(part, "__len__") for part in parts):
             return parts
@@ -40,6 +42,8 @@ def list_sequences(X: Any, name: str) -> list[Any]:
 
 def read_symbols(X: Any, name: str = "X") -> Symbols:
     parts = list_sequences(X, name)
+    if any(map(is_sparse, parts)):
+        raise TypeError(f"Each sequence in {name} must hold symbols, so it cannot be sparse.")
     offsets = offsets_of([len(part) for part in parts])
     numeric = all(type(p) is np.ndarray and p.ndim == 1 and p.dtype.kind == "i" for p in parts)
     if numeric and offsets[-1]:

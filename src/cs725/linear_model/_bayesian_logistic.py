@@ -304,4 +304,9 @@ class BayesianLogisticRegression(LogOddsClassifier):
         ndarray of shape (n_samples,)
         """
         X = self._check_new_matrix(X, sparse="csr", order="any")
-        return self._scores(X) / np.sqrt(1 + math.pi / 8 * self._score_variances(X))
+        scores = self._scores(X)
+        with np.errstate(over="ignore", invalid="ignore"):
+            variances = self._score_variances(X)
+        if not np.isfinite(variances).all():
+            raise ValueError("The variance of a score overflows, or sigma_ holds NaN. Rescale X.")
+        return scores / np.sqrt(1 + math.pi / 8 * variances)

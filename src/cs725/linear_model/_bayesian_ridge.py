@@ -130,8 +130,10 @@ class BayesianRidge(CentredRegressor):
         d, weight = data.n_features, data.total_weight
         require_memory(24 * d**2, "The posterior covariance", "Use fewer features, or RidgeCV.")
         spectrum = Spectrum.of(data, 0)
-        noise = 1 / (data.y_variance() + EPSILON) if self.alpha_init is None else self.alpha_init
-        prior = 1.0 if self.lambda_init is None else self.lambda_init
+        noise = (
+            1 / (data.y_variance() + EPSILON) if self.alpha_init is None else float(self.alpha_init)
+        )
+        prior = 1.0 if self.lambda_init is None else float(self.lambda_init)
         with np.errstate(all="ignore"):
             posterior = self._maximise_evidence(spectrum, weight, noise, prior)
         self._set_solution(data, posterior.coef[None], X, y, flat=True)

@@ -4,9 +4,10 @@ from typing import Any, Self
 
 import numpy as np
 
+from cs725._base.affine import linear_values
 from cs725._base.convergence import Convergence
 from cs725._base.machine import require_memory
-from cs725._base.sparse import canonical_sparse, is_sparse
+from cs725._base.sparse import is_sparse
 from cs725._base.supervised import Classifier
 from cs725._base.types import Array, Checked, Data
 from cs725._core.margin import Solution
@@ -50,14 +51,11 @@ class LinearClassifier(Classifier):
         return self._check_new_matrix(X, sparse=kept_layout(X), order="any", keep_float32=True)
 
     def _scores(self, X: Checked) -> Array:
-        coef = self.coef_
-        if is_sparse(coef):
-            coef = canonical_sparse(coef, "coef_", "csr")
         with np.errstate(over="ignore", invalid="ignore"):
-            scores = X @ coef.T
-            scores = (scores.toarray() if is_sparse(scores) else scores) + self.intercept_
-        if not np.isfinite(scores).all():
-            raise ValueError("A score overflowed or is NaN. Scale X down, or check coef_.")
+            scores = linear_values(X, self.coef_, self.intercept_)
+        n_classes = len(self.classes_)
+        if scores.shape[1:] != (n_classes,) and (n_classes > 2 or scores.shape[1:] != (1,)):
+            raise ValueError("coef_ must have a row for each of classes_, or one row for two.")
         return scores[:, 0] if scores.shape[1] == 1 else scores
 
     def decision_function(self, X: Data) -> Array:

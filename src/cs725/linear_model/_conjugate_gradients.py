@@ -24,7 +24,7 @@ def conjugate_gradients(
     max_iter = switch + 10 * rank + 100 if max_iter is None else max_iter
     coef, direction = np.zeros(len(scales)), np.zeros(len(scales))
     descent = data.residuals(y)[1]
-    limits = [(s, tol**2 * weighted_square(s, descent)) for s in (scales, ones)]
+    limits = [(s, tol * tol * weighted_square(s, descent)) for s in (scales, ones)]
     objectives, previous = [weighted_square(data.weights, y)], np.inf
     for step in range(max_iter + 1):
         converged = all(weighted_square(s, descent) <= limit for s, limit in limits)

@@ -6,6 +6,7 @@ from typing import Self
 
 import numpy as np
 
+from cs725._base.affine import linear_values
 from cs725._base.blas import serial_blas
 from cs725._base.convergence import warn_unless_converged
 from cs725._base.groups import encode_groups, rows_of_groups
@@ -156,7 +157,7 @@ class HierarchicalRegression(Regressor):
         """Return each row's prediction under its task. An unseen task, or none, uses the mean."""
         X = self._check_new_matrix(X)
         if tasks is None:
-            return X @ self.coef_ + self.intercept_
+            return linear_values(X, self.coef_, self.intercept_)
         labels, codes = encode_groups(tasks, len(X), "tasks")
         known = {label: k for k, label in enumerate(self.tasks_)}
         positions = np.array([known.get(label, -1) for label in labels])[codes]

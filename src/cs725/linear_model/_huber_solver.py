@@ -55,7 +55,7 @@ def _solve(
     while True:
         residual = verdict.excess / max(verdict.objective, least_unit)
         converged = bool(residual <= max(tol, 1e-12))
-        done = verdict.excess <= tol**2 * verdict.core or n_idle >= _PATIENCE * (2 - converged)
+        done = verdict.excess <= tol * tol * verdict.core or n_idle >= _PATIENCE * (2 - converged)
         if done or len(history) > max_iter or (step := next(steps, None)) is None:
             break
         new = problem.judge(*step)

@@ -4,6 +4,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from cs725._base.arrays import require_squarable
 from cs725._base.convergence import Convergence, warn_unless_converged
 from cs725._base.folds import Fold, check_folds
 from cs725._base.progress import monitored
@@ -103,6 +104,7 @@ class LassoCV(CentredRegressor):
         )
         check_bool(self.copy_X, "copy_X")
         data, y = self._centre(X, y, sample_weight, self.n_jobs)
+        require_squarable(data.X)
         self.alphas_ = alpha_grid(self.alphas, self.eps, data, settings)
         gram = choose_gram(self.precompute, data, 1)
         fold_gram = gram is True or prefers_gram(data, len(self.alphas_))

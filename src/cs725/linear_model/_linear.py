@@ -4,6 +4,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+from cs725._base.affine import linear_values
 from cs725._base.arrays import is_float32
 from cs725._base.chunks import Chunks
 from cs725._base.config import thread_count
@@ -36,7 +37,7 @@ class LinearRegressor(Regressor):
     def _evaluate(self, checked: Checked, X: Data) -> Array:
         """The predictions for `checked`, in float32 if the user's `X` and the model both are."""
         coef = np.asarray(self.coef_)
-        values = checked @ coef.T + self.intercept_
+        values = linear_values(checked, coef, self.intercept_)
         return values.astype(np.float32) if coef.dtype == np.float32 and is_float32(X) else values
 
     def predict(self, X: Data) -> Array:

@@ -4,7 +4,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from cs725._base.arrays import is_float32
+from cs725._base.arrays import is_float32, require_squarable
 from cs725._base.chunks import takes_chunks
 from cs725._base.convergence import Convergence, warn_unless_converged
 from cs725._base.scalars import check_bool, check_real
@@ -115,6 +115,7 @@ class LinearRegression(CentredRegressor, LeavesOut):
         if solution is not None:
             coef, self.rank_, self.singular_ = solution.coef, solution.rank, solution.singular
         elif direct:
+            require_squarable(data.X)
             coef = solve_non_negative(statistics(data), data.n_features)
         else:
             tol = _SPARSE_TOL if tol is None else tol

@@ -126,7 +126,7 @@ def solve_iteratively(
                     loss,
                     monitor,
                     positive=True,
-                    tol=tol**2 if alpha else tol,
+                    tol=tol * tol if alpha else tol,
                     max_iter=max_iter or _POSITIVE_PASSES,
                     polish=True,
                     seed=None,

@@ -6,7 +6,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from cs725._base.arrays import check_shaped
+from cs725._base.affine import linear_values
+from cs725._base.arrays import check_shaped, require_squarable
 from cs725._base.config import thread_count
 from cs725._base.em import Step
 from cs725._base.machine import require_memory
@@ -235,6 +236,7 @@ class MixtureOfExperts(FittedByEM, Regressor):
     def fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
         """Fit the experts and the gate to one real target."""
         options, X = self._options(), self._check_fit_matrix(X)
+        require_squarable(X)
         em = _EM(self, X, check_targets(y, len(X)), check_weights(sample_weight, len(X)))
         remedy = "Use fewer experts, or increase reg_variance."
         fitted = self._run(Problem(em.start, em.step, remedy), options)
@@ -247,11 +249,11 @@ class MixtureOfExperts(FittedByEM, Regressor):
     def _scores_and_means(self, X: Data) -> tuple[Floats, Floats]:
         X = self._check_new_matrix(X)
         shape = (len(self.noise_variance_), X.shape[1])
+        gate = check_shaped(self.gate_coef_, "gate_coef_", shape, finite=False)
+        slopes = check_shaped(self.coef_, "coef_", shape, finite=False)
         with np.errstate(over="ignore", invalid="ignore"):
-            scores = X @ check_shaped(self.gate_coef_, "gate_coef_", shape).T + self.gate_intercept_
-            means = X @ check_shaped(self.coef_, "coef_", shape).T + self.intercept_
-        if not (np.isfinite(scores).all() and np.isfinite(means).all()):
-            raise ValueError("The predictions overflow. Rescale X, or drop its largest rows.")
+            scores = linear_values(X, gate, self.gate_intercept_)
+            means = linear_values(X, slopes, self.intercept_)
         return scores, means
 
     def predict_experts(self, X: Data) -> tuple[Floats, Floats]:

@@ -73,7 +73,7 @@ class SplitRows:
         # Rows with the same gaps share a factorisation, so they should share a slice.
         others = np.flatnonzero(incomplete)
         others = others[np.lexsort(np.packbits(gaps[others], axis=1).T)]
-        size = max(256, _SLICE_VALUES // (k * X.shape[1]))
+        size = max(256, _SLICE_VALUES // max(k * X.shape[1], 1))
         for where in np.split(others, range(size, len(others), size)):
             self.slices.append((where, IncompleteRows(X[where])))
 

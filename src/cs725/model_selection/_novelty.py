@@ -120,9 +120,8 @@ class NoveltyDetector(Estimator):
         """Return the score less ``offset_``, which is negative for an alarm."""
         scores = self.score_samples(X)
         # Both may be minus infinity, where a density is zero.
-        return np.subtract(
-            scores, self.offset_, out=np.zeros(len(scores)), where=scores != self.offset_
-        )
+        offset = check_real(self.offset_, "offset_", at_least=-np.inf, at_most=np.inf)
+        return np.subtract(scores, offset, out=np.zeros(len(scores)), where=scores != offset)
 
     def predict(self, X: Data) -> Indices:
         """Return -1 for an alarm, and 1 for a normal sample."""

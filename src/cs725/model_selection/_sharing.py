@@ -13,6 +13,8 @@ from cs725.model_selection._samples import Part, Samples
 
 
 def configured(estimator: Any, setting: dict[str, Any]) -> Any:
+    if isinstance(estimator, type) or not hasattr(estimator, "fit"):
+        raise TypeError(f"estimator must be a model with a fit method, not {estimator!r}.")
     model = clone(estimator)
     return model.set_params(**clone(setting)) if setting else model
 

@@ -35,7 +35,7 @@ class Trials:
         train_scores: bool = False,
         weighted: bool = False,
     ) -> None:
-        if not (isinstance(error_score, Real) or error_score == "raise"):
+        if not (isinstance(error_score, Real) or str(error_score) == "raise"):
             raise invalid("error_score", "a number or 'raise'", error_score)
         if scoring is None and not hasattr(estimator, "score"):
             raise TypeError(f"{estimator!r} has no score method, so scoring must be given.")

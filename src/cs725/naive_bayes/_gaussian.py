@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from cs725._base.arrays import check_shaped, is_float32
+from cs725._base.arrays import check_shaped, is_float32, require_squarable
 from cs725._base.config import thread_count
 from cs725._base.missing import marginalizes
 from cs725._base.posterior import check_priors, class_totals, log_of
@@ -94,7 +94,9 @@ class GaussianNB(NaiveBayes):
 
     def _start(self, X: Data) -> Checked:
         self._float32 = is_float32(X)
-        return super()._start(X)
+        checked = super()._start(X)
+        require_squarable(checked)
+        return checked
 
     def _statistics(self, X: Floats, codes: Indices, weights: Floats) -> Moments:
         """A group for each class and column, and for a last column that is never missing."""

@@ -4,7 +4,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from cs725._base.arrays import check_matrix, check_shaped, is_float32
+from cs725._base.arrays import check_matrix, check_shaped, is_float32, require_squarable
 from cs725._base.config import thread_count
 from cs725._base.scalars import check_bool
 from cs725._base.sparse import is_sparse
@@ -104,6 +104,8 @@ class StandardScaler(Transformer):
         earlier = vars(self).get("_moments")
         check = self._check_fit_matrix if earlier is None else self._check_new_matrix
         X = check(X, sparse="csr", allow_nan=True)
+        if earlier is None:
+            require_squarable(X)
         self._refuse_centring(X)
         with np.errstate(over="ignore", invalid="ignore"):
             count, mean, squares = column_moments(X, check_weights(sample_weight, X.shape[0]))

@@ -4,6 +4,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from cs725._base.arrays import check_shaped
 from cs725._base.machine import require_memory
 from cs725._base.scalars import check_bool
 from cs725._base.tables import encode_table, read_table, split_columns
@@ -84,7 +85,10 @@ class TableEncoder(Transformer):
         self._require_fitted()
         self._compare_names(X)
         self._compare_width(len(split_columns(X)))
-        values = (encode_table(X, self.categories_, unseen=-1) - self.mean_) / self.scale_
+        is_number = np.array([found is None for found in self.categories_])
+        mean = check_shaped(self.mean_, "mean_", is_number.shape) * is_number
+        scale = np.where(is_number, check_shaped(self.scale_, "scale_", is_number.shape), 1)
+        values = (encode_table(X, self.categories_, unseen=-1) - mean) / scale
         widths = [1 if found is None else len(found) for found in self.categories_]
         size = 8 * len(values) * sum(widths)
         require_memory(size, "The encoded table", "Drop the columns that identify rows.")

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from cs725._base.arrays import as_floats, check_shaped, require_finite
+from cs725._base.arrays import as_floats, check_matrix, check_shaped, require_finite
 from cs725._base.machine import require_memory
 from cs725._base.parameters import Parameterized
 from cs725._base.sparse import is_sparse
@@ -72,6 +72,8 @@ def weighted_samples(X: Data, y: Data, sample_weight: Data) -> tuple[list[Any], 
 def _as_samples(samples: Data, name: str) -> list[Any]:
     if isinstance(samples, (str, bytes, dict)) or not np.iterable(samples):
         raise TypeError(f"{name} must be a list of samples, not {type(samples).__name__}.")
+    if is_sparse(samples):  # SciPy follows its indices unchecked
+        samples = check_matrix(samples, name, sparse="csr", allow_nan=True, min_rows=0)
     return list(np.asarray(samples) if hasattr(samples, "columns") else samples)
 
 

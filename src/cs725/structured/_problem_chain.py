@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from cs725._base.affine import affine_map
-from cs725._base.arrays import check_shaped
+from cs725._base.arrays import as_floats, check_shaped
 from cs725._base.config import thread_count
 from cs725._base.machine import require_memory
 from cs725._base.types import Data, Floats, Indices
@@ -92,7 +92,7 @@ class Chain(Problem):
         data, k = model._layout.read(X), len(model.classes_)
         rows = data.matrix()
         # No copy and no scan: a model of text has millions of weights, and a sentence uses few.
-        slopes = np.asarray(model.coef_, dtype=np.float64)
+        slopes = as_floats(model.coef_, "coef_")
         if slopes.shape != (k, rows.shape[1]):
             raise ValueError(f"coef_ must have shape {(k, rows.shape[1])}, not {slopes.shape}.")
         moves = check_shaped(model.transition_coef_, "transition_coef_", (k, k))

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from cs725._base.scalars import check_int, invalid
+from cs725._base.sparse import is_sparse
 from cs725._base.transformer import Transformer
 from cs725._base.types import Array, Data, Indices
 from cs725.structured._sequences import as_list
@@ -99,7 +100,11 @@ class _Tokens:
     def __init__(self, X: Data) -> None:
         sequences = []
         for i, sequence in enumerate(as_list(X, "X")):
-            if isinstance(sequence, (str, bytes)) or not isinstance(sequence, Iterable):
+            if type(sequence) is not list and (
+                isinstance(sequence, (str, bytes))
+                or not isinstance(sequence, Iterable)
+                or is_sparse(sequence)
+            ):
                 raise TypeError(f"X[{i}] must be a list of tokens, not {sequence!r}.")
             if hasattr(sequence, "to_numpy") or isinstance(sequence, np.ndarray):
                 sequence = np.asarray(sequence).tolist()

@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from cs725._base.arrays import check_matrix
+from cs725._base.arrays import check_matrix, check_shaped
 from cs725._base.config import thread_count
 from cs725._base.scalars import check_choice, check_int, check_real, invalid
 from cs725._base.targets import check_weights
@@ -198,7 +198,7 @@ class SupportVectorClustering(KernelSVM):
         return self._member_labels[found[1][:, 0]]
 
     def _label(self, points: Floats) -> Indices:
-        inside = self._values(points) >= self.offset_[0]
+        inside = self._values(points) >= check_shaped(self.offset_, "offset_", (1,))
         labels = np.where(inside, 0, -1)
         if self.n_clusters_ > 1 and inside.any():
             reached = self._region().reachable(self._members, self._in_unit_space(points[inside]))
@@ -224,4 +224,4 @@ class SupportVectorClustering(KernelSVM):
 
         The score is ``sum_i a_i k(x_i, x)``. A polynomial kernel subtracts ``sum(a) k(x, x) / 2``.
         """
-        return self._values(self._check_new_matrix(X)) - self.offset_[0]
+        return self._values(self._check_new_matrix(X)) - check_shaped(self.offset_, "offset_", (1,))

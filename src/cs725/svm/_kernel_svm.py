@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cs725._base.arrays import check_indices, check_matrix, check_shaped
+from cs725._base.arrays import check_indices, check_matrix, check_shaped, require_squarable
 from cs725._base.config import thread_count
 from cs725._base.convergence import sum_convergence, warn_unless_converged
 from cs725._base.machine import require_memory, total_memory
@@ -35,6 +35,7 @@ class _SharedGram(NamedTuple):
 
 def _scaled_gamma(X: Checked) -> float:
     """1 / (n_features * X.var()), with no copy of X."""
+    require_squarable(X)
     values, size = X.data if is_sparse(X) else X.ravel(), X.shape[0] * X.shape[1]
     with np.errstate(all="ignore"):
         mean = values.sum() / size
@@ -200,7 +201,7 @@ class KernelSVM(KernelMachine, SharesWork):
 
         Rows are matched by position. The last column is zero, for rows that were not supporting.
         """
-        if not self.warm_start or "support_" not in vars(self):
+        if not check_bool(self.warm_start, "warm_start") or "support_" not in vars(self):
             return None
         support = check_indices(self.support_, "support_", self.shape_fit_[0])
         coef = np.zeros((n_lines, len(support) + 1))

@@ -5,6 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from cs725._base.affine import linear_values
 from cs725._base.config import thread_count
 from cs725._base.convergence import sum_convergence, warn_unless_converged
 from cs725._base.estimator import available_if
@@ -258,9 +259,7 @@ class MarginClassifier(Classifier, KernelSVM):
             one_class = np.array([self.dual_coef_.shape[-1]])
             return np.hstack(list(self._decision_chunks(X, one_class, np.arange(n)[None]))).T
         with np.errstate(over="ignore", invalid="ignore"):
-            scores = self._check_queries(X) @ self._coef.T + self.intercept_
-        if not np.isfinite(scores).all():
-            raise ValueError("A score overflowed or is NaN. Scale X down.")
+            scores = linear_values(self._check_queries(X), self._coef, self.intercept_)
         return np.asarray(scores)
 
     def decision_function(self, X: Data) -> Floats:

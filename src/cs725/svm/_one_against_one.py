@@ -87,7 +87,7 @@ class OneAgainstOne(Classifier, KernelSVM, LeavesOut):
         bounds = np.zeros(n)
         bounds[rows] = self._bounds(weights, codes)
         last = None
-        if self.warm_start and np.array_equal(last_classes, self.classes_):
+        if np.array_equal(last_classes, self.classes_) and self.warm_start:
             last = self._last_solution(n, n_classes - 1)
         folds = None
         if _wants_probability(self):

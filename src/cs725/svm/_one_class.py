@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from cs725._base.arrays import check_shaped
 from cs725._base.scalars import check_real, invalid
 from cs725._base.targets import check_weights
 from cs725._base.types import Checked, Data, Floats, Indices
@@ -58,7 +59,7 @@ class _Region(KernelSVM):
 
     def score_samples(self, X: Data) -> Floats:
         """Return a score that is larger for more typical samples."""
-        return self.decision_function(X) + self.offset_
+        return self.decision_function(X) + check_shaped(np.ravel(self.offset_), "offset_", (1,))
 
     def predict(self, X: Data) -> Indices:
         """Return 1 for samples inside the region, and -1 for the others."""
@@ -223,6 +224,11 @@ class SVDD(_Region):
             if C * total < 1 - 1e-12:
                 raise invalid("C", f"at least one over the total weight, {1 / total:.6g}", C)
             mass = min(max(1 / C, weights.min() / 2), total)  # below a weight, no bound is reached
+        if not 1e-150 < mass < 1e150:
+            raise ValueError(
+                f"nu times the total weight, or 1 / C, is {mass:.3g}, which is too extreme to "
+                "square. Rescale sample_weight, or change nu or C."
+            )
         diagonal = self._kernel._checked_diagonal(points)
         linear = -mass / 2 * diagonal[rows]
         start, sizes = mass * self._start(rows, points.shape[0]), np.array([[len(rows)]])

@@ -125,6 +125,7 @@ class OrdinalTreeClassifier(Cart, TreeClassifier):
         return self
 
     def _node_classes(self, nodes: Any) -> Indices:
-        costs = self.cost_ - self.cost_.min(axis=1, keepdims=True)
+        costs = check_shaped(self.cost_, "cost_", (len(self.classes_),) * 2)
+        costs = costs - costs.min(axis=1, keepdims=True)
         risks = self._node_values(nodes)[:, 0] @ costs
         return (risks <= _TIED * risks.min(axis=1, keepdims=True)).argmax(axis=1)[:, None]

@@ -89,7 +89,9 @@ class Machine:
 
     def stiffness(self, loss: KinkedLoss) -> float:
         """The typical C |x|^2: how much more sharply a row's loss curves than the penalty."""
-        return loss.total_cost / loss.n_rows * float(self.norms.mean() + self.design.bias**2)
+        return (
+            loss.total_cost / loss.n_rows * float(self.norms.mean() + np.square(self.design.bias))
+        )
 
     def begins_in_the_dual(self, loss: KinkedLoss, narrow: bool) -> bool:
         if not loss.differentiable or self.dual:
