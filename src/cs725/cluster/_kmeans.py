@@ -166,7 +166,7 @@ class KMeans(Transformer):
         )
         weights = check_weights(sample_weight, n)
         start, n_init = self._starts(X, k, weights)
-        new_steps = steps or partial(Steps, X, weights)
+        new_steps: Any = steps or partial(Steps, X, weights)
         if tol:
             tol *= new_steps().mean_square() / d
 

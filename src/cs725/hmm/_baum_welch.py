@@ -159,7 +159,7 @@ class BaumWelchHMM(HMMInference):
         else:
             training = self._training(X, lengths, states, sample_weight, letters)
 
-        def step(model: Self) -> Step[Self]:
+        def step(model: Any) -> Step[Any]:
             chain = model._checked_start(), model._checked_transitions()
             if chunks is not None:
                 return model._maximized(*chain, chunks.expected(model, learnt), learnt)
