@@ -147,6 +147,27 @@ def test_awkward_units_converge_by_default(kind, classes, l1_ratio):
     assert record.gap <= 1e-4 * record.objective
 
 
+@pytest.mark.parametrize("l1_ratio", [0, 1])
+def test_a_gap_that_rounding_spoils_is_not_called_converged(l1_ratio):
+    X, y, _ = problem(n=200)
+    with pytest.warns(ConvergenceWarning, match="large features"):
+        record = LogisticRegression(l1_ratio=l1_ratio).fit(1e18 * X, y).convergence_
+    assert not record.converged
+    assert record.gap > 1e-4 * record.objective
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+@pytest.mark.parametrize("settings", [{}, {"fit_intercept": False}, {"warm_start": True}])
+def test_very_wide_dense_data_agrees_with_its_sparse_form(classes, settings):
+    """Only the dense form is solved in the span of its rows, which here are not independent."""
+    X, y, weights = problem(n=40, d=3000, classes=classes)
+    X[1], X[2] = X[3], 0
+    model = LogisticRegression(tol=1e-8, **settings).fit(X, y).fit(X, y, weights)
+    expected = LogisticRegression(tol=1e-8, **settings).fit(sparse.csr_array(X), y, weights)
+    assert_allclose(model.coef_, expected.coef_, atol=1e-5)
+    assert model.convergence_.gap <= 1e-8 * model.convergence_.objective
+
+
 @pytest.mark.parametrize("classes", [2, 3])
 def test_without_a_penalty_units_do_not_matter(classes):
     X, y, _ = problem(n=200, classes=classes)

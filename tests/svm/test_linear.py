@@ -140,10 +140,9 @@ def test_nanosecond_timestamps_reach_the_optimum(model):
     X, y, _ = problem_for(model)
     clock = 1.7 + np.linspace(0, 1, len(y)) / 1000
     expected = model.fit(np.c_[X, 1e7 * clock], y).convergence_.objective
-    with warnings.catch_warnings(
-        action="ignore" if model.get_params().get("penalty") == "l1" else "error"
-    ):
+    with warnings.catch_warnings(record=True, action="always") as caught:
         record = model.fit(np.c_[X, 1e18 * clock], y).convergence_
+    assert record.converged == (record.gap <= model.tol * record.objective) == (not caught)
     assert_allclose(record.objective, expected, rtol=1e-5)
 
 
@@ -161,6 +160,29 @@ def test_a_hard_margin_on_wide_unscaled_data(dual):
     model = LinearSVC(C=1e3, dual=dual, random_state=0).fit(X, y)
     assert model.convergence_.gap <= 1e-4 * model.convergence_.objective
     assert_allclose(((2 * y - 1) * model.decision_function(X)).min(), 1, atol=1e-6)
+
+
+@pytest.mark.parametrize("settings", [{"loss": "hinge"}, {"multi_class": "crammer_singer"}])
+def test_a_hard_margin_is_proved_at_any_penalty(settings):
+    X, y, _ = problem(n=30, d=120)
+    expected = LinearSVC(C=1e3, tol=1e-8, **settings).fit(X, y).convergence_.objective
+    record = LinearSVC(C=1e18, random_state=0, **settings).fit(X, y).convergence_
+    assert record.gap <= 1e-4 * record.objective
+    assert_allclose(record.objective, expected, rtol=1e-4)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_hinge_ends_no_higher_than_the_peer_on_sparse_rows(seed):
+    rng = np.random.default_rng(seed)
+    X = sparse.random_array((2000, 4000), density=0.01, format="csr", rng=rng) / 4
+    signs = np.sign(X @ rng.normal(size=4000) + rng.normal(size=2000) / 2)
+
+    def objective(model):
+        losses = np.maximum(1 - signs * model.fit(X, signs).decision_function(X), 0)
+        return losses.sum() + ((model.coef_**2).sum() + model.intercept_[0] ** 2) / 2
+
+    ours, theirs = (cls(loss="hinge", random_state=seed) for cls in (LinearSVC, peer.LinearSVC))
+    assert objective(ours) <= objective(theirs)
 
 
 @pytest.mark.parametrize("scale", [1e-6, 1e6])

@@ -13,6 +13,8 @@ from cs725._base.types import Array, Checked, Data
 from cs725._core.margin import Solution
 from cs725.linear_model._linear import kept_layout
 
+REMEDY = "Increase max_iter or tol, lower C, or scale down very large features."
+
 
 def require_room(shape: tuple[int, int], n_outputs: int, n_problems: int = 1) -> None:
     """Refuse a fit whose vectors over the rows and the features cannot be held."""
@@ -25,16 +27,13 @@ def require_room(shape: tuple[int, int], n_outputs: int, n_problems: int = 1) ->
 
 
 def convergence_of(solution: Solution, tol: float) -> Convergence:
-    gap = solution.gap
-    # The solvers aim beyond `tol`, so one that was cut short may still have met it.
-    certified = gap is not None and gap <= tol * solution.objective
     return Convergence(
-        converged=solution.finished or certified,
+        converged=solution.meets(tol),
         n_iter=solution.n_iter,
         objective=solution.objective,
         history=np.array(solution.history or [solution.objective]),
         residual=solution.residual,
-        gap=gap,
+        gap=solution.gap,
     )
 
 

@@ -21,6 +21,7 @@ from cs725._base.types import Array, Data, Floats, Indices
 from cs725._core.margin import fit_smooth
 from cs725._core.margin.losses import LogisticLoss, Loss, SoftmaxLoss
 from cs725.linear_model._classifier import (
+    REMEDY,
     LinearClassifier,
     SparsifiableClassifier,
     convergence_of,
@@ -309,5 +310,5 @@ class LogisticRegression(LogOddsClassifier, SparsifiableClassifier, SharesWork):
         self.intercept_ = solution.weights[:, -1].astype(dtype)
         self.n_iter_ = np.array([solution.n_iter], np.int32)
         self.convergence_ = convergence_of(solution, tol)
-        warn_unless_converged(self.convergence_, self, "Increase max_iter or tol, or lower C.")
+        warn_unless_converged(self.convergence_, self, REMEDY)
         return self

@@ -22,7 +22,12 @@ from cs725._base.types import Checked, Data, Floats, Indices
 from cs725._core.margin import Machine
 from cs725._core.margin.design import Design
 from cs725._core.margin.losses import CrammerSingerLoss, KinkedLoss, TubeLoss
-from cs725.linear_model._classifier import SparsifiableClassifier, convergence_of, require_room
+from cs725.linear_model._classifier import (
+    REMEDY,
+    SparsifiableClassifier,
+    convergence_of,
+    require_room,
+)
 from cs725.linear_model._linear import LinearRegressor, kept_layout
 
 
@@ -85,7 +90,7 @@ def _train(
             solutions = machine.solve_all(loss_of, n_problems, thread_count())
     model.n_iter_ = max(solution.n_iter for solution in solutions)
     model.convergence_ = sum_convergence([convergence_of(each, tol) for each in solutions])
-    warn_unless_converged(model.convergence_, model, "Increase max_iter or tol, or lower C.")
+    warn_unless_converged(model.convergence_, model, REMEDY)
     weights = np.concatenate([solution.weights for solution in solutions])
     return weights[:, :-1].copy(), bias * weights[:, -1]
 

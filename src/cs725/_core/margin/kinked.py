@@ -116,7 +116,8 @@ class Machine:
         if self.begins_in_the_dual(loss, narrow):
             descent = DualDescent(objective, self.norms, self.seed)
             patience = WIDE_PATIENCE if loss.differentiable else KINKED_PATIENCE
-            aim = tol / (1000 if is_small(objective) else 2)
+            # At a kink the objective errs by the violation itself, not by its square.
+            aim = tol / (1000 if is_small(objective) else 2 if loss.differentiable else 16)
             descent.minimise(solution, unit, aim, max_iter, NARROW_PATIENCE if narrow else patience)
             if solution.finished or solution.n_iter >= max_iter:
                 return solution
