@@ -18,7 +18,7 @@ from cs725._base.sparse import is_sparse
 from cs725._base.targets import check_weights
 from cs725._base.transformer import Transformer
 from cs725._base.types import Array, Checked, Data, Floats, Indices
-from cs725._core.centres.nearest import Search
+from cs725._core.centres.nearest import squared_distances
 from cs725.cluster._chunked import ChunkSteps
 from cs725.cluster._lloyd import Clustering, Steps, lloyd, nearest_centres
 from cs725.cluster._seeding import check_cluster_count, dense_rows, require_no_overflow, spread_rows
@@ -215,7 +215,7 @@ class KMeans(Transformer):
     def transform(self, X: Data) -> Any:
         """Return the distance from each row to each centre."""
         rows, centres = self._rows_and_centres(X)
-        squares = Search(rows, thread_count()).squared_distances(centres)
+        squares = squared_distances(rows, centres, thread_count())
         require_no_overflow(squares.max())
         single = is_float32(X) and is_float32(self.cluster_centers_)
         distances = np.sqrt(squares, out=squares).T

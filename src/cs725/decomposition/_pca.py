@@ -319,7 +319,7 @@ class PCA(Transformer):
 
     def transform(self, X: Data) -> Any:
         """Return the coordinates of each row along the components."""
-        rows = self._check_new_matrix(X, sparse="csr", order="any", scan=False)
+        rows = self._check_new_matrix(X, sparse="csr", order="any", scan=False, keep_float32=True)
         mean, axes, variances = self._model()
         if self.whiten:
             axes = axes / self._whitening_scales(variances)[:, None]

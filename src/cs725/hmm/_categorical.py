@@ -175,7 +175,12 @@ class CategoricalHMM(SymbolHMM):
         self._n_symbols = max(self._n_symbols, other._n_symbols)
 
     def _scorer(self, data: Checked) -> passes.Scores:
-        scores = log(self._checked_emissions().T)
+        emissions = self._checked_emissions()
+        if len(data) < emissions.shape[1]:  # most of a large vocabulary is not needed
+            known = data < emissions.shape[1]
+            by_step = np.where(known[:, None], log(emissions.take(data, axis=1, mode="clip").T), 0)
+            return lambda steps: by_step[steps]
+        scores = log(emissions.T)
         table = Table(np.vstack([scores, np.zeros(scores.shape[1])]))
         return lambda steps: passes.Lookup(table, data[steps])
 

@@ -5,7 +5,10 @@ from numpy.typing import NDArray
 
 class Ruler:
     def __init__(self, X: Any, n_threads: int) -> None: ...
-    def squared_distances(self, centres: NDArray[np.floating]) -> NDArray[np.float64]: ...
+
+def squared_distances(
+    X: Any, centres: NDArray[np.floating], n_threads: int
+) -> NDArray[np.float64]: ...
 
 @final
 class Seeding(Ruler):

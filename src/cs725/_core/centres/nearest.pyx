@@ -49,7 +49,6 @@ cdef double direct_distance(Row row, const double* centre, Py_ssize_t d) noexcep
 cdef class Ruler:
     """Measures the rows of X, dense or canonical CSR, against one set of centres after another."""
 
-    cdef object X
     cdef Matrix matrix
     cdef const tile_ops* tiles
     cdef const nearest_ops* ops
@@ -64,19 +63,12 @@ cdef class Ruler:
     cdef size_t[:, ::1] pointers  # for each thread, its lines of distances and then the centres
 
     def __init__(self, X, int n_threads):
-        self.X, self.matrix, self.n_threads = X, Matrix(X), max(1, n_threads)
+        self.matrix, self.n_threads = Matrix(X), max(1, n_threads)
         self.tiles, self.ops = tile_table(), nearest_ops_for(simd_level())
         self.n, self.d = X.shape
         self.sparse = self.matrix.rows.starts != NULL
         self.row_size = X.nnz // max(1, self.n) if self.sparse else self.d
         self.centres = None
-
-    def squared_distances(self, centres):
-        """Return a row for each centre, with a column for each row of X."""
-        cdef Ruler ruler = Ruler(self.X, self.n_threads)
-        ruler.table = table = np.empty((len(centres), self.n))
-        ruler.run(centres)
-        return table
 
     cdef Py_ssize_t share_out(self, Py_ssize_t k) noexcept:
         """Cut the rows into tasks for k centres, and return their number."""
@@ -162,6 +154,14 @@ cdef class Ruler:
 
 cdef void ruler_task(void* ruler, Py_ssize_t task, int thread) noexcept nogil:
     (<Ruler>ruler).task(task, thread)
+
+
+def squared_distances(X, centres, int n_threads):
+    """Return a row for each centre, with a column for each row of X."""
+    cdef Ruler ruler = Ruler(X, n_threads)
+    ruler.table = table = np.empty((len(centres), ruler.n))
+    ruler.run(centres)
+    return table
 
 
 @cython.final
