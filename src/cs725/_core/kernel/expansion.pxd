@@ -15,11 +15,15 @@ cdef struct Expansion:
     const Py_ssize_t* columns
     Py_ssize_t n_columns
     double* out  # rows of length padded(n_columns)
-    bint rough  # as in a Panel
+    bint rough  # as in a Panel; only for one segment and one line
 
 
 cdef int threads_for(Program program, double n_values, int n_threads) noexcept nogil
 cdef void add_expansion(
+    const Expansion* expansion, Program program, const Scratch* scratch, int n_threads,
+    Monitor monitor,
+) noexcept nogil
+cdef void add_own_expansion(
     const Expansion* expansion, Program program, const Scratch* scratch, int n_threads,
     Monitor monitor,
 ) noexcept nogil

@@ -1,12 +1,12 @@
 """Gram matrices and weighted sums of kernel values, threaded over blocks of columns.
 
-Each column is summed over the rows in order, so no result depends on the number of threads.
+Each column is summed in a fixed order, so no result depends on the number of threads.
 """
 
 from libc.string cimport memcpy
 
 from cs725._core.arena cimport Arena
-from cs725._core.kernel.program cimport BLOCK_COLUMNS, BLOCK_ROWS, Panel
+from cs725._core.kernel.program cimport BLOCK_COLUMNS, BLOCK_ROWS, ROUGH_ROWS, Panel, dot
 from cs725._core.runtime cimport run_tasks
 from cs725._core.tiles.tiles cimport padded, tile_ops, tile_table
 
@@ -23,6 +23,7 @@ cdef struct Job:
     const Scratch* scratch
     void* program
     void* monitor
+    Py_ssize_t turn  # of `add_own_expansion`
 
 
 cdef int threads_for(Program program, double n_values, int n_threads) noexcept nogil:
@@ -80,6 +81,44 @@ cdef void expand_columns(void* context, Py_ssize_t task, int thread) noexcept no
             first += height
 
 
+cdef void expand_columns_roughly(void* context, Py_ssize_t task, int thread) noexcept nogil:
+    cdef const Job* job = <const Job*>context
+    cdef const Expansion* e = job.expansion
+    cdef Panel panel = pack_columns(job, task, thread)
+    cdef Py_ssize_t first = 0, height
+    while first < e.n_rows and not (<Monitor>job.monitor).stopped():
+        height = min(<Py_ssize_t>ROUGH_ROWS, e.n_rows - first)
+        (<Program>job.program).add_rough(
+            e.rows + first, e.weights + first, height, &panel, e.out + task * BLOCK_COLUMNS
+        )
+        first += height
+
+
+cdef void expand_both_ways(void* context, Py_ssize_t task, int thread) noexcept nogil:
+    """Each of two blocks of points adds to the other. No block is in two pairs of one turn."""
+    cdef const Job* job = <const Job*>context
+    cdef const Expansion* e = job.expansion
+    cdef Py_ssize_t other = (job.turn + n_blocks(e) - task) % n_blocks(e)
+    if other > task:
+        return
+    cdef Panel panel = pack_columns(job, task, thread)
+    cdef Py_ssize_t first = other * BLOCK_COLUMNS, height, r
+    cdef Py_ssize_t end = min(first + BLOCK_COLUMNS, e.n_rows)
+    cdef double* sums = e.out + task * BLOCK_COLUMNS
+    cdef const double* block = job.scratch[thread].block
+    cdef const double* weights
+    while first < end:
+        height, weights = min(<Py_ssize_t>BLOCK_ROWS, end - first), e.weights + first
+        if not fill_block(job, &panel, first, height, thread):
+            return
+        tiles.add_product(&weights, 1, block, BLOCK_COLUMNS, panel.size, height, &sums)
+        for r in range(height if other < task else 0):
+            e.out[first + r] += dot(
+                block + r * BLOCK_COLUMNS, e.weights + task * BLOCK_COLUMNS, panel.size
+            )
+        first += height
+
+
 cdef void store_columns(void* context, Py_ssize_t task, int thread) noexcept nogil:
     cdef const Job* job = <const Job*>context
     cdef const Expansion* e = job.expansion
@@ -106,9 +145,24 @@ cdef void add_expansion(
     const Expansion* expansion, Program program, const Scratch* scratch, int n_threads,
     Monitor monitor,
 ) noexcept nogil:
-    cdef Job job = Job(expansion, scratch, <void*>program, <void*>monitor)
+    cdef Job job = Job(expansion, scratch, <void*>program, <void*>monitor, 0)
     n_threads = threads_for(program, <double>expansion.n_rows * expansion.n_columns, n_threads)
-    run_tasks(expand_columns, &job, n_blocks(expansion), n_threads, monitor)
+    run_tasks(
+        expand_columns_roughly if expansion.rough else expand_columns, &job, n_blocks(expansion),
+        n_threads, monitor,
+    )
+
+
+cdef void add_own_expansion(
+    const Expansion* expansion, Program program, const Scratch* scratch, int n_threads,
+    Monitor monitor,
+) noexcept nogil:
+    """For a symmetric program, one line, and columns that are the rows: half the kernel values."""
+    cdef Job job = Job(expansion, scratch, <void*>program, <void*>monitor, 0)
+    n_threads = threads_for(program, <double>expansion.n_rows * BLOCK_COLUMNS / 2, n_threads)
+    while job.turn < n_blocks(expansion) and not monitor.stopped():
+        run_tasks(expand_both_ways, &job, n_blocks(expansion), n_threads, monitor)
+        job.turn += 1
 
 
 cdef int span_all_points(Expansion* expansion, Program program, Arena arena) except -1:
@@ -133,7 +187,7 @@ def gram(Program program not None, int n_threads):
     expansion.out = &out[0, 0]
     n_threads = threads_for(program, values.size, n_threads)
     cdef Job job = Job(
-        &expansion, program.new_scratch(arena, n_threads), <void*>program, <void*>monitor
+        &expansion, program.new_scratch(arena, n_threads), <void*>program, <void*>monitor, 0
     )
     with nogil:
         run_tasks(store_columns, &job, n_blocks(&expansion), n_threads, monitor)

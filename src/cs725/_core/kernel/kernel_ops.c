@@ -84,24 +84,28 @@ enum { ACROSS = (TILE_WIDTH + FLOAT_LANES - 1) / FLOAT_LANES, TALLEST = 12 / ACR
 #define EACH_ROW UNROLL for (int r = 0; r < height; r++)
 #define EACH_VECTOR UNROLL for (int v = 0; v < ACROSS; v++)
 
-/* 2 ^ x for x below 100, with a relative error of 2e-7. Results below 2 ^ -100 are 0. */
-INLINE void store_rough_powers(const fvec *x, double *out) {
+/* 2 ^ x for x below 100, with a relative error of 2e-7. Results below 2 ^ -60 are 0. */
+INLINE void rough_powers(const fvec *x, fvec *value) {
     typedef uint32_t bits __attribute__((vector_size(sizeof(fvec))));
-    typedef double wide __attribute__((vector_size(2 * sizeof(fvec))));
     static const float series[] = {
         1.326472690e-03f, 9.671512661e-03f, 5.550733744e-02f, 2.402224208e-01f, 6.931469776e-01f, 1,
     };
     const fvec rounder = fvsplat(0x1.8p23f + 127);
-    fvec r[ACROSS], power[ACROSS], value[ACROSS];
+    fvec r[ACROSS], power[ACROSS];
     EACH_VECTOR {
         fvec biased = x[v] + rounder;
         r[v] = x[v] - (biased - rounder);
-        power[v] = (fvec)((bits)biased << 23 & (bits)(x[v] > -100));
+        power[v] = (fvec)((bits)biased << 23 & (bits)(x[v] > -60));
         value[v] = fvsplat(series[0]);
     }
     UNROLL for (int i = 1; i < 6; i++) EACH_VECTOR value[v] = fvfma(value[v], r[v], fvsplat(series[i]));
+    EACH_VECTOR value[v] *= power[v];
+}
+
+INLINE void store_strip(const fvec *values, double *out) {
+    typedef double wide __attribute__((vector_size(2 * sizeof(fvec))));
     EACH_VECTOR {
-        union { wide whole; vec halves[2]; } widened = {__builtin_convertvector(value[v] * power[v], wide)};
+        union { wide whole; vec halves[2]; } widened = {__builtin_convertvector(values[v], wide)};
         vstore(out + LANE(v), widened.halves[0]);
         vstore(out + LANE(v) + LANES, widened.halves[1]);
     }
@@ -130,21 +134,40 @@ INLINE void rough_block(int height, const RoughRow *rows, const float *strip, pt
     EACH_ROW EACH_VECTOR exponents[r][v] = sum[r][v];
 }
 
+/* Runs `use` on each row's `values` in one strip. Unrolled, the exponentials would spill. */
+#define BLOCKS(height, use)                                                \
+    for (; first + (height) <= n_rows; first += (height)) {                \
+        fvec exponents[TALLEST][ACROSS], values[ACROSS];                   \
+        rough_block(height, rows + first, panel, depth, exponents);        \
+        _Pragma("GCC unroll 1") for (int r = 0; r < (height); r++) {       \
+            rough_powers(exponents[r], values);                            \
+            use;                                                           \
+        }                                                                  \
+    }
+
 static void rough_gaussian(const RoughRow *rows, ptrdiff_t n_rows, const float *panel,
                            ptrdiff_t n_points, ptrdiff_t depth, double *const *out) {
-    fvec exponents[TALLEST][ACROSS];
     for (ptrdiff_t c = 0; c < n_points; c += TILE_WIDTH, panel += (depth + 1) * TILE_WIDTH) {
         ptrdiff_t first = 0;
-#define BLOCKS(height)                                                                       \
-    for (; first + (height) <= n_rows; first += (height)) {                                  \
-        rough_block(height, rows + first, panel, depth, exponents);                          \
-        _Pragma("GCC unroll 1") for (int r = 0; r < (height); r++)                           \
-            store_rough_powers(exponents[r], out[first + r] + c);                            \
-    }
-        BLOCKS(TALLEST)
-        BLOCKS(1)
-#undef BLOCKS
+        BLOCKS(TALLEST, store_strip(values, out[first + r] + c))
+        BLOCKS(1, store_strip(values, out[first + r] + c))
     }
 }
 
-SIMD_TABLE(kernel_ops) = {scaled_exp, gaussian, tanh_in_place, pair, scattered_dots, rough_gaussian};
+static void add_rough_gaussian(const RoughRow *rows, const float *weights, ptrdiff_t n_rows,
+                               const float *panel, ptrdiff_t n_points, ptrdiff_t depth, double *sums) {
+    for (ptrdiff_t c = 0; c < n_points; c += TILE_WIDTH, panel += (depth + 1) * TILE_WIDTH) {
+        ptrdiff_t first = 0;
+        fvec sum[ACROSS] = {0};
+#define WEIGH EACH_VECTOR sum[v] = fvfma(fvsplat(weights[first + r]), values[v], sum[v])
+        BLOCKS(TALLEST, WEIGH)
+        BLOCKS(1, WEIGH)
+        double widened[TILE_WIDTH];
+        store_strip(sum, widened);
+        for (int k = 0; k < TILE_WIDTH; k++) sums[c + k] += widened[k];
+    }
+}
+
+SIMD_TABLE(kernel_ops) = {
+    scaled_exp, gaussian, tanh_in_place, pair, scattered_dots, rough_gaussian, add_rough_gaussian,
+};

@@ -31,6 +31,9 @@ typedef struct {
      * holds strips of TILE_WIDTH points: `depth` coordinates, and then the constant. */
     void (*rough_gaussian)(const RoughRow *rows, ptrdiff_t n_rows, const float *panel,
                            ptrdiff_t n_points, ptrdiff_t depth, double *const *out);
+    /* sums[c] += those values, times each row's weight. */
+    void (*add_rough_gaussian)(const RoughRow *rows, const float *weights, ptrdiff_t n_rows,
+                               const float *panel, ptrdiff_t n_points, ptrdiff_t depth, double *sums);
 } kernel_ops;
 
 SIMD_DECLARE(kernel_ops)

@@ -8,6 +8,7 @@ cdef enum:
     # A block of kernel values has this shape, or the same area, and fits in L1.
     BLOCK_ROWS = 24
     BLOCK_COLUMNS = 120
+    ROUGH_ROWS = 96  # summed at once, with no block to store
 
 cdef enum Operation:
     # These push a block on the stack.
@@ -88,7 +89,14 @@ cdef class Program:
     cdef bint allow_rough(self) except -1
     cdef Scratch* new_scratch(self, Arena arena, int n_threads) except NULL
     cdef void pack(self, const Panel* panel, Py_ssize_t first, Py_ssize_t count) noexcept nogil
+    cdef void add_rough(
+        self, const Py_ssize_t* rows, const double* weights, Py_ssize_t n_rows, const Panel* panel,
+        double* sums,
+    ) noexcept nogil
     cdef void evaluate(
         self, const Py_ssize_t* rows, Py_ssize_t n_rows, const Panel* panel, Py_ssize_t first,
         Py_ssize_t count, double** out, const Scratch* scratch, Monitor monitor,
     ) noexcept nogil
+
+
+cdef double dot(const double* x, const double* z, Py_ssize_t n) noexcept nogil

@@ -50,6 +50,10 @@ cdef extern from "kernel/kernel_ops.h" nogil:
             const RoughRow* rows, Py_ssize_t n_rows, const float* panel, Py_ssize_t n_points,
             Py_ssize_t depth, double** out,
         ) nogil
+        void add_rough_gaussian(
+            const RoughRow* rows, const float* weights, Py_ssize_t n_rows, const float* panel,
+            Py_ssize_t n_points, Py_ssize_t depth, double* sums,
+        ) nogil
 
     const kernel_ops* kernel_ops_for(int level)
 
@@ -82,6 +86,10 @@ cdef bint is_symmetric(const Step* step) noexcept:
     return step.left.values == step.right.values and step.left_values == step.right_values
 
 
+cdef double dot(const double* x, const double* z, Py_ssize_t n) noexcept nogil:
+    return ops.pair(DOT, x, z, n)
+
+
 def squared_norms(X):
     """Of the rows of a dense or CSR matrix."""
     cdef Matrix matrix = Matrix(X)
@@ -92,7 +100,7 @@ def squared_norms(X):
     with nogil:
         for i in range(out.shape[0]):
             row = row_at(&matrix.rows, i)
-            out[i] = ops.pair(DOT, row.values, row.values, row.size)
+            out[i] = dot(row.values, row.values, row.size)
     return norms
 
 
@@ -296,6 +304,18 @@ cdef class Program:
             elif step.right_values != NULL:
                 for c in range(first, first + padded(count)):
                     data[c] = step.right_values[panel.points[c]] if c < first + count else 0
+
+    cdef void add_rough(
+        self, const Py_ssize_t* rows, const double* weights, Py_ssize_t n_rows, const Panel* panel,
+        double* sums,
+    ) noexcept nogil:
+        """sums[c] += weights[r] k(rows[r], a rough panel's point c), for up to ROUGH_ROWS rows."""
+        cdef RoughRow[ROUGH_ROWS] points
+        cdef float[ROUGH_ROWS] factors
+        cdef Py_ssize_t depth = self.steps[0].left.n_columns, r
+        for r in range(n_rows):
+            points[r], factors[r] = rough_row(self, rows[r]), <float>weights[r]
+        ops.add_rough_gaussian(points, factors, n_rows, <float*>panel.data, panel.size, depth, sums)
 
     cdef void evaluate(
         self, const Py_ssize_t* rows, Py_ssize_t n_rows, const Panel* panel, Py_ssize_t first,

@@ -62,7 +62,8 @@ cdef class Batch:
     group whose sum is free. The other arrays have an entry for each variable, and ``u`` is
     overwritten. `solve` fills the rest:
 
-    - by variable: ``gradient``; ``values``, which is Ku plus the intercept; ``bounded``;
+    - by variable: ``gradient``; ``values``, which is Ku plus the intercept; ``bounded``. Under a
+      penalty, the first two may have only single precision where u is 0;
     - by problem: each group's ``levels``; ``intercepts``, minus their mean; ``squared_norm``, which
       is u'Ku; ``n_steps``, ``status`` and ``violation``;
     - in all: ``history``, and the ``summary`` (status, steps, violation, dual objective, gap).

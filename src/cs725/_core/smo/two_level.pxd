@@ -14,6 +14,12 @@ cdef struct Settings:
     double cache_bytes
 
 
+cdef enum Precision:
+    ROUGH  # kernel values are in single precision
+    SCREENED  # in double, but for the first gradient of variables that are clearly at rest at zero
+    EXACT
+
+
 cdef struct Epoch:
     # Where one shrinking's records begin in `shelved` and in the snapshot.
     Py_ssize_t first_shelved
@@ -38,6 +44,7 @@ cdef class Solver:
     cdef Problem* problem
     cdef Extremes* extremes
     cdef double noise
+    cdef double* doubts  # by variable, if screened: far more than the error of its gradient
     cdef double* up  # by variable: the offsets of terms.pxd
     cdef double* down
 
@@ -70,7 +77,7 @@ cdef class Solver:
 
     cdef void solve(self, Problem* problem, const Problem* last) noexcept nogil
     cdef void make_start_feasible(self) noexcept nogil
-    cdef void start(self, bint rough, const Problem* last) noexcept nogil
+    cdef void start(self, Precision precision, const Problem* last) noexcept nogil
     cdef void iterate(self) noexcept nogil
     cdef void run_round(self, Py_ssize_t size, double target) noexcept nogil
     cdef void activate_all(self) noexcept nogil
@@ -82,8 +89,13 @@ cdef class Solver:
     ) noexcept nogil
     cdef void note_change(self, Py_ssize_t variable, double change) noexcept nogil
     cdef void propagate(self, const Py_ssize_t* variables, Py_ssize_t n) noexcept nogil
+    cdef void add_start(self, bint screened) noexcept nogil
+    cdef bint is_at_rest(self, Py_ssize_t v, double slack) noexcept nogil
+    cdef Py_ssize_t screen(self, Py_ssize_t n) noexcept nogil
+    cdef bint screening_holds(self) noexcept nogil
+    cdef void sum_changes(self, const Py_ssize_t* columns, Py_ssize_t n) noexcept nogil
     cdef void choose(self, Py_ssize_t size) noexcept nogil
     cdef void enlist(self, Py_ssize_t n_candidates, Py_ssize_t count) noexcept nogil
-    cdef void write_back(self) noexcept nogil
+    cdef Py_ssize_t write_back(self) noexcept nogil
     cdef void shrink(self) noexcept nogil
     cdef void unshrink(self) noexcept nogil

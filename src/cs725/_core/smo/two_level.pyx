@@ -8,7 +8,7 @@ from libc.float cimport DBL_EPSILON, FLT_EPSILON
 from libc.math cimport INFINITY, NAN, fabs, isfinite, sqrt
 from libc.string cimport memcmp, memset
 
-from cs725._core.kernel.expansion cimport Expansion, add_expansion
+from cs725._core.kernel.expansion cimport Expansion, add_expansion, add_own_expansion
 from cs725._core.smo.problem cimport (
     CONVERGED,
     HISTORY_LENGTH,
@@ -32,12 +32,15 @@ cdef enum:
     PENALISED_STEPS_PER_MEMBER = 3
     FEWEST_SHRUNK = 96
     SHRINK_SHARE = 5  # shrink when 1 in this many can go, so snapshots total this many times n
+    ROUGH_SHRINK_SHARE = 30
     MOST_EPOCHS = 256
     STALL_STEPS = 10_000_000
 
 cdef double ROUND_REDUCTION = 0.1  # of the violation, before choosing again
 cdef double PENALISED_ROUND_REDUCTION = 0.5
 cdef double ROUGH_SHARE = 0.9  # of tol: rounding errors may take the rest
+cdef double LEAST_REUSE = 1.3  # uses of a row in one round, for it to be worth keeping
+cdef double DOUBT = 256  # times the typical error of a rough gradient
 cdef double STALL_REDUCTION = 0.95  # of the gap, over STALL_STEPS
 
 
@@ -60,15 +63,16 @@ cdef bint repays_rough(Program program, const Problem* p, double cache_bytes) no
     """Whether to solve in single precision first, at the price of one more pass over the kernel.
 
     Under a penalty the steps make five passes or more. Its curvature must also outweigh what
-    rounding does to the kernel's eigenvalues, or the problem may have no minimum.
+    rounding does to the kernel's eigenvalues, or the problem may have no minimum. And u must be well
+    within the range of single precision.
     """
-    cdef double strongest = 0
+    cdef double strongest = 0, steepest = p.penalty > SQUARED
     cdef Py_ssize_t v
     if p.penalty == NO_PENALTY or working_set_size(program, p, cache_bytes) == p.size:
         return False
     for v in range(p.size):
-        strongest = max(strongest, p.strengths[v])
-    return strongest * sqrt(p.size) * FLT_EPSILON < 0.02
+        strongest, steepest = max(strongest, p.strengths[v]), max(steepest, fabs(p.linear[v]))
+    return strongest * sqrt(p.size) * FLT_EPSILON < 0.02 and 1e-15 < strongest * steepest < 1e15
 
 
 cdef void make_feasible(
@@ -130,7 +134,7 @@ cdef class Solver:
         self.extremes = <Extremes*>arena.take(n_groups, sizeof(Extremes))
         self.active, self.active_ends = arena.indices(n), arena.indices(n_groups)
         self.chosen_in, self.entered_in = arena.indices(n), arena.indices(n)
-        self.up, self.down = arena.doubles(n), arena.doubles(n)
+        self.up, self.down, self.doubts = arena.doubles(n), arena.doubles(n), arena.doubles(n)
         self.list, self.keys = arena.indices(n), arena.doubles(n)
         self.changed_points, self.changes = arena.indices(n), arena.doubles(n)
         self.columns, self.sums = arena.indices(n), arena.doubles(padded(n))
@@ -149,14 +153,17 @@ cdef class Solver:
         self.problem = p
         p.n_steps = 0
         self.make_start_feasible()
-        if self.program.rough_values != NULL and repays_rough(
+        cdef bint rough = self.program.rough_values != NULL and repays_rough(
             self.program, p, self.settings.cache_bytes
-        ):
-            self.start(True, last)
+        )
+        if rough:
+            self.start(ROUGH, last)
             self.iterate()
-            last = NULL
-        self.start(False, last)
-        self.iterate()
+            self.start(SCREENED, NULL)
+            self.iterate()
+        if not (rough and self.screening_holds()):
+            self.start(EXACT, NULL if rough else last)
+            self.iterate()
         if self.monitor.stopped():
             return
         p.dual = dual_objective(p)
@@ -176,13 +183,14 @@ cdef class Solver:
             )
             first += p.group_sizes[group]
 
-    cdef void start(self, bint rough, const Problem* last) noexcept nogil:
+    cdef void start(self, Precision precision, const Problem* last) noexcept nogil:
         """Work out the gradient at u, in this precision."""
         cdef Problem* p = self.problem
         cdef Py_ssize_t v
         cdef bint is_zero = True
         self.activate_all()
-        self.members.set_rough(rough)
+        self.members.set_rough(precision == ROUGH)
+        self.members.reuses_rows = True
         self.round = self.n_changed = self.members.size = 0
         for v in range(p.size):
             p.gradient[v], self.chosen_in[v] = p.linear[v], -1
@@ -198,9 +206,7 @@ cdef class Solver:
                 self.members.add_start()
                 self.write_back()
         else:
-            for v in range(p.size):
-                self.note_change(v, p.u[v])
-            self.propagate(self.active, p.size)
+            self.add_start(precision == SCREENED)
         p.dual = dual_objective(p)
 
     cdef void iterate(self) noexcept nogil:
@@ -253,6 +259,7 @@ cdef class Solver:
         if self.settings.shrinking and self.n_active > FEWEST_SHRUNK and not just_loaded:
             self.shrink()
         if not self.holds_all_active:
+            self.members.reuses_rows |= self.n_active <= size
             self.choose(size)
         if not self.holds_all_active and p.penalty != NO_PENALTY:
             # The free variables outside the set will soon undo any finer solution.
@@ -264,8 +271,10 @@ cdef class Solver:
             # Shrinking empties the cache, so look again once the steps have cost as much as rows.
             steps_per_member = 1 + self.program.cost / 12
         cdef Py_ssize_t n_steps = <Py_ssize_t>(steps_per_member * self.members.size)
+        cdef Py_ssize_t first_step = p.n_steps, n_moved
         self.members.optimise(target, min(self.settings.max_steps, p.n_steps + n_steps))
-        self.write_back()
+        n_moved = self.write_back()
+        self.members.reuses_rows = 2 * (p.n_steps - first_step) > LEAST_REUSE * n_moved
 
     cdef void activate_all(self) noexcept nogil:
         cdef Py_ssize_t v, group
@@ -351,22 +360,81 @@ cdef class Solver:
             k = self.place(variable, self.changed_points, &self.n_changed)
             self.changes[k] += change
 
+    cdef void sum_changes(self, const Py_ssize_t* columns, Py_ssize_t n) noexcept nogil:
+        """Put in `sums` the effect of the noted changes at n points."""
+        cdef Py_ssize_t target = 0
+        cdef Expansion expansion
+        memset(self.sums, 0, padded(n) * sizeof(double))
+        expansion.rows, expansion.n_rows = self.changed_points, self.n_changed
+        expansion.segment_ends, expansion.n_segments = &self.n_changed, 1
+        expansion.weights, expansion.n_lines, expansion.targets = self.changes, 1, &target
+        expansion.columns, expansion.n_columns = columns, n
+        expansion.out, expansion.rough = self.sums, self.members.panel.rough
+        (add_own_expansion if columns == self.changed_points else add_expansion)(
+            &expansion, self.program, self.members.scratch, self.members.n_threads, self.monitor
+        )
+
+    cdef void add_start(self, bint screened) noexcept nogil:
+        """Add Ku to every gradient, by symmetry among the variables that are not zero."""
+        cdef Problem* p = self.problem
+        cdef Py_ssize_t n = 0, k = 0, v
+        for v in range(p.size):
+            self.note_change(v, p.u[v])
+            self.doubts[v] = 0
+        if self.members.panel.rough or self.place_of != NULL or not self.program.symmetric:
+            self.propagate(self.active, p.size)
+            return
+        self.sum_changes(self.changed_points, self.n_changed)
+        for v in range(p.size):
+            if p.u[v] != 0:
+                p.gradient[v] += self.sums[k]
+                k += 1
+            else:
+                self.list[n] = v
+                n += 1
+        self.propagate(self.list, self.screen(n) if screened and p.n_groups == 1 else n)
+
+    cdef Py_ssize_t screen(self, Py_ssize_t n) noexcept nogil:
+        """Of n listed variables at zero, give a rough gradient to those it shows to be at rest.
+
+        Such a gradient enters neither the objective nor the gap. Returns how many are left.
+        """
+        cdef Problem* p = self.problem
+        cdef Py_ssize_t left = 0, k, v
+        for k in range(n):
+            self.columns[k] = p.points[self.list[k]]
+        self.members.panel.rough = True
+        self.sum_changes(self.columns, n)
+        self.members.panel.rough = False
+        for k in range(n):
+            v = self.list[k]
+            p.gradient[v] += self.sums[k]
+            # An exponent's rounding error grows with the point's distance from the centre.
+            self.doubts[v] = DOUBT * self.noise * (1 - self.program.rough_constants[p.points[v]])
+            if not self.is_at_rest(v, 2 * self.doubts[v] + self.settings.tol):
+                p.gradient[v], self.doubts[v], self.list[left] = p.linear[v], 0, v
+                left += 1
+        return left
+
+    cdef bint is_at_rest(self, Py_ssize_t v, double slack) noexcept nogil:
+        """Whether the variable is zero, and would be even if its gradient were off by `slack`."""
+        cdef double rate = self.problem.gradient[v] - self.problem.levels[0]
+        return self.problem.u[v] == 0 and min(rate + self.up[v], -rate - self.down[v]) > slack
+
+    cdef bint screening_holds(self) noexcept nogil:
+        cdef Py_ssize_t v
+        for v in range(self.problem.size):
+            if self.doubts[v] != 0 and not self.is_at_rest(v, self.doubts[v]):
+                return False
+        return True
+
     cdef void propagate(self, const Py_ssize_t* variables, Py_ssize_t n) noexcept nogil:
         """Add the effect of the noted changes to these variables' gradients, and forget them."""
-        cdef Py_ssize_t k, n_columns = 0, target = 0
-        cdef Expansion expansion
+        cdef Py_ssize_t k, n_columns = 0
         if self.n_changed and n:
             for k in range(n):
                 self.place(variables[k], self.columns, &n_columns)
-            memset(self.sums, 0, padded(n_columns) * sizeof(double))
-            expansion.rows, expansion.n_rows = self.changed_points, self.n_changed
-            expansion.segment_ends, expansion.n_segments = &self.n_changed, 1
-            expansion.weights, expansion.n_lines, expansion.targets = self.changes, 1, &target
-            expansion.columns, expansion.n_columns = self.columns, n_columns
-            expansion.out, expansion.rough = self.sums, self.members.panel.rough
-            add_expansion(
-                &expansion, self.program, self.members.scratch, self.members.n_threads, self.monitor
-            )
+            self.sum_changes(self.columns, n_columns)
             for k in range(n):
                 self.problem.gradient[variables[k]] += self.sums[
                     k if self.place_of == NULL else self.place_of[self.problem.points[variables[k]]]
@@ -419,8 +487,11 @@ cdef class Solver:
                 self.entered_in[v] = self.round
             self.chosen_in[v] = self.round
 
-    cdef void write_back(self) noexcept nogil:
-        """Copy the working set's results, and bring the other active gradients up to date."""
+    cdef Py_ssize_t write_back(self) noexcept nogil:
+        """Copy the working set's results, and tell the other active gradients of those that moved.
+
+        Returns how many did, if the set is a part of the active variables.
+        """
         cdef Problem* p = self.problem
         cdef Py_ssize_t n = 0, k, v
         for k in range(self.members.size):
@@ -435,7 +506,9 @@ cdef class Solver:
         for k in range(0 if self.holds_all_active else self.n_active):
             self.list[n] = self.active[k]
             n += self.chosen_in[self.active[k]] != self.round
+        k = self.n_changed
         self.propagate(self.list, n)
+        return k
 
     cdef bint is_settled(self, Py_ssize_t v, const Extremes* ends) noexcept nogil:
         """Whether the variable is in no violating pair."""
@@ -450,7 +523,12 @@ cdef class Solver:
             for k in range(first, self.active_ends[group]):
                 n += self.is_settled(self.active[k], &self.extremes[group])
             first = self.active_ends[group]
-        if n * SHRINK_SHARE < self.n_active or self.n_epochs == MOST_EPOCHS:
+        # Rough rounds end in a fresh start, so they need no record of what left.
+        cdef bint rough = self.members.panel.rough
+        cdef Py_ssize_t share = SHRINK_SHARE
+        if rough and not self.holds_all_active:
+            share = ROUGH_SHRINK_SHARE
+        if n * share < self.n_active or self.n_epochs == MOST_EPOCHS:
             return
         cdef Epoch end = self.epochs[self.n_epochs]
         n = first = 0
@@ -468,7 +546,7 @@ cdef class Solver:
             first, self.active_ends[group] = self.active_ends[group], n
         self.n_active, self.holds_all_active = n, False
         self.n_epochs += 1
-        self.epochs[self.n_epochs] = end
+        self.epochs[self.n_epochs] = Epoch(0, 0) if rough else end
 
     cdef void unshrink(self) noexcept nogil:
         """Tell each batch of shelved variables of the net change since it left."""

@@ -65,6 +65,7 @@ cdef class WorkingSet:
     cdef Panel panel
 
     cdef RowCache cache
+    cdef bint reuses_rows  # False if the next set is expected to need most rows only once
     cdef Py_ssize_t batch_size
     cdef Py_ssize_t next_forecast
     cdef double* keys

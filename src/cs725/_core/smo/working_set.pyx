@@ -46,6 +46,7 @@ cdef enum:
     STEPS_BETWEEN_POLLS = 64
     NEWTON_STEPS = 60
     PLAIN_STEPS = 64
+    PASSING_SLOTS = 4
     FORECAST_SHARE = 12  # once 1 row in this many is in use, judge whether most will be
     COLUMNS_PER_TASK = 2 * BLOCK_COLUMNS
 
@@ -237,6 +238,10 @@ cdef class WorkingSet:
             self.next_forecast = self.size // FORECAST_SHARE
         if self.program.cost >= LEAST_PREFETCHED_COST and not self.program.calls_python:
             self.batch_size = max(1, min(<Py_ssize_t>PREFETCHED_ROWS, self.cache.n_slots // 4))
+            self.next_forecast *= 4  # many rows will have been fetched in vain
+        elif not self.reuses_rows and n < problem.size:
+            # Written to the same few slots, rows never leave the processor's own cache.
+            self.cache.n_slots = min(self.cache.n_slots, <Py_ssize_t>PASSING_SLOTS)
         job.n_columns = self.size
         run_columns(self, &job, True)
 
@@ -463,7 +468,7 @@ cdef class WorkingSet:
         claim_slot(&self.cache, member)
         members[0] = member
         # Batches grow with the rows in use, which bounds the share that is wasted.
-        cdef Py_ssize_t wanted = min(self.batch_size, 8 + self.cache.n_used // 32 * 4)
+        cdef Py_ssize_t wanted = min(self.batch_size, 8 + self.cache.n_used // 256 * 4)
         if wanted > 1:
             n += self.likely_next(&members[1], wanted - 1)
         for r in range(1, n):
