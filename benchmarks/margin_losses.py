@@ -8,14 +8,15 @@ from .kernel_machines import letter
 class Losses:
     params = (
         ["hinge", "squared_hinge", "logistic", "exponential"],
-        ["linear", "rbf", "no penalty"],
+        ["linear", "rbf", "large C", "no penalty"],
     )
     param_names = ["loss", "model"]
 
     def setup(self, loss, model):
         self.X, y = letter(10_000)
         self.y = y % 2
-        settings = {"C": float("inf")} if model == "no penalty" else {"kernel": model}
+        costs = {"large C": 1e4, "no penalty": float("inf")}
+        settings = {"C": costs[model]} if model in costs else {"kernel": model}
         self.model = MarginClassifier(loss, **settings)
 
     def time_fit(self, loss, model):

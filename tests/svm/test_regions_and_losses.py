@@ -137,3 +137,14 @@ def test_smooth_losses_fit_small_targets(loss, rng):
     X, model = rng.normal(size=(60, 3)), SVR(loss=loss, epsilon=0, delta=10)
     small = model.fit(X, 1e-5 * X[:, 0]).predict(X)
     assert_allclose(1e5 * small, model.fit(X, X[:, 0]).predict(X), atol=0.01)
+
+
+@pytest.mark.parametrize("unit", [1e-50, 1.0, 1e3])
+def test_a_large_smooth_regression_is_optimal_in_any_unit(unit, rng):
+    X = rng.normal(size=(2500, 2))
+    y = unit * (np.sin(X[:, 0]) + 0.1 * rng.normal(size=2500))
+    model = SVR(loss="squared_epsilon_insensitive", epsilon=0.2 * unit).fit(X, y)
+    errors, a = y - model.predict(X), np.zeros(2500)
+    a[model.support_] = model.dual_coef_[0]
+    excess = np.sign(errors) * np.maximum(np.abs(errors) - 0.2 * unit, 0)
+    assert_allclose(a / 2, excess, rtol=0, atol=1e-3 * min(np.ptp(y), 1))

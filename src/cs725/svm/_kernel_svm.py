@@ -240,8 +240,9 @@ class KernelSVM(KernelMachine, SharesWork):
             self.support_vectors_ = csr_matrix(self.support_vectors_)
             self.dual_coef_ = csr_matrix(coef)
         self.intercept_ = joined([part.intercepts for part in solutions])
-        norms = joined([part.squared_norms for part in solutions]).tolist()
-        self.margin_ = np.array([2 / math.sqrt(norm) if norm > 0 else math.inf for norm in norms])
+        norms = joined([part.squared_norms for part in solutions])
+        positive = norms > 0
+        self.margin_ = np.where(positive, 2 / np.sqrt(np.where(positive, norms, 1)), math.inf)
         self.convergence_ = sum_convergence([part.record for part in solutions])
         status = max(part.status for part in solutions)
         self.fit_status_ = int(status != CONVERGED)

@@ -120,20 +120,26 @@ cdef void expand_both_ways(void* context, Py_ssize_t task, int thread) noexcept 
 
 
 cdef void store_columns(void* context, Py_ssize_t task, int thread) noexcept nogil:
+    """Under a symmetric program, only from the diagonal down, and also as rows."""
     cdef const Job* job = <const Job*>context
     cdef const Expansion* e = job.expansion
     cdef Panel panel = pack_columns(job, task, thread)
-    cdef Py_ssize_t first = 0, height, r
+    cdef bint symmetric = (<Program>job.program).symmetric
+    cdef const double* block = job.scratch[thread].block
+    cdef Py_ssize_t left = task * BLOCK_COLUMNS, first = left if symmetric else 0, height, r, c
     while first < e.n_rows:
         height = min(<Py_ssize_t>BLOCK_ROWS, e.n_rows - first)
         if not fill_block(job, &panel, first, height, thread):
             return
         for r in range(height):
             memcpy(
-                e.out + (first + r) * e.n_columns + task * BLOCK_COLUMNS,
-                job.scratch[thread].block + r * BLOCK_COLUMNS,
+                e.out + (first + r) * e.n_columns + left,
+                block + r * BLOCK_COLUMNS,
                 panel.size * sizeof(double),
             )
+        for c in range(panel.size if symmetric and first >= left + panel.size else 0):
+            for r in range(height):
+                e.out[(left + c) * e.n_columns + first + r] = block[r * BLOCK_COLUMNS + c]
         first += height
 
 
@@ -228,4 +234,4 @@ def expand(
     with nogil:
         add_expansion(&expansion, program, scratch, n_threads, monitor)
     monitor.check()
-    return sums[:, :program.n_right].copy()
+    return np.ascontiguousarray(sums[:, :program.n_right])

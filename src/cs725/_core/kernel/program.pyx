@@ -83,7 +83,12 @@ cdef double largest_of(const double[::1] values) noexcept:
 cdef bint is_symmetric(const Step* step) noexcept:
     if step.operation in (SCATTERED, TABLE, CALLBACK):
         return False
-    return step.left.values == step.right.values and step.left_values == step.right_values
+    return (
+        step.left.values == step.right.values
+        and step.left.columns == step.right.columns
+        and step.left.starts == step.right.starts
+        and step.left_values == step.right_values
+    )
 
 
 cdef double dot(const double* x, const double* z, Py_ssize_t n) noexcept nogil:
@@ -160,7 +165,9 @@ cdef class Program:
             self.stack_depth = max(self.stack_depth, height)
         if height != 1:
             raise ValueError("A program must leave one value.")
-        self.symmetric = all([is_symmetric(&self.steps[s]) for s in range(self.n_steps)])
+        self.symmetric = n_left == n_right
+        for s in range(self.n_steps):
+            self.symmetric &= is_symmetric(&self.steps[s])
 
     cdef Step* add_step(self, Operation operation, double cost) except NULL:
         cdef Step* step = &self.steps[self.n_steps]

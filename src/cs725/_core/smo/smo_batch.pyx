@@ -156,10 +156,8 @@ cdef class Batch:
             if repays_rough(program, &problems[k], cache_bytes):
                 program.allow_rough()
                 break
-        largest_first = sorted([(-problems[k].size, k) for k in range(n)])
-        cdef Py_ssize_t* order = arena.indices(n)
-        for k in range(n):
-            order[k] = largest_first[k][1]
+        cdef const Py_ssize_t[::1] largest_first = (-self.group_sizes.sum(1)).argsort(kind="stable")
+        cdef const Py_ssize_t* order = &largest_first[0]
         n_threads = threads_for(program, work / 16, n_threads)
 
         # A problem gets every thread if it would otherwise keep the rest waiting.

@@ -63,8 +63,8 @@ cdef bint repays_rough(Program program, const Problem* p, double cache_bytes) no
     """Whether to solve in single precision first, at the price of one more pass over the kernel.
 
     Under a penalty the steps make five passes or more. Its curvature must also outweigh what
-    rounding does to the kernel's eigenvalues, or the problem may have no minimum. And u must be well
-    within the range of single precision.
+    rounding does to the kernel's eigenvalues, or the problem may have no minimum. And u must be
+    well within the range of single precision.
     """
     cdef double strongest = 0, steepest = p.penalty > SQUARED
     cdef Py_ssize_t v
@@ -210,7 +210,7 @@ cdef class Solver:
         p.dual = dual_objective(p)
 
     cdef void iterate(self) noexcept nogil:
-        """Run rounds until the problem has a status. If exact, they leave every gradient current."""
+        """Run rounds until the problem has a status. Unless rough, all gradients end current."""
         cdef Problem* p = self.problem
         cdef Py_ssize_t size = working_set_size(self.program, p, self.settings.cache_bytes)
         cdef Py_ssize_t stall_steps = max(<Py_ssize_t>STALL_STEPS, 100 * p.size)
