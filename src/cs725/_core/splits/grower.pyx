@@ -9,7 +9,7 @@ from libc.string cimport memcpy, memset
 from cs725._core.random cimport random_bits
 from cs725._core.runtime cimport Monitor, run_tasks
 from cs725._core.splits.ordering cimport (
-    MAX_LEVELS, MISSING_KEY, Buffers, Entry, Item, Layout, borrow, order_columns,
+    MAX_LEVELS, MISSING_KEY, Buffers, Entry, Item, Layout, address, borrow, order_columns,
 )
 from cs725._core.splits.criteria cimport (
     ABSOLUTE_ERROR, COST, ENTROPY, GINI, MISCLASSIFICATION, POISSON, SQUARED_ERROR, SUMS, Problem,
@@ -87,12 +87,11 @@ cdef class Grower:
         """The address of an array's values as `dtype`, or NULL for None."""
         if values is None:
             return NULL
-        array = np.ascontiguousarray(values, dtype).reshape(-1)
-        if len(array) != size:
-            raise ValueError(f"Expected {size} values, got {len(array)}.")
-        cdef const uint8_t[::1] view = array.view(np.uint8)
+        array = np.ascontiguousarray(values, dtype)
+        if array.size != size:
+            raise ValueError(f"Expected {size} values, got {array.size}.")
         self.owners.append(array)
-        return &view[0]
+        return address(array)
 
     cdef int read_targets(self, y, Py_ssize_t n_classes, weights, criterion) except -1:
         cdef Problem* problem = &self.growth.problem

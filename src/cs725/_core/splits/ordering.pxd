@@ -54,6 +54,7 @@ cdef class Buffers:
     cdef void* take(self, Py_ssize_t n_bytes, bint zeroed=*) except NULL
 
 
+cdef const char* address(array) except? NULL
 cdef object borrow(X, Source* source)
 cdef void sort_items(Item* items, Item* spare, Py_ssize_t n) noexcept nogil
 cdef int order_columns(

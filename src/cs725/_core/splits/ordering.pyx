@@ -1,6 +1,7 @@
 """Orders each column once: as byte codes if it has few distinct values, else as sorted entries."""
 
 cimport cython
+from cpython.buffer cimport PyBUF_STRIDES, PyBuffer_Release, PyObject_GetBuffer
 from cpython.bytearray cimport PyByteArray_AsString, PyByteArray_FromStringAndSize
 from libc.math cimport isinf
 from libc.stdint cimport int64_t, uint8_t, uint16_t, uint32_t, uint64_t
@@ -40,17 +41,17 @@ cdef class Buffers:
             self.arrays.append(array)
             return memset(PyByteArray_AsString(array), 0, n_bytes if zeroed else 0)
         array = (np.zeros if zeroed else np.empty)(n_bytes, np.uint8)
-        cdef uint8_t[::1] view = array
         self.arrays.append(array)
-        return &view[0]
+        return <void*>address(array)
 
 
 cdef const char* address(array) except? NULL:
-    cdef const double[:, :] doubles
-    if array.ndim == 2 and array.dtype.char == "d":  # quicker, for predictions of one row
-        doubles = array
-        return <const char*>&doubles[0, 0]
-    return <const char*><size_t>array.__array_interface__["data"][0]
+    """The first entry of an array that the caller keeps. It is quicker than a memoryview."""
+    cdef Py_buffer view
+    PyObject_GetBuffer(array, &view, PyBUF_STRIDES)
+    cdef const char* first = <const char*>view.buf
+    PyBuffer_Release(&view)
+    return first
 
 
 cdef Strip strip_of(array) except *:

@@ -4,7 +4,7 @@ from libc.math cimport INFINITY
 from libc.stdint cimport UINT32_MAX, int32_t, uint8_t, uint32_t
 
 from cs725._core.runtime cimport Monitor, atomic_add, run_tasks
-from cs725._core.splits.ordering cimport Buffers, borrow
+from cs725._core.splits.ordering cimport Buffers, address, borrow
 from cs725._core.splits.source cimport FLOAT32, Source, find, read_cell, value_at
 
 import numpy as np
@@ -18,6 +18,10 @@ cdef enum:
     BLOCKS_PER_TASK = 16
     STEPS = 4  # between checks for rows that have arrived
     LANES = 16
+
+cdef object INDEX = np.dtype(np.intp), REAL = np.dtype(np.float64)
+cdef object FLAG = np.dtype(np.uint8), CODE = np.dtype(np.int32)
+cdef str NOT_A_TREE = "The arrays of tree_ do not describe a tree. Fit the model again."
 
 
 cdef struct Compact:
@@ -192,41 +196,45 @@ cdef bint pack_nodes(Walk* walk) noexcept nogil:
     return True
 
 
+cdef const char* entries_of(array, dtype, Py_ssize_t size) except? NULL:
+    if not (
+        isinstance(array, np.ndarray)
+        and array.dtype == dtype
+        and array.shape == (size,)
+        and (size < 2 or array.strides == (dtype.itemsize,))
+    ):
+        raise ValueError(NOT_A_TREE)
+    return address(array)
+
+
 def find_leaves(
-    X,
-    const Py_ssize_t[::1] left,
-    const Py_ssize_t[::1] right,
-    const Py_ssize_t[::1] feature,
-    const double[::1] threshold,
-    const uint8_t[::1] missing_left,
-    const Py_ssize_t[::1] category_offsets,
-    const int32_t[::1] category_codes,
-    const Py_ssize_t[::1] answers,
+    X, left, right, feature, threshold, missing_left, category_offsets, category_codes, answers,
     int n_threads,
 ):
     """Each row's leaf, or its entry in `answers`; and whether dense X is surely finite.
 
     X is contiguous float32 or float64, or CSR.
     """
-    cdef Py_ssize_t n = left.shape[0]
+    cdef Py_ssize_t n = len(left), n_codes = len(category_codes)
     cdef Walk walk
     cdef Buffers buffers
     cdef Monitor monitor = Monitor()
     _owner = borrow(X, &walk.X)
     leaves = np.empty(walk.X.n_rows, np.intp)
-    cdef Py_ssize_t[::1] out = leaves
     walk = Walk(
-        walk.X, n, &left[0], &right[0], &feature[0], &threshold[0], &missing_left[0],
-        &category_offsets[0], &category_codes[0], category_codes.shape[0], NULL, NULL, NULL,
-        &out[0], <void*>monitor, 0, 0,
+        walk.X, n,
+        <const Py_ssize_t*>entries_of(left, INDEX, n),
+        <const Py_ssize_t*>entries_of(right, INDEX, n),
+        <const Py_ssize_t*>entries_of(feature, INDEX, n),
+        <const double*>entries_of(threshold, REAL, n),
+        <const uint8_t*>entries_of(missing_left, FLAG, n),
+        <const Py_ssize_t*>entries_of(category_offsets, INDEX, n + 1),
+        <const int32_t*>entries_of(category_codes, CODE, n_codes),
+        n_codes, NULL, NULL, NULL, <Py_ssize_t*>address(leaves), <void*>monitor, 0, 0,
     )
     if answers is not None:
-        walk.answers = &answers[0]
-    cdef bint sound = (
-        0 < n == right.shape[0] == feature.shape[0] == threshold.shape[0] == missing_left.shape[0]
-        and category_offsets.shape[0] == n + 1
-        and (answers is None or answers.shape[0] == n)
-    )
+        walk.answers = <const Py_ssize_t*>entries_of(answers, INDEX, n)
+    cdef bint sound = n > 0
     if (
         sound and walk.X.cells != NULL and walk.n_codes == 0 and walk.X.n_rows > 16 + n // 16
         and walk.X.n_columns * walk.X.column_stride <= UINT32_MAX
@@ -241,7 +249,7 @@ def find_leaves(
             run_tasks(walk_task, &walk, n, n_threads, monitor)
         monitor.check()
     if not sound or walk.n_corrupt:
-        raise ValueError("The arrays of tree_ do not describe a tree. Fit the model again.")
+        raise ValueError(NOT_A_TREE)
     return leaves, walk.n_not_finite == 0
 
 
@@ -260,7 +268,7 @@ def trace_parents(const Py_ssize_t[::1] left, const Py_ssize_t[::1] right):
             node < left[node] < n and node < right[node] < n and left[node] != right[node]
             and depth[left[node]] < 0 and depth[right[node]] < 0
         ):
-            raise ValueError("The arrays of tree_ do not describe a tree. Fit the model again.")
+            raise ValueError(NOT_A_TREE)
         parent[left[node]] = parent[right[node]] = node
         depth[left[node]] = depth[right[node]] = depth[node] + 1
     return parents, depths
