@@ -102,3 +102,11 @@ def test_mismatched_shapes_are_refused():
         Objective(design, LogisticLoss(ones, ones)).value_and_gradient(np.ones((1, 2)))
     with pytest.raises(ValueError, match="range"):
         CrammerSingerLoss(np.arange(4), 3, ones)
+
+
+@pytest.mark.parametrize("spread", [0, 4])
+def test_many_outputs_converge_with_either_preconditioner(rng, spread):
+    """Correlated columns make the steps under the diagonal slow, so that blocks take over."""
+    X = (rng.normal(size=(400, 8)) + spread * rng.normal(size=(400, 1))) * 10**spread
+    solution = fit_softmax(X, np.eye(80)[np.arange(400) % 80], tol=1e-4)
+    assert solution.gap <= 1e-4 * solution.objective

@@ -29,10 +29,10 @@ class Cholesky:
         self.norms = np.sqrt(np.maximum(matrix.diagonal() + shift, 0))
         self._scale = np.divide(1, self.norms, out=np.zeros(len(matrix)), where=self.norms > 0)
         out = matrix if overwrite and matrix.flags.c_contiguous else None
-        self._upper = np.multiply(matrix, self._scale, out, order="C")
+        self._upper = np.multiply(matrix, self._scale, out=out, order="C")
         self._upper *= self._scale[:, None]
         np.fill_diagonal(self._upper, 1)
-        size, self.rcond = lapack.dlange("1", self._upper.T), 0.0
+        size, self.rcond = lapack.dlange("1", self._upper.T), 0.0  # type: ignore[call-arg]
         if factorize_in_place(self._upper, n_threads):
             self.rcond = float(lapack.dpocon(self._upper.T, size, uplo="L")[0])
 
