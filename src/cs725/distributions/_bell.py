@@ -7,12 +7,12 @@ import numpy as np
 
 from cs725._base.config import thread_count
 from cs725._base.errors import DegenerateError
+from cs725._base.imputation import Guess
+from cs725._base.special import log_rising
 from cs725._base.types import Floats, Indices
 from cs725._core.gaussian import Gaussians, SingularCovarianceError, precision_factors
 from cs725._core.incomplete.bell_columns import column_log_densities
-from cs725.distributions._imputation import Guess
 from cs725.distributions._incomplete import Conditioned, IncompleteRows, half_distances
-from cs725.distributions._special import log_rising
 
 Rows = Floats | IncompleteRows
 

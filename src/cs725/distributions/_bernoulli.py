@@ -4,6 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from cs725._base.estimates import WITHOUT_PRIOR, determined
+from cs725._base.imputation import Guess
+from cs725._base.special import log_evidence, special
 from cs725._base.types import Array, Floats
 from cs725.distributions._counts import Counts, CountSums, LinearFamily, finite_log
 from cs725.distributions._dirichlet import (
@@ -12,11 +15,7 @@ from cs725.distributions._dirichlet import (
     proportions,
     with_complement,
 )
-from cs725.distributions._estimates import WITHOUT_PRIOR, determined
-from cs725.distributions._imputation import Guess
 from cs725.distributions._inputs import per_column
-from cs725.distributions._multinomial import log_evidence
-from cs725.distributions._special import special
 
 
 class Bernoulli(LinearFamily):

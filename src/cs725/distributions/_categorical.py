@@ -7,7 +7,10 @@ from typing import Any, Self
 import numpy as np
 
 from cs725._base.errors import DegenerateError
+from cs725._base.estimates import WITHOUT_PRIOR, determined, probabilities
+from cs725._base.imputation import Guess
 from cs725._base.scalars import check_choice, invalid
+from cs725._base.special import log_evidence
 from cs725._base.tables import (
     Categories,
     category_array,
@@ -20,11 +23,9 @@ from cs725._base.tables import (
 )
 from cs725._base.types import Array, Data, Floats, Indices
 from cs725.distributions._dirichlet import Dirichlet, dirichlet_log_density, proportions
-from cs725.distributions._estimates import WITHOUT_PRIOR, determined
 from cs725.distributions._family import Family
-from cs725.distributions._imputation import Guess
-from cs725.distributions._inputs import probabilities, total_weight
-from cs725.distributions._multinomial import VECTOR_ESTIMATES, log_evidence, simplex_information
+from cs725.distributions._inputs import total_weight
+from cs725.distributions._multinomial import VECTOR_ESTIMATES, simplex_information
 
 # Data is an array of codes: these two, then the categories in order.
 _MISSING, _UNSEEN, _FIRST = 0, 1, 2

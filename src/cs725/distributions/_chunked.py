@@ -3,8 +3,8 @@
 from typing import Any
 
 from cs725._base.chunks import Chunk, Chunks
+from cs725._base.rows import as_rows, weighted_rows
 from cs725._base.types import Data, Floats
-from cs725.distributions._inputs import as_rows, weighted_rows
 
 
 def _rows(chunk: Chunk, template: Any) -> tuple[Data, Floats | None]:

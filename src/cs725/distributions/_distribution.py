@@ -11,16 +11,16 @@ from cs725._base.arrays import check_matrix
 from cs725._base.chunks import Chunks, takes_chunks
 from cs725._base.errors import DegenerateError
 from cs725._base.estimator import Estimator
+from cs725._base.imputation import Guess, fill, mix
 from cs725._base.machine import require_memory
 from cs725._base.parameters import SETTINGS
+from cs725._base.rows import as_rows, weighted_rows
 from cs725._base.scalars import check_bool, check_int, check_random_state, check_real
 from cs725._base.tables import Categories
 from cs725._base.targets import check_weights
 from cs725._base.types import Array, Data, Floats
 from cs725._core.matrix import all_finite
 from cs725.distributions._chunked import chunk_statistics
-from cs725.distributions._imputation import Guess, fill, mix
-from cs725.distributions._inputs import as_rows, weighted_rows
 from cs725.distributions._statistics import Statistics
 
 _Method = TypeVar("_Method", bound=Callable[..., Any])

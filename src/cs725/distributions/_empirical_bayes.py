@@ -10,6 +10,7 @@ from cs725._base.errors import DegenerateError
 from cs725._base.groups import encode_groups, rows_of_groups
 from cs725._base.machine import require_memory
 from cs725._base.parameters import clone
+from cs725._base.rows import as_rows, weighted_rows
 from cs725._base.scalars import invalid
 from cs725._base.targets import check_weights
 from cs725._base.types import Array, Data, Floats
@@ -18,7 +19,6 @@ from cs725.distributions._categorical import Categorical
 from cs725.distributions._dirichlet import Beta, Dirichlet
 from cs725.distributions._gamma import Gamma
 from cs725.distributions._hyperparameters import Proportions, Rates, likeliest
-from cs725.distributions._inputs import as_rows, weighted_rows
 from cs725.distributions._multinomial import Multinomial
 from cs725.distributions._rates import Exponential, Poisson
 

@@ -8,14 +8,14 @@ import numpy as np
 
 from cs725._base.arrays import as_floats, check_matrix, check_shaped
 from cs725._base.errors import DegenerateError
+from cs725._base.estimates import WITHOUT_PRIOR
+from cs725._base.imputation import Guess
 from cs725._base.parameters import Parameterized
 from cs725._base.scalars import check_real, invalid
 from cs725._base.types import Array, Data, Floats
 from cs725._core.gaussian import Moments, moments
 from cs725.distributions._differences import derivatives
-from cs725.distributions._estimates import WITHOUT_PRIOR
 from cs725.distributions._family import Family
-from cs725.distributions._imputation import Guess
 from cs725.distributions._inputs import per_column, refuse_outside
 from cs725.distributions._newton import ascend
 

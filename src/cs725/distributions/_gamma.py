@@ -4,15 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from cs725._base.types import Array, Data, Floats
-from cs725.distributions._distribution import read_numbers
-from cs725.distributions._estimates import determined, ratio
-from cs725.distributions._family import Family, require_bounded
-from cs725.distributions._imputation import Guess
-from cs725.distributions._inputs import per_column, refuse_outside, tail_probabilities
-from cs725.distributions._newton import ascend
-from cs725.distributions._positive import PositiveSums
-from cs725.distributions._special import (
+from cs725._base.estimates import determined, ratio
+from cs725._base.imputation import Guess
+from cs725._base.special import (
     gamma_log_density,
     log_gap,
     log_minus_digamma,
@@ -22,6 +16,12 @@ from cs725.distributions._special import (
     trigamma,
     trigamma_excess,
 )
+from cs725._base.types import Array, Data, Floats
+from cs725.distributions._distribution import read_numbers
+from cs725.distributions._family import Family, require_bounded
+from cs725.distributions._inputs import per_column, refuse_outside, tail_probabilities
+from cs725.distributions._newton import ascend
+from cs725.distributions._positive import PositiveSums
 
 
 class Gamma(Family):

@@ -9,17 +9,18 @@ import numpy as np
 from cs725._base.arrays import check_matrix, check_shaped, require_finite
 from cs725._base.config import thread_count
 from cs725._base.em import Step, run_em
+from cs725._base.estimates import WITHOUT_PRIOR, determined, ratio
+from cs725._base.imputation import Guess
 from cs725._base.machine import require_memory
 from cs725._base.scalars import check_choice, check_int, check_real
+from cs725._base.special import special
 from cs725._base.tables import column_positions
 from cs725._base.types import Array, Data, Floats, Indices
 from cs725._core.gaussian import Gaussians, Moments, moments
 from cs725._core.matrix import all_finite
 from cs725.distributions._bell import Bell, Rows
 from cs725.distributions._distribution import require_room_for_matrix
-from cs725.distributions._estimates import WITHOUT_PRIOR, determined, ratio
 from cs725.distributions._family import Family
-from cs725.distributions._imputation import Guess
 from cs725.distributions._incomplete import IncompleteRows, by_column, column_moments
 from cs725.distributions._inputs import per_column, tail_probabilities, total_weight
 from cs725.distributions._mean_belief import MeanBelief
@@ -28,7 +29,6 @@ from cs725.distributions._normal_inverse_wishart import (
     NormalInverseWishart,
     check_covariance,
 )
-from cs725.distributions._special import special
 
 _EMPTY_COLUMN = "Column {column} has no values", "Drop it, or use a NormalInverseWishart prior."
 

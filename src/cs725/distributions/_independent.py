@@ -7,17 +7,17 @@ from typing import Any, Self
 
 import numpy as np
 
+from cs725._base.imputation import Guess
 from cs725._base.parameters import clone
+from cs725._base.rows import take
 from cs725._base.scalars import invalid
 from cs725._base.sparse import is_sparse
+from cs725._base.special import sum_of_logs
 from cs725._base.tables import Categories, categorical_by_dtype, column_positions, stack_columns
 from cs725._base.types import Array, Data, Floats, Indices
 from cs725.distributions._categorical import Categorical
 from cs725.distributions._distribution import Distribution
 from cs725.distributions._gaussian import Gaussian
-from cs725.distributions._imputation import Guess
-from cs725.distributions._inputs import take
-from cs725.distributions._special import sum_of_logs
 
 
 @dataclass(frozen=True, eq=False)

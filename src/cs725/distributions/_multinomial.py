@@ -4,7 +4,10 @@ from typing import Any
 
 import numpy as np
 
+from cs725._base.estimates import ESTIMATES, WITHOUT_PRIOR, determined, probabilities
+from cs725._base.imputation import Guess
 from cs725._base.scalars import check_int
+from cs725._base.special import log_evidence, log_factorial, log_rising, small_integers
 from cs725._base.types import Array, Checked, Floats
 from cs725.distributions._counts import (
     Counts,
@@ -21,10 +24,6 @@ from cs725.distributions._dirichlet import (
     proportions,
 )
 from cs725.distributions._distribution import require_room_for_matrix
-from cs725.distributions._estimates import ESTIMATES, WITHOUT_PRIOR, determined
-from cs725.distributions._imputation import Guess
-from cs725.distributions._inputs import probabilities
-from cs725.distributions._special import log_factorial, log_rising, small_integers
 
 # A vector of probabilities has no median.
 VECTOR_ESTIMATES = tuple(name for name in ESTIMATES if name != "median")
@@ -152,12 +151,6 @@ class Multinomial(LinearFamily):
 
     def _n_parameters(self) -> int:
         return self.n_features_in_ - 1 if self.p is None else 0
-
-
-def log_evidence(alpha: Floats, counts: Floats) -> float:
-    """The log probability of sequences with these counts, under Dirichlets on the last axis."""
-    whole = log_rising(alpha.sum(axis=-1), counts.sum(axis=-1))
-    return float(log_rising(alpha, counts).sum() - whole.sum())
 
 
 def rising_sums(values: Checked, starts: Floats) -> Floats:

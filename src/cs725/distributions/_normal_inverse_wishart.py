@@ -9,10 +9,10 @@ from cs725._base.arrays import as_floats, check_shaped
 from cs725._base.errors import DegenerateError
 from cs725._base.parameters import Parameterized
 from cs725._base.scalars import check_real, invalid
+from cs725._base.special import special
 from cs725._base.types import Floats
 from cs725._core.gaussian import precision_factors
 from cs725.distributions._inputs import per_column, tail_probabilities
-from cs725.distributions._special import special
 
 _LOG_TAU = np.log(2 * np.pi)
 

@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from cs725._base.estimates import ratio
+from cs725._base.special import log_gap
 from cs725._base.types import Floats
 from cs725._core.gaussian import Moments
-from cs725.distributions._estimates import ratio
 from cs725.distributions._incomplete import column_moments
 from cs725.distributions._inputs import total_weight
-from cs725.distributions._special import log_gap
 
 
 @dataclass(frozen=True, eq=False)

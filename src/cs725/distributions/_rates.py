@@ -4,6 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from cs725._base.estimates import WITHOUT_PRIOR, determined, ratio
+from cs725._base.imputation import Guess
+from cs725._base.special import gamma_log_density, log_factorial, log_rising, special
 from cs725._base.types import Array, Checked, Floats
 from cs725.distributions._counts import (
     Counts,
@@ -13,12 +16,9 @@ from cs725.distributions._counts import (
     require_drawable,
     row_sums,
 )
-from cs725.distributions._estimates import WITHOUT_PRIOR, determined, ratio
 from cs725.distributions._gamma import Gamma
-from cs725.distributions._imputation import Guess
 from cs725.distributions._inputs import per_column
 from cs725.distributions._multinomial import rising_sums
-from cs725.distributions._special import gamma_log_density, log_factorial, log_rising, special
 
 
 class _RateFamily(LinearFamily):

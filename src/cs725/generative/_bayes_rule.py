@@ -9,13 +9,14 @@ import numpy as np
 from cs725._base.arrays import check_shaped
 from cs725._base.config import thread_count
 from cs725._base.errors import DegenerateError
+from cs725._base.estimates import probabilities
 from cs725._base.machine import require_memory
+from cs725._base.rows import as_rows, take, weighted_rows
 from cs725._base.supervised import Classifier
 from cs725._base.targets import check_labels, check_weights, encode_labels
 from cs725._base.types import Array, Data, Floats, Indices
 from cs725._core.counts import softmax_in_place
 from cs725.distributions import Dirichlet
-from cs725.distributions._inputs import as_rows, probabilities, take, weighted_rows
 from cs725.generative._densities import fit_copy, log_density
 
 

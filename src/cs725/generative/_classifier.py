@@ -9,18 +9,18 @@ from cs725._base.arrays import check_matrix
 from cs725._base.chunks import Chunk, Chunks, needs_all_rows, takes_chunks
 from cs725._base.errors import DegenerateError
 from cs725._base.estimator import available_if
+from cs725._base.imputation import fill, mix
 from cs725._base.parameters import clone
 from cs725._base.posterior import log_of
+from cs725._base.rows import as_rows, take
 from cs725._base.scalars import check_bool
+from cs725._base.special import log_evidence
 from cs725._base.tables import categorical_by_dtype
 from cs725._base.targets import check_labels, encode_labels
 from cs725._base.types import Array, Data, Floats, Indices
 from cs725.distributions import Dirichlet, Distribution, Statistics
 from cs725.distributions._chunked import layout_of
 from cs725.distributions._counts import finite_log
-from cs725.distributions._imputation import fill, mix
-from cs725.distributions._inputs import as_rows, take
-from cs725.distributions._multinomial import log_evidence
 from cs725.generative._bayes_rule import BayesRule, class_counts, drop_weightless, rows_by_class
 from cs725.generative._densities import (
     check_density,

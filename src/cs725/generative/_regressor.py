@@ -7,6 +7,7 @@ import numpy as np
 
 from cs725._base.arrays import require_squarable
 from cs725._base.errors import DegenerateError
+from cs725._base.rows import as_rows
 from cs725._base.scalars import check_bool
 from cs725._base.supervised import Regressor
 from cs725._base.tables import as_table, is_frame, split_columns
@@ -14,7 +15,6 @@ from cs725._base.targets import check_targets, check_weights
 from cs725._base.types import Data, Floats
 from cs725.distributions import Distribution, Gaussian
 from cs725.distributions._incomplete import column_moments
-from cs725.distributions._inputs import as_rows
 from cs725.generative._densities import (
     check_density,
     fit_copy,

@@ -15,16 +15,17 @@ from cs725._base.config import thread_count
 from cs725._base.convergence import Convergence
 from cs725._base.em import Step, run_em
 from cs725._base.errors import ConvergenceWarning, warn
+from cs725._base.posterior import log_of
+from cs725._base.rows import as_rows, take
 from cs725._base.scalars import check_choice, check_int, check_random_state, check_real, invalid
 from cs725._base.targets import check_weights
 from cs725._base.types import Checked, Data, Floats, Indices
 from cs725._core.chain import passes
 from cs725._core.chain.chain import Chain
-from cs725.distributions._inputs import as_rows, take
 from cs725.hmm._chunked import ChunkedTraining
 from cs725.hmm._inference import ALGORITHMS, HMMInference, dense, require_lattice
 from cs725.hmm._monitor import ConvergenceMonitor
-from cs725.hmm._probabilities import check_prior, dirichlet_mode, log, normalized
+from cs725.hmm._probabilities import check_prior, dirichlet_mode, normalized
 from cs725.hmm._sequences import check_lengths, check_states, offsets_of, unlist
 from cs725.hmm._training import Training, allowed_moves
 
@@ -294,7 +295,7 @@ class BaumWelchHMM(HMMInference):
         room: passes.Room,
     ) -> Statistics:
         """The E step: the log likelihood, the starts, the moves and the emissions' statistics."""
-        chain, scores = Chain(log(start), log(transitions)), self._scorer(training.data)
+        chain, scores = Chain(log_of(start), log_of(transitions)), self._scorer(training.data)
         summarize, statistics = self._summarizer(), Statistics()
         if training.states is not None:
             scores = _clamped(scores, training.states)

@@ -6,10 +6,10 @@ import numpy as np
 
 from cs725._base.arrays import check_matrix, check_shaped
 from cs725._base.scalars import check_int, check_random_state
+from cs725._base.special import log_factorial
 from cs725._base.types import Checked, Data, Floats
 from cs725._core.chain import passes
 from cs725.distributions._counts import Counts, finite_log
-from cs725.distributions._special import log_factorial
 from cs725.hmm._baum_welch import Statistics, Summarizer
 from cs725.hmm._categorical import SymbolHMM
 from cs725.hmm._docstrings import with_shared_docs

@@ -6,6 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from cs725._base.errors import DegenerateError, warn
+from cs725._base.posterior import log_of
 from cs725._base.scalars import check_random_state
 from cs725._base.types import Checked, Data, Floats
 from cs725._core.chain import passes
@@ -13,7 +14,7 @@ from cs725.hmm._baum_welch import BaumWelchHMM, Statistics, Summarizer
 from cs725.hmm._docstrings import with_shared_docs
 from cs725.hmm._emission import check_emissions, emission_scores, fresh_template
 from cs725.hmm._inference import Sampler
-from cs725.hmm._probabilities import check_prior, log, normalized
+from cs725.hmm._probabilities import check_prior, normalized
 from cs725.hmm._training import Training
 
 _SPILL = 0.1  # the share of each row that the first fit spreads over the states at random
@@ -169,7 +170,7 @@ class HMM(BaumWelchHMM):
         tables = {"startprob": self._checked_start(), "transmat": self._checked_transitions()}
         for name, table in tables.items():
             prior = check_prior(getattr(self, f"{name}_prior"), f"{name}_prior", table.shape)
-            total += ((prior[table > 0] - 1) * log(table[table > 0])).sum()
+            total += ((prior[table > 0] - 1) * log_of(table[table > 0])).sum()
         return float(total)
 
     def _sampler(self, random: Any) -> Sampler:

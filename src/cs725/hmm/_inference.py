@@ -11,12 +11,13 @@ from cs725._base.config import thread_count
 from cs725._base.errors import NotFittedError, twin
 from cs725._base.estimator import Estimator
 from cs725._base.machine import require_memory
+from cs725._base.posterior import log_of
 from cs725._base.scalars import check_bool, check_choice, check_int, check_random_state
 from cs725._base.types import Array, Checked, Data, Floats, Indices
 from cs725._core.chain import passes
 from cs725._core.chain.chain import Chain
 from cs725._core.chain.paths import best_paths, walk
-from cs725.hmm._probabilities import check_probabilities, log, normalized
+from cs725.hmm._probabilities import check_probabilities, normalized
 from cs725.hmm._sequences import check_lengths, unlist
 from cs725.hmm._stationary import stationary_distribution
 from cs725.hmm._training import allowed_moves
@@ -97,7 +98,7 @@ class HMMInference(Estimator, ABC):
         return check_probabilities(self.transmat_, "transmat_", (self._n_states(),) * 2)
 
     def _chain(self) -> Chain:
-        return Chain(log(self._checked_start()), log(self._checked_transitions()))
+        return Chain(log_of(self._checked_start()), log_of(self._checked_transitions()))
 
     def _problem(self, X: Data, lengths: Any) -> tuple[Chain, passes.Scores, Indices, int]:
         """The arguments of the engine's passes."""
@@ -230,11 +231,11 @@ class HMMInference(Estimator, ABC):
 
     def _starts_after(self, previous: Any, n_sequences: int, in_logs: bool) -> Floats:
         """The log probability of each state, one step after the given beliefs."""
-        moves, shape = log(self._checked_transitions()), (n_sequences, self._n_states())
+        moves, shape = log_of(self._checked_transitions()), (n_sequences, self._n_states())
         beliefs = check_shaped(np.atleast_2d(previous), "previous", shape, finite=False)
         with np.errstate(over="ignore", under="ignore"):
             check_probabilities(np.exp(beliefs) if in_logs else beliefs, "previous", shape)
-            rows = beliefs if in_logs else log(beliefs)
+            rows = beliefs if in_logs else log_of(beliefs)
             return np.array([np.logaddexp.reduce(row[:, None] + moves) for row in rows])
 
     def forecast(self, X: Data, steps: int) -> Floats:

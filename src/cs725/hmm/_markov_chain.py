@@ -9,16 +9,16 @@ from typing import Any, Self
 import numpy as np
 
 from cs725._base.chunks import Chunk, Chunks, takes_chunks
+from cs725._base.estimates import resolve_estimate
 from cs725._base.estimator import Estimator
 from cs725._base.machine import require_memory
+from cs725._base.posterior import log_of
 from cs725._base.scalars import check_int, check_random_state, invalid
+from cs725._base.special import log_rising
 from cs725._base.tables import sorted_categories
 from cs725._base.targets import check_weights, encode_labels
 from cs725._base.types import Array, Floats, Indices
 from cs725.distributions import Dirichlet
-from cs725.distributions._estimates import resolve_estimate
-from cs725.distributions._special import log_rising
-from cs725.hmm._probabilities import log
 from cs725.hmm._stationary import stationary_distribution
 from cs725.hmm._symbols import Symbols, list_sequences, read_symbols
 
@@ -230,7 +230,7 @@ class MarkovChain(Estimator):
         probabilities = np.divide(
             weights, totals, (codes < n_symbols) / n_symbols, where=totals > 0
         )
-        return np.bincount(owner, log(probabilities), len(lengths)).astype(np.float64)
+        return np.bincount(owner, log_of(probabilities), len(lengths)).astype(np.float64)
 
     def score(self, X: Any, y: None = None) -> float:
         """Return the total log probability of the sequences. `y` is ignored."""

@@ -11,11 +11,6 @@ from cs725._base.types import Floats, Indices
 from cs725.hmm._sequences import followers
 
 
-def log(probabilities: Floats) -> Floats:
-    with np.errstate(divide="ignore"):
-        return np.log(probabilities)
-
-
 def normalized(weights: Floats) -> Floats:
     return weights / weights.sum(axis=-1, keepdims=True)
 

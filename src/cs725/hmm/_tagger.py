@@ -8,6 +8,7 @@ import numpy as np
 from cs725._base.config import thread_count
 from cs725._base.errors import DegenerateError
 from cs725._base.estimator import Estimator
+from cs725._base.posterior import log_of
 from cs725._base.scalars import check_real
 from cs725._base.targets import check_weights
 from cs725._base.types import Array, Data, Floats, Indices
@@ -15,7 +16,7 @@ from cs725._core.chain import passes
 from cs725._core.chain.chain import Chain
 from cs725.hmm._emission import check_emissions, emission_scores, fresh_template
 from cs725.hmm._inference import require_lattice
-from cs725.hmm._probabilities import check_probabilities, count_moves, dirichlet_mode, log
+from cs725.hmm._probabilities import check_probabilities, count_moves, dirichlet_mode
 from cs725.hmm._sequences import join
 from cs725.hmm._symbols import Symbols, list_sequences, read_symbols
 
@@ -124,7 +125,9 @@ class MarkovBayesClassifier(Estimator):
         start = check_probabilities(self.startprob_, "startprob_", (k,))
         moves = check_probabilities(self.transmat_, "transmat_", (k, k))
         scores = emission_scores(parts, parts[0]._encode(rows))
-        return routine(Chain(log(start), log(moves)), scores, offsets, thread_count())[1], offsets
+        return routine(Chain(log_of(start), log_of(moves)), scores, offsets, thread_count())[
+            1
+        ], offsets
 
     def _decode(self, X: Data) -> tuple[Indices, Indices]:
         self._require_fitted()

@@ -14,6 +14,7 @@ from cs725._base.errors import ConvergenceWarning, warn
 from cs725._base.machine import require_memory
 from cs725._base.missing import marginalizes
 from cs725._base.posterior import log_of
+from cs725._base.rows import weighted_rows
 from cs725._base.scalars import (
     check_bool,
     check_choice,
@@ -26,7 +27,6 @@ from cs725._base.targets import check_weights
 from cs725._base.types import Array, Data, Floats
 from cs725._core.gaussian import Gaussians, covariance_shape, precision_factors
 from cs725.distributions import NormalInverseWishart
-from cs725.distributions._inputs import weighted_rows
 from cs725.mixture._density import MixtureDensity
 from cs725.mixture._fitting import (
     Problem,

@@ -12,11 +12,11 @@ from cs725._base.chunks import Chunk, Chunks
 from cs725._base.config import thread_count
 from cs725._base.em import Step
 from cs725._base.posterior import log_of
+from cs725._base.rows import weighted_rows
 from cs725._base.targets import check_weights
 from cs725._base.types import Floats
 from cs725._core.gaussian import Gaussians, Moments, moments, precision_factors
 from cs725.cluster import kmeans_plusplus
-from cs725.distributions._inputs import weighted_rows
 from cs725.mixture._fitting import Mask, Repairs, kmeans_labels, random_shares
 from cs725.mixture._gaps import SplitRows
 from cs725.mixture._proportions import WeightPrior

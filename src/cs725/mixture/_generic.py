@@ -13,6 +13,7 @@ from cs725._base.errors import DegenerateError
 from cs725._base.machine import require_memory
 from cs725._base.parameters import clone
 from cs725._base.posterior import log_of
+from cs725._base.rows import as_rows, weighted_rows
 from cs725._base.scalars import check_choice, check_int, check_random_state, invalid
 from cs725._base.sparse import is_sparse
 from cs725._base.targets import check_weights
@@ -28,7 +29,6 @@ from cs725.distributions import (
     Poisson,
 )
 from cs725.distributions._chunked import encoded, layout_of
-from cs725.distributions._inputs import as_rows, weighted_rows
 from cs725.mixture._density import MixtureDensity
 from cs725.mixture._fitting import (
     Problem,

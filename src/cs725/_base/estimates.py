@@ -4,8 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from cs725._base.arrays import as_floats
 from cs725._base.errors import DegenerateError
-from cs725._base.scalars import check_choice
+from cs725._base.scalars import check_choice, invalid
 from cs725._base.types import Floats
 
 WITHOUT_PRIOR = ("mle", "moments")
@@ -34,3 +35,13 @@ def determined(values: Floats, fallback: Floats | None, problem: str, remedy: st
     if fallback is not None and fallback.shape == values.shape:
         return np.where(unknown, fallback, values)
     raise DegenerateError(f"{problem.format(column=int(unknown.argmax()))}. {remedy}")
+
+
+def probabilities(value: Any, name: str, size: int | None = None) -> Floats:
+    """A vector of probabilities that sum to 1."""
+    array = as_floats(value, name)
+    if array.ndim != 1 or size not in (None, len(array)):
+        raise invalid(name, f"a vector of {size or 'some'} probabilities", value)
+    if not ((array >= 0).all() and abs(array.sum() - 1) <= 1e-6):
+        raise invalid(name, "made of non-negative numbers that sum to 1", value)
+    return array / array.sum()

@@ -102,3 +102,9 @@ def sum_of_logs(terms: Any) -> Floats:
     with np.errstate(invalid="ignore"):
         totals = sum(terms[1:], terms[0]) if isinstance(terms, list) else terms.sum(axis=0)
     return np.where(np.isnan(totals), -np.inf, totals)
+
+
+def log_evidence(alpha: Floats, counts: Floats) -> float:
+    """The log probability of sequences with these counts, under Dirichlets on the last axis."""
+    whole = log_rising(alpha.sum(axis=-1), counts.sum(axis=-1))
+    return float(log_rising(alpha, counts).sum() - whole.sum())
