@@ -6,6 +6,7 @@ import numpy as np
 
 from cs725._base.machine import require_memory
 from cs725._base.missing import marginalizes
+from cs725._base.posterior import log_of
 from cs725._base.scalars import check_random_state
 from cs725._base.types import Array, Checked, Data, Floats
 from cs725._core.chain import passes
@@ -18,7 +19,6 @@ from cs725.hmm._probabilities import (
     check_prior,
     check_probabilities,
     dirichlet_mode,
-    log,
     normalized,
 )
 from cs725.hmm._training import Training
@@ -178,9 +178,11 @@ class CategoricalHMM(SymbolHMM):
         emissions = self._checked_emissions()
         if len(data) < emissions.shape[1]:  # most of a large vocabulary is not needed
             known = data < emissions.shape[1]
-            by_step = np.where(known[:, None], log(emissions.take(data, axis=1, mode="clip").T), 0)
+            by_step = np.where(
+                known[:, None], log_of(emissions.take(data, axis=1, mode="clip").T), 0
+            )
             return lambda steps: by_step[steps]
-        scores = log(emissions.T)
+        scores = log_of(emissions.T)
         table = Table(np.vstack([scores, np.zeros(scores.shape[1])]))
         return lambda steps: passes.Lookup(table, data[steps])
 

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from cs725._base.arrays import check_shaped
+from cs725._base.posterior import log_of
 from cs725._base.scalars import check_int, check_random_state
 from cs725._base.types import Array, Checked, Floats, Indices
 from cs725._core.chain import passes
@@ -24,7 +25,6 @@ from cs725.hmm._probabilities import (
     check_prior,
     check_probabilities,
     dirichlet_mode,
-    log,
     normalized,
 )
 from cs725.hmm._training import Training, filled
@@ -34,7 +34,7 @@ def _mixture_terms(bank: GaussianBank, weights: Floats, X: Floats) -> tuple[Floa
     """Each weighted density as ``terms * exp(peak)``. Axes: mixture component, row, state."""
     densities = bank.log_densities(X).reshape(len(X), *weights.shape)
     terms = np.ascontiguousarray(densities.transpose(2, 0, 1))
-    terms += log(weights).T[:, None, :]
+    terms += log_of(weights).T[:, None, :]
     peak = np.maximum(terms.max(axis=0), np.finfo(np.float64).min)
     terms -= peak
     exp_in_place(terms.reshape(-1))
@@ -184,7 +184,7 @@ class GMMHMM(NormalHMM):
 
         def score(X: Floats) -> Floats:
             terms, peak = _mixture_terms(bank, weights, X)
-            return log(terms.sum(axis=0)) + peak
+            return log_of(terms.sum(axis=0)) + peak
 
         return bank.scorer(data, score)
 
