@@ -120,20 +120,25 @@ class KernelMachine(Estimator):
         weights: Floats,
         segment_ends: Indices | None = None,
         targets: Indices | None = None,
+        transient: bool = False,
     ) -> Iterator[Floats]:
         """`weights @ k(stored, queries)`, for a bounded number of queries at a time.
 
         Given segments of the stored points, line j of segment s adds to output ``targets[s, j]``.
+        If `transient`, each result may overwrite the last.
         """
         if segment_ends is None or targets is None:
             segment_ends, targets = np.array([weights.shape[1]]), np.arange(len(weights))[None]
         n_outputs, n_queries = targets.item(-1) + 1, queries.shape[0]
-        size = max(_LEAST_QUERIES_AT_ONCE, _OUTPUTS_AT_ONCE // n_outputs)
+        size = max(1, _OUTPUTS_AT_ONCE // n_outputs // _LEAST_QUERIES_AT_ONCE)
+        size *= _LEAST_QUERIES_AT_ONCE  # whole tiles, whose sums need no copy
         # Finding the default takes a system call, which a few samples would feel.
         few = self.n_jobs is None and n_queries <= _LEAST_QUERIES_AT_ONCE
         n_threads = 1 if few else thread_count(self.n_jobs)
+        spare = None
         for start in range(0, n_queries, size):
             chunk = queries if n_queries <= size else queries[start : start + size]
             program = self._kernel._program(stored, chunk)
-            sums = expand(program, weights, segment_ends, targets, n_outputs, n_threads)
+            sums = expand(program, weights, segment_ends, targets, n_outputs, n_threads, spare)
+            spare = sums if transient else None
             yield require_finite_values(sums)

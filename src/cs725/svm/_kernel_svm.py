@@ -275,7 +275,11 @@ class KernelSVM(KernelMachine, SharesWork):
         self._store(points, support, coef[None, support], bounded, [solution])
 
     def _decision_chunks(
-        self, X: Data, class_ends: Indices | None = None, pairs: Indices | None = None
+        self,
+        X: Data,
+        class_ends: Indices | None = None,
+        pairs: Indices | None = None,
+        transient: bool = False,
     ) -> Iterator[Floats]:
         """The functions' values, as (n_functions, some samples) arrays."""
         self._require_fitted()
@@ -288,7 +292,7 @@ class KernelSVM(KernelMachine, SharesWork):
         else:
             stored = self._check_stored_points(self.support_vectors_, "support_vectors_")
         coef = self._dense_dual_coef(1 if pairs is None else pairs.shape[1], stored.shape[0])
-        for sums in self._kernel_sums(stored, queries, coef, class_ends, pairs):
+        for sums in self._kernel_sums(stored, queries, coef, class_ends, pairs, transient):
             sums += check_shaped(self.intercept_, "intercept_", (len(sums),))[:, None]
             yield sums
 

@@ -162,9 +162,9 @@ class OneAgainstOne(Classifier, KernelSVM, LeavesOut):
             raise ValueError("n_support_ must have an entry for each of at least 2 classes_.")
         return counts.cumsum(), pair_table(len(counts))
 
-    def _pair_values(self, X: Data) -> Iterator[Floats]:
+    def _pair_values(self, X: Data, transient: bool = False) -> Iterator[Floats]:
         """Chunks of shape (n_pairs, some samples), positive where a pair's first class wins."""
-        for chunk in self._decision_chunks(X, *self._support_layout()):
+        for chunk in self._decision_chunks(X, *self._support_layout(), transient):
             yield chunk if len(chunk) > 1 else -chunk
 
     def _class_scores(self, pair_values: Floats) -> Floats:
@@ -192,7 +192,7 @@ class OneAgainstOne(Classifier, KernelSVM, LeavesOut):
         if self.break_ties and self.decision_function_shape == "ovo":
             raise ValueError("break_ties must be False when decision_function_shape is 'ovo'")
         winners = []
-        for chunk in self._pair_values(X):
+        for chunk in self._pair_values(X, transient=True):
             if self.break_ties and len(chunk) > 1:
                 winners.append(self._class_scores(chunk).argmax(axis=0))
             else:

@@ -11,4 +11,5 @@ def expand(
     targets: NDArray[np.intp],
     n_outputs: int,
     n_threads: int,
+    spare: NDArray[np.float64] | None = None,
 ) -> NDArray[np.float64]: ...

@@ -208,8 +208,12 @@ def expand(
     const Py_ssize_t[:, ::1] targets,
     Py_ssize_t n_outputs,
     int n_threads,
+    spare=None,
 ):
-    """Weighted sums over the left points, as `Expansion` defines them: (n_outputs, n_right)."""
+    """Weighted sums over the left points, as `Expansion` defines them: (n_outputs, n_right).
+
+    `spare` is an earlier result that may be overwritten, which is cheaper than fresh memory.
+    """
     cdef Py_ssize_t s, line, end = 0
     cdef bint valid = targets.shape[0] == len(segment_ends) and targets.shape[1] == len(weights)
     for s in range(segment_ends.shape[0] if valid else 0):
@@ -224,7 +228,12 @@ def expand(
     cdef Monitor monitor = Monitor()
     cdef Expansion expansion
     span_all_points(&expansion, program, arena)
-    sums = np.zeros((n_outputs, padded(program.n_right)))
+    shape = n_outputs, padded(program.n_right)
+    if spare is not None and spare.shape == shape:
+        sums = spare
+        sums.fill(0)
+    else:
+        sums = np.zeros(shape)
     cdef double[:, ::1] out = sums
     expansion.segment_ends, expansion.n_segments = &segment_ends[0], segment_ends.shape[0]
     expansion.weights, expansion.n_lines = &weights[0, 0], weights.shape[0]
