@@ -1,4 +1,31 @@
+import re
+from pathlib import Path
+
+import cs725
 from tests.support import public_modules, run_python
+
+# What a subpackage offers to later ones besides its public names. Other shared code goes in _base.
+LENT = {
+    "kernels": {"_machine", "_named", "_points"},
+    "distributions": {"_chunked", "_counts", "_incomplete"},
+    "metrics": {"_scoring"},
+    "linear_model": {"_chunked_newton", "_classifier", "_linear", "_reduced"},
+}
+SEE_INSIDE_MODELS = {"_files", "distributed", "plot"}
+
+
+def test_a_subpackage_imports_only_what_another_makes_public_or_lends():
+    root = Path(cs725.__file__).parent
+    borrowed = {
+        (lender, module)
+        for path in root.rglob("*.py")
+        if (own := path.relative_to(root).parts[0]) not in SEE_INSIDE_MODELS
+        for lender, module in re.findall(
+            r"(?:from|import) cs725\.([a-z]\w*)(?:\.| import )(_\w+)", path.read_text("utf-8")
+        )
+        if lender != own
+    }
+    assert borrowed == {(lender, module) for lender in LENT for module in LENT[lender]}
 
 
 def test_importing_any_family_loads_nothing_heavy():
