@@ -1,6 +1,7 @@
 # Every target sets up what it needs in .venv.
 PYTHON ?= python3
 QUICK_TESTS := tests/test_docstrings.py tests/io tests/kernels
+STUBBED_MODULES = $(subst /,.,$(patsubst src/%.pyi,%,$(shell find src -name '*.pyi')))
 WHEEL_PYTHONS ?= 3.11 3.12 3.13
 RACE_OPTIONS ?= --chart docs/race.svg
 VENV := $(CURDIR)/.venv
@@ -44,6 +45,8 @@ lint: $(VENV)/.built $(VENV)/.lint
 	$(RUN) -m ruff format --check .
 	$(VENV)/bin/cython-lint src tests benchmarks
 	$(RUN) -m mypy
+	@MYPYPATH=src $(RUN) -m mypy.stubtest --concise --ignore-disjoint-bases \
+	  --allowlist tests/stubtest_allowlist.txt --mypy-config-file pyproject.toml $(STUBBED_MODULES)
 	PYTHONPATH=src:$$(echo $(VENV)/lib/*/site-packages) $(RUN) -S $(VENV)/bin/lint-imports
 
 docs: $(VENV)/.built $(VENV)/.docs
