@@ -1,8 +1,9 @@
-from typing import Any
+from typing import Any, final
 
 from cs725._core.kernel.program import Program
 from cs725._core.runtime import Monitor
 
+@final
 class Solver:
     def __init__(
         self,

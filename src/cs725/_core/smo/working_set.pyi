@@ -1,7 +1,10 @@
+from typing import final
+
 from cs725._core.arena import Arena
 from cs725._core.kernel.program import Program
 from cs725._core.runtime import Monitor
 
+@final
 class WorkingSet:
     def __init__(
         self,
