@@ -1,11 +1,13 @@
 """Affine maps of rows, which check the rows as they go."""
 
+import math
 from typing import Any
 
 import numpy as np
 
 from cs725._base.arrays import require_finite
 from cs725._base.config import thread_count
+from cs725._base.machine import require_room_for_scores
 from cs725._base.sparse import canonical_sparse, is_sparse
 from cs725._base.types import Array, Checked, Floats
 from cs725._core.counts import linear_scores
@@ -14,7 +16,10 @@ from cs725._core.matrix import all_finite
 
 def linear_values(X: Checked, coef: Any, intercept: Any) -> Array:
     """``X @ coef.T + intercept``, for checked X and attributes that a user may have replaced."""
-    coef = canonical_sparse(coef, "coef_", "csr") if is_sparse(coef) else np.asarray(coef)
+    if type(coef) is not np.ndarray:
+        coef = canonical_sparse(coef, "coef_", "csr") if is_sparse(coef) else np.asarray(coef)
+    if coef.ndim == 2:
+        require_room_for_scores(X.shape[0], 2 * coef.shape[0])
     try:
         products = X @ coef.T
         values = (products if type(products) is np.ndarray else products.toarray()) + intercept
@@ -26,7 +31,7 @@ def linear_values(X: Checked, coef: Any, intercept: Any) -> Array:
             f"coef_ must hold {X.shape[1]} numbers for each output, and intercept_ one. Their "
             f"shapes are {coef.shape} and {np.shape(intercept)}."
         )
-    if not all_finite(values.ravel("K")):
+    if not (math.isfinite(values.item()) if values.size == 1 else all_finite(values.ravel("K"))):
         raise ValueError("A score overflowed or is NaN. Scale X down, or check coef_.")
     return values
 

@@ -66,6 +66,19 @@ def spare_memory() -> float:
     return max(0, min(total_memory() - (resident - shared), unmapped))
 
 
+def require_room_for_columns(n_features: int, n_vectors: int) -> None:
+    """A sparse X may be small, and yet too wide for dense vectors over its columns."""
+    if n_features * n_vectors > 2**23:
+        what = f"A model over {n_features} columns"
+        require_memory(8 * n_vectors * n_features, what, "Drop the columns that are empty.")
+
+
+def require_room_for_scores(n_rows: int, n_outputs: int) -> None:
+    if n_rows * n_outputs > 2**23:
+        what = f"A table of {n_outputs} scores for each of {n_rows} rows"
+        require_memory(8 * n_rows * n_outputs, what, "Pass fewer rows at a time.")
+
+
 def require_memory(n_bytes: float, what: str, remedy: str) -> None:
     """Refuse a job at once if it cannot fit, since the system would kill it only later."""
     if n_bytes > 2**26 and n_bytes > (spare := spare_memory()):

@@ -6,9 +6,10 @@ import numpy as np
 
 from cs725._base.arrays import check_shaped, is_float32
 from cs725._base.config import thread_count
+from cs725._base.machine import require_room_for_scores
 from cs725._base.shortcuts import LeftOut
 from cs725._base.supervised import Classifier
-from cs725._base.types import Array, Data, Floats, Indices
+from cs725._base.types import Array, Checked, Data, Floats, Indices
 from cs725._core.counts import softmax_in_place
 
 
@@ -65,6 +66,12 @@ class PosteriorClassifier(Classifier):
     def _class_scores(self, X: Data) -> Floats:
         """A new C-ordered array of log p(x, class), give or take a constant in each row."""
         raise NotImplementedError
+
+    def _check_new_matrix(self, X: Data, **options: Any) -> Checked:
+        checked = super()._check_new_matrix(X, **options)
+        if hasattr(checked, "dtype"):  # chunks are scored elsewhere, one at a time
+            require_room_for_scores(checked.shape[0], len(self.classes_))
+        return checked
 
     def _keeps_float32(self) -> bool:
         return False

@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from cs725._base.arrays import check_matrix
+from cs725._base.machine import require_room_for_columns
 from cs725._base.sparse import is_sparse
 from cs725._base.types import Array, Checked, Data, Floats
 from cs725.distributions._family import Family
@@ -101,6 +102,8 @@ class LinearFamily(Family):
     def _read(self, X: Data, training: bool) -> Counts:
         allow_nan = self._ALLOWS_NAN and not is_sparse(X)
         X = check_matrix(X, sparse="csr", allow_nan=allow_nan, non_negative=training)
+        if training:
+            require_room_for_columns(X.shape[1], 4)
         entries, observed = X.data if is_sparse(X) else X, None
         outside: Any = np.zeros(X.shape[0], bool)
         if not (usable := self._supports(entries)).all():

@@ -305,6 +305,8 @@ class BayesianLogisticRegression(LogOddsClassifier):
         """
         X = self._check_new_matrix(X, sparse="csr", order="any")
         scores = self._scores(X)
+        if scores.ndim != 1:
+            raise ValueError("coef_ must have one row.")
         with np.errstate(over="ignore", invalid="ignore"):
             variances = self._score_variances(X)
         if not np.isfinite(variances).all():

@@ -9,11 +9,14 @@ from numbers import Integral
 from typing import Any
 
 from cs725._base.config import config_context, thread_count
+from cs725._base.machine import spare_memory
 from cs725._base.progress import monitored
 from cs725._base.scalars import invalid
 from cs725._core.runtime import cancellation
 
 _POLL_SECONDS = 0.05
+# A thread's stack, heap and BLAS buffer. Without them Python may hang, and OpenBLAS exits.
+_WORKER_BYTES = 2**27
 
 
 def check_pre_dispatch(pre_dispatch: Any) -> None:
@@ -26,6 +29,8 @@ def run_all(tasks: Sequence[Callable[[], None]], n_jobs: Any, verbose: Any, titl
     """Run the tasks in order. An error or Ctrl-C stops the rest, and is raised."""
     n_threads = thread_count(n_jobs)
     n_workers = max(1, min(n_threads, len(tasks)))
+    if n_workers > 1:
+        n_workers = max(1, int(min(n_workers, spare_memory() / _WORKER_BYTES)))
     sklearn = sys.modules.get("sklearn")
     settings = sklearn.get_config() if sklearn else {}  # these belong to a thread
     stop = threading.Event()

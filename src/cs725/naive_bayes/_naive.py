@@ -5,6 +5,7 @@ from typing import Any, Self
 import numpy as np
 
 from cs725._base.chunks import Chunk, Chunks, takes_chunks
+from cs725._base.machine import require_room_for_columns
 from cs725._base.posterior import PosteriorClassifier, left_out_posteriors
 from cs725._base.shortcuts import LeavesOut, LeftOut
 from cs725._base.targets import check_labels, check_weights, encode_labels, label_positions
@@ -50,6 +51,7 @@ class NaiveBayes(PosteriorClassifier, LeavesOut):
     def _absorb(self, X: Checked, codes: Indices, sample_weight: Data) -> Self:
         earlier = vars(self).get("_totals")
         weights = check_weights(sample_weight, len(codes), allow_all_zero=earlier is not None)
+        require_room_for_columns(X.shape[1], 4 * len(self.classes_))
         totals = self._statistics(X, codes, weights)
         self._totals = totals if earlier is None else earlier + totals
         self._update(self._totals)

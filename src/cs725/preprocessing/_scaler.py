@@ -6,6 +6,7 @@ import numpy as np
 
 from cs725._base.arrays import check_matrix, check_shaped, is_float32, require_squarable
 from cs725._base.config import thread_count
+from cs725._base.machine import require_room_for_columns
 from cs725._base.scalars import check_bool
 from cs725._base.sparse import is_sparse
 from cs725._base.targets import check_weights
@@ -106,6 +107,7 @@ class StandardScaler(Transformer):
         X = check(X, sparse="csr", allow_nan=True)
         if earlier is None:
             require_squarable(X)
+            require_room_for_columns(self.n_features_in_, 6)
         self._refuse_centring(X)
         with np.errstate(over="ignore", invalid="ignore"):
             count, mean, squares = column_moments(X, check_weights(sample_weight, X.shape[0]))

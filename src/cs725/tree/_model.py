@@ -7,7 +7,7 @@ import numpy as np
 from cs725._base.arrays import require_finite
 from cs725._base.config import thread_count
 from cs725._base.estimator import Estimator
-from cs725._base.machine import require_memory
+from cs725._base.machine import require_memory, require_room_for_scores
 from cs725._base.progress import monitored
 from cs725._base.scalars import check_bool
 from cs725._base.sparse import is_sparse
@@ -188,7 +188,9 @@ class TreeClassifier(TreeModel, Classifier):
 
     def predict_proba(self, X: Data, check_input: bool = True) -> Any:
         """Return the probability of each class: an array, or a list with one for each output."""
-        return self._node_probabilities(self.apply(X, check_input))
+        leaves = self.apply(X, check_input)
+        require_room_for_scores(len(leaves), self.tree_.value[:1].size)
+        return self._node_probabilities(leaves)
 
     def predict_log_proba(self, X: Data) -> Any:
         """Return the logarithm of `predict_proba`."""

@@ -260,6 +260,8 @@ cdef class Likelihood:
         cdef double loss = 0
         memset(own.counts, 0, k * k * sizeof(double))
         for i in range(self.batches[batch], self.batches[batch + 1]):
+            if self.monitor.stopped():  # with many labels, one batch takes a second
+                break
             loss += self.add_sequence(i, own)
         for i in range(k * k):
             own.sums[i] += in_units(own.counts[i], self.move_rounder)
