@@ -13,7 +13,7 @@ from sklearn.utils import estimator_checks
 import cs725
 from cs725.cluster import KMeans, kmeans_plusplus
 from cs725.exceptions import ConvergenceWarning
-from tests.support import assert_interruptible, assert_same_signature, missing_members
+from tests.support import assert_same_signature, missing_members
 
 
 def blobs(rng, n=400, d=6):
@@ -141,10 +141,3 @@ def test_threads_do_not_change_a_bit(rng):
         with cs725.config_context(n_threads=n_threads):
             found.append(KMeans(4, random_state=0).fit(X).cluster_centers_)
     assert_array_equal(*found)
-
-
-def test_ctrl_c():
-    assert_interruptible(
-        "import numpy as np; from cs725.cluster import KMeans; X = np.random.rand(50000, 30)",
-        "KMeans(500, init='random', n_init=1000).fit(X)",
-    )

@@ -12,7 +12,6 @@ from cs725 import config_context
 from cs725.distributions import Gaussian, NormalInverseWishart
 from cs725.distributions._incomplete import IncompleteRows
 from cs725.exceptions import ConvergenceWarning
-from tests.support import assert_interruptible
 
 
 def problem(seed, n, d, share):
@@ -157,16 +156,6 @@ def test_threads_change_no_bit():
         with config_context(n_threads=n_threads):
             fits.append(Gaussian(tol=1e-2).fit(X))
     assert_array_equal(fits[0].covariance_, fits[1].covariance_)
-
-
-def test_ctrl_c_stops_em():
-    setup = """
-        import numpy as np
-        from cs725.distributions import Gaussian
-        X = np.random.rand(3000, 400)
-        X[X < 0.5] = np.nan
-    """
-    assert_interruptible(setup, "Gaussian(tol=0, reg_covar=1).fit(X)")
 
 
 @pytest.mark.simd

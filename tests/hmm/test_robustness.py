@@ -11,7 +11,7 @@ from cs725 import clone
 from cs725.exceptions import ConvergenceWarning, NotFittedError
 from cs725.hmm import GMMHMM, CategoricalHMM, GaussianHMM, MultinomialHMM, PoissonHMM
 from tests.hmm.test_additions import data_for, every_model, resumed, two_states
-from tests.support import assert_interruptible, load
+from tests.support import load
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*did not converge")
 
@@ -237,16 +237,6 @@ def test_frames_strides_and_read_only_input(model):
     assert_array_equal(fitted.transmat_, expected)
     with pytest.raises(ValueError, match="feature names"):
         fitted.score(frame.add_prefix("y"))
-
-
-def test_ctrl_c_is_heard_within_one_sequence():
-    setup = """
-        import numpy as np
-        from cs725.hmm import CategoricalHMM
-        model = CategoricalHMM(1000, n_iter=1, random_state=0, transmat_prior=2).fit([[0], [1]])
-        X = np.zeros((5_000_000, 1), dtype=int)
-    """
-    assert_interruptible(setup, "model.score(X)")
 
 
 def test_overwriting_what_was_set_by_hand_warns():

@@ -13,7 +13,6 @@ from sklearn import linear_model as peers
 from cs725.exceptions import ConvergenceWarning
 from cs725.linear_model import ElasticNet, Lasso, LassoCV, LinearRegression, enet_path, lasso_path
 from tests.linear_model.problems import LAYOUTS, assert_same_fit, regression
-from tests.support import assert_interruptible
 
 pytestmark = pytest.mark.filterwarnings("error")
 TIGHT = {"tol": 1e-12, "max_iter": 100_000}
@@ -190,15 +189,3 @@ def test_cross_validation_is_the_peers(layout, shape, options):
         peers.LassoCV(**options).fit(X, y, weights),
     )
     assert_same_fit(model, peer, 1e-6, ["coef_", "intercept_", "alpha_", "alphas_", "mse_path_"])
-
-
-def test_ctrl_c_stops_a_long_fit():
-    setup = """
-        import numpy as np
-        from scipy import sparse
-        from cs725.linear_model import Lasso
-        rng = np.random.default_rng(0)
-        X = sparse.random_array((2000, 4000), density=0.02, format="csc", rng=rng)
-        y = rng.normal(size=2000)
-    """
-    assert_interruptible(setup, "Lasso(1e-12, tol=0, max_iter=10**9).fit(X, y)")

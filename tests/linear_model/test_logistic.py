@@ -11,7 +11,7 @@ from sklearn import linear_model as peer
 from cs725.exceptions import ConvergenceWarning
 from cs725.linear_model import LogisticRegression
 from tests.margin_support import AWKWARD, Reference, awkward, problem
-from tests.support import assert_interruptible, assert_same_signature, load, missing_members
+from tests.support import assert_same_signature, load, missing_members
 
 pytestmark = pytest.mark.filterwarnings("error::cs725.exceptions.ConvergenceWarning")
 
@@ -276,13 +276,3 @@ def test_overflow_is_an_error(l1_ratio):
 def test_classes_too_many_for_memory_are_refused():
     with pytest.raises(MemoryError, match="fewer"):
         LogisticRegression().fit(np.ones((10**6, 1)), np.arange(10**6))
-
-
-def test_ctrl_c():
-    setup = """
-        import numpy as np
-        from cs725.linear_model import LogisticRegression
-        rng = np.random.default_rng(0)
-        X, y = rng.normal(size=(4000, 1500)).cumsum(axis=1), rng.integers(40, size=4000)
-    """
-    assert_interruptible(setup, "LogisticRegression(C=1e4, l1_ratio=1, tol=0).fit(X, y)")

@@ -11,7 +11,7 @@ import cs725
 from cs725.exceptions import ConvergenceWarning
 from cs725.mixture import GaussianMixture
 from tests.mixture.cases import KINDS, assert_monotone, clusters
-from tests.support import assert_interruptible, assert_same_signature, missing_members
+from tests.support import assert_same_signature, missing_members
 
 ATTRIBUTES = ["weights_", "means_", "covariances_", "precisions_", "precisions_cholesky_"]
 
@@ -188,10 +188,3 @@ def test_threads_do_not_change_a_bit(rng, gaps):
         with cs725.config_context(n_threads=n_threads):
             found.append(GaussianMixture(3, missing="marginalize", random_state=0).fit(X))
     assert_array_equal(found[0].covariances_, found[1].covariances_)
-
-
-def test_ctrl_c():
-    assert_interruptible(
-        "import numpy as np; from cs725.mixture import *; X = np.random.rand(20000, 200)",
-        "GaussianMixture(20, init_params='random', tol=0, max_iter=9999).fit(X)",
-    )

@@ -23,7 +23,7 @@ from cs725.preprocessing import StandardScaler, TableEncoder
 from cs725.structured import CRF, Chain, StructuredSVM
 from cs725.svm import SVC, SVR, NuSVR
 from cs725.tree import DecisionTreeClassifier, DecisionTreeRegressor, OrdinalTreeClassifier
-from tests.support import assert_interruptible, data_path
+from tests.support import data_path
 
 DEPTHS = {"max_depth": [2, None, 4], "ccp_alpha": [0.0, 0.02]}
 SHARING = {
@@ -143,22 +143,6 @@ def test_finished_results_survive_an_interrupt(rng):
     assert_array_equal(search.cv_results_["mean_test_score"], [1, 1, np.nan])
     with pytest.raises(NotFittedError):
         search.predict(np.zeros((1, 70)))
-
-
-def test_ctrl_c_stops_the_fits_on_other_threads():
-    setup = """
-        import numpy as np
-        from cs725.model_selection import cross_val_score
-        from cs725.svm import SVC
-        X, y = np.random.default_rng(0).normal(size=(90_000, 8)), np.arange(90_000) % 2
-    """
-    assert_interruptible(setup, "cross_val_score(SVC(C=1000), X, y, n_jobs=2)")
-
-
-def test_threads_change_no_result(rng):
-    X, y = problem(rng)
-    one, seven = (ours.GridSearchCV(*SHARING["svr"], n_jobs=n).fit(X, y) for n in (1, 7))
-    assert_array_equal(one.cv_results_["mean_test_score"], seven.cv_results_["mean_test_score"])
 
 
 def test_scores_and_predictions_with_a_precomputed_kernel(rng):

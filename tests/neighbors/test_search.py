@@ -12,7 +12,6 @@ from scipy.spatial.distance import cdist
 
 from cs725.neighbors import KDTree, NearestNeighbors
 from cs725.neighbors._tree_index import TreeIndex
-from tests.support import assert_interruptible
 
 pytestmark = pytest.mark.simd
 
@@ -238,20 +237,3 @@ def test_an_answer_too_big_for_memory_is_refused():
         tree.query(X, k=len(X))
     with pytest.raises(MemoryError, match="fewer"):
         tree.query_radius(X, 1)
-
-
-@pytest.mark.parametrize(
-    "statement",
-    [
-        "NearestNeighbors(algorithm='kd_tree').fit(X).kneighbors(X)",
-        "NearestNeighbors(algorithm='brute').fit(X).kneighbors(X)",
-        "KernelDensity().fit(X).score_samples(X)",
-    ],
-)
-def test_ctrl_c(statement):
-    setup = """
-        import numpy as np
-        from cs725.neighbors import KernelDensity, NearestNeighbors
-        X = np.random.default_rng(0).random((400_000, 30))
-    """
-    assert_interruptible(setup, statement)

@@ -52,6 +52,13 @@ class Case:
         """An unfitted model."""
         return clone(self.prototype).set_params(**params)
 
+    def brief(self, n_iter=8):
+        """An unfitted model that stops early, since a hard problem may rightly take for ever."""
+        limit = getattr(self.prototype, "max_iter", None)
+        if limit is None or self.name == "SupportVectorDensity":  # which has no early answer
+            return self.model()
+        return self.model(max_iter=40 * n_iter if limit == -1 else min(limit, n_iter))
+
     def fitted(self, n_rows=SMALL):
         return fit(self.model(), self.data(n_rows))
 

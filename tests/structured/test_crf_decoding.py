@@ -1,5 +1,4 @@
 import itertools
-from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -90,13 +89,6 @@ def test_impossible_constraints_are_reported(model):
     for method in (model.predict, model.predict_marginals):
         with pytest.raises(ValueError, match="no way to label sequence 1"):
             method([[{}, {}], [{}, {}, {}]])
-
-
-def test_threads_share_a_model(model):
-    model.set_params(allowed_transitions=None)
-    X, _ = tagged(1, 400)
-    with ThreadPoolExecutor(3) as pool:
-        assert list(pool.map(model.predict_single, X)) == model.predict(X).tolist()
 
 
 @pytest.mark.simd

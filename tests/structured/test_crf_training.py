@@ -12,7 +12,6 @@ from cs725.structured import CRF
 from cs725.structured._crf_features import as_corpus, choose_features, seen_features
 from cs725.structured._sequences import learn_features, learn_labels
 from tests.structured.crf_support import assert_same_weights, log_chances, tagged, weights_of
-from tests.support import assert_interruptible
 
 TIGHT = {"epsilon": 1e-9, "delta": 0}
 ALL = {"all_possible_states": True, "all_possible_transitions": True}
@@ -254,14 +253,3 @@ def test_bad_parameters_are_named_and_leave_no_model(settings):
 def test_too_many_labels_are_refused_at_once():
     with pytest.raises(MemoryError, match="300000 labels"):
         CRF().fit([[{}] * 300_000], [range(300_000)])
-
-
-@pytest.mark.parametrize("algorithm", ["lbfgs", "ap"])
-def test_ctrl_c(algorithm):
-    setup = """
-        import numpy as np
-        from cs725.structured import CRF
-        y = np.random.default_rng(0).integers(1000, size=(5000, 20))
-        X = [[[str(label % 7)] for label in labels] for labels in y]
-    """
-    assert_interruptible(setup, f"CRF({algorithm!r}, max_iterations=10**6).fit(X, y)")

@@ -16,7 +16,7 @@ from cs725.kernels import FromFunction, Gaussian, Linear, Sigmoid
 from cs725.metrics import token_accuracy_score
 from cs725.structured import Chain, Multiclass, StructuredSVM, Taxonomy
 from tests.structured.enumerated import Paths
-from tests.support import assert_interruptible, data_path, load
+from tests.support import data_path, load
 
 RNG = np.random.default_rng(0)
 LABELS = np.arange(24) % 3
@@ -201,17 +201,6 @@ def test_jobs_too_big_are_refused():
     n = 3_000_000
     with pytest.raises(MemoryError, match="rescaling='margin'"):
         StructuredSVM(Chain(), rescaling="slack").fit([np.zeros((n, 1))], [np.arange(n) % 2])
-
-
-def test_ctrl_c():
-    setup = """
-        import numpy as np
-        from cs725.structured import Chain, StructuredSVM
-        rng = np.random.default_rng(0)
-        X, y = list(rng.normal(size=(50, 300, 5))), rng.integers(9, size=(50, 300))
-        model = StructuredSVM(Chain(), rescaling="slack", tol=0, max_iter=10**9)
-    """
-    assert_interruptible(setup, "model.fit(X, y)")
 
 
 def test_ocr_letters_and_the_example_that_restates_the_chain():

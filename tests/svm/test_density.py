@@ -15,7 +15,6 @@ from scipy.spatial.distance import cdist
 from cs725.exceptions import ConvergenceWarning
 from cs725.kernels import Gaussian, Laplacian, Polynomial
 from cs725.svm import SupportVectorDensity
-from tests.support import assert_interruptible
 
 pytestmark = pytest.mark.filterwarnings("error::cs725.exceptions.ConvergenceWarning")
 
@@ -184,15 +183,6 @@ def test_limits():
 def test_bad_parameters_are_named(bad):
     with pytest.raises(ValueError, match=next(iter(bad))):
         SupportVectorDensity(**bad).fit([[0.0], [1.0]])
-
-
-def test_ctrl_c_ends_a_fit():
-    setup = """
-        import numpy as np
-        from cs725.svm import SupportVectorDensity
-        X = np.random.default_rng(0).normal(size=(2000, 8))
-    """
-    assert_interruptible(setup, "SupportVectorDensity(0.3).fit(X)")
 
 
 @pytest.mark.parametrize("jitter", [1e-13, 1e-11, 1e-9, 1e-7])

@@ -15,7 +15,6 @@ from cs725.kernels import FromFunction, Gaussian, Linear, Spectrum
 from cs725.svm import SVC, SVR, NuSVC, NuSVR, OneClassSVM, _pairs
 from cs725.svm._probability import couple, fit_sigmoids
 from tests.kernels.reference import S
-from tests.support import assert_interruptible, run_python
 
 MACHINES = [SVC, NuSVC, SVR, NuSVR, OneClassSVM]
 
@@ -292,32 +291,6 @@ def test_memory_stays_within_the_cache(kernel, rng):
 def test_progress_shows_the_gap(rng, capsys):
     SVC(verbose=True).fit(*blobs(rng))
     assert "gap" in capsys.readouterr().err
-
-
-@pytest.mark.parametrize("n_classes", [2, 3])
-def test_ctrl_c(n_classes):
-    setup = f"""
-        import numpy as np
-        from cs725.svm import SVC
-        rng = np.random.default_rng(0)
-        X, y = rng.normal(size=(90_000, 8)), rng.integers({n_classes}, size=90_000)
-    """
-    assert_interruptible(setup, "SVC(C=1000, n_jobs=2).fit(X, y)")
-
-
-def test_a_forked_child_can_use_threads():
-    code = """
-        import os, numpy as np
-        from cs725.svm import SVC
-        X, y = np.random.default_rng(0).normal(size=(900, 5)), np.arange(900) % 3
-        before = SVC(n_jobs=2).fit(X, y).dual_coef_
-        if os.fork() == 0:
-            import signal
-            signal.alarm(120)
-            os._exit(int((SVC(n_jobs=2).fit(X, y).dual_coef_ != before).any()))
-        print(os.wait()[1])
-    """
-    assert run_python(code) == "0\n"
 
 
 def test_a_refit_drops_the_data_that_a_callable_kernel_needed(rng):

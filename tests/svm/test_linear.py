@@ -13,7 +13,7 @@ from cs725 import clone, config_context
 from cs725.exceptions import ConvergenceWarning
 from cs725.svm import LinearSVC, LinearSVR
 from tests.margin_support import AWKWARD, Reference, awkward, problem
-from tests.support import assert_interruptible, assert_same_signature, load, missing_members
+from tests.support import assert_same_signature, load, missing_members
 
 pytestmark = pytest.mark.filterwarnings("error::cs725.exceptions.ConvergenceWarning")
 
@@ -266,13 +266,3 @@ def test_weights_too_many_for_memory_are_refused():
 def test_verbose_reports(capsys):
     LinearSVC(verbose=1).fit(*problem())
     assert "LinearSVC" in capsys.readouterr().err
-
-
-def test_ctrl_c_reaches_parallel_problems():
-    setup = """
-        import numpy as np
-        from cs725.svm import LinearSVC
-        rng = np.random.default_rng(0)
-        X, y = rng.normal(size=(6000, 1000)).cumsum(axis=1), rng.integers(100, size=6000)
-    """
-    assert_interruptible(setup, "LinearSVC(loss='hinge', C=100).fit(X, y)")

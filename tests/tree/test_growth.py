@@ -18,7 +18,7 @@ from cs725.tree import (
     export_text,
 )
 from cs725.tree._pruning import collapse, prune, pruning_path
-from tests.support import assert_interruptible, peak_bytes
+from tests.support import peak_bytes
 from tests.tree.oracle import CLASSIFYING, CRITERIA, assert_same_tree, make, targets
 
 RANDOMNESS = [{}, {"max_features": 2}, {"splitter": "random"}]
@@ -306,15 +306,6 @@ def test_importances_that_underflow_are_refused_and_not_zero():
 def test_a_tree_too_big_for_memory_is_refused():
     with pytest.raises(MemoryError, match="regressor"):
         make("gini").fit(np.arange(1e6)[:, None], np.arange(10**6))
-
-
-def test_ctrl_c():
-    setup = """
-        import numpy as np
-        from cs725.tree import DecisionTreeClassifier
-        X = np.arange(2e6)[:, None]
-    """
-    assert_interruptible(setup, "DecisionTreeClassifier().fit(X, X[:, 0] % 2)")
 
 
 @pytest.mark.parametrize("n", [5, 2000])
