@@ -6,7 +6,12 @@ from pathlib import Path
 import cs725
 
 project, release, copyright = "cs725", cs725.__version__, "the cs725 developers"
-extensions = ["matplotlib.sphinxext.plot_directive", "myst_parser", "numpydoc", "sphinx.ext.autodoc"]
+extensions = [
+    "matplotlib.sphinxext.plot_directive",
+    "myst_parser",
+    "numpydoc",
+    "sphinx.ext.autodoc",
+]
 exclude_patterns = ["_build"]
 html_theme = "furo"
 default_role = "literal"

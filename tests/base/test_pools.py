@@ -37,11 +37,13 @@ def test_blas_keeps_to_one_thread_during_a_fit_on_joblibs_threads(rng, monkeypat
     monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
     X, seen = rng.normal(size=(10, 2)), []
     Ridge().fit(X, X[:, 0])
-    blas = ThreadpoolController().select(user_api="blas")
+    # Other tests load solvers whose own BLAS has no threads.
+    pools = ThreadpoolController().select(user_api="blas")
+    blas = pools.select(threading_layer=["pthreads", "openmp"])
 
     class Probe(Ridge):
         def fit(self, X, y):
-            seen.append(min(pool["num_threads"] for pool in blas.info()))
+            seen.append(max(pool["num_threads"] for pool in blas.info()))
             return super().fit(X, y)
 
     with blas.limit(limits=2), parallel_config("threading"):

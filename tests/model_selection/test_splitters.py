@@ -14,7 +14,8 @@ from tests.support import assert_same_signature
 
 @pytest.mark.parametrize("name", [name for name in ours.__all__ if hasattr(peer, name)])
 def test_signature(name):
-    assert_same_signature(getattr(ours, name), getattr(peer, name))
+    added = ["client"] if name == "GridSearchCV" else []
+    assert_same_signature(getattr(ours, name), getattr(peer, name), added)
 
 
 @pytest.mark.filterwarnings("ignore:The groups parameter", "ignore:The least populated")

@@ -32,7 +32,7 @@ def axes(ax: Axes | None) -> Axes:
     try:
         import matplotlib.pyplot as plt
     except ImportError as error:
-        raise ImportError("cs725.plot needs matplotlib: pip install matplotlib.") from error
+        raise ImportError("cs725.plot needs matplotlib, the extra cs725[plot].") from error
     return plt.subplots(layout="constrained")[1]
 
 
