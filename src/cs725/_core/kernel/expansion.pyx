@@ -6,7 +6,8 @@ Each column is summed in a fixed order, so no result depends on the number of th
 from libc.string cimport memcpy
 
 from cs725._core.arena cimport Arena
-from cs725._core.kernel.program cimport BLOCK_COLUMNS, BLOCK_ROWS, ROUGH_ROWS, Panel, dot
+from cs725._core.kernel.program cimport dot
+from cs725._core.kernel.steps cimport BLOCK_COLUMNS, BLOCK_ROWS, ROUGH_ROWS, Panel
 from cs725._core.runtime cimport run_tasks
 from cs725._core.tiles.tiles cimport padded, tile_ops, tile_table
 

@@ -1,2 +1,3 @@
-modules += {'pyx': files('program.pyx'), 'simd': files('kernel_ops.c')}
+modules += {'pyx': files('steps.pyx'), 'simd': files('kernel_ops.c')}
+modules += {'pyx': files('program.pyx')}
 modules += {'pyx': files('expansion.pyx')}

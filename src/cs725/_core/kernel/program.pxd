@@ -1,58 +1,7 @@
 from cs725._core.arena cimport Arena
-from cs725._core.matrix cimport Rows
+from cs725._core.kernel.steps cimport Operation, Panel, Step
 from cs725._core.runtime cimport Monitor
 from cs725._core.tiles.tiles cimport Measure
-
-
-cdef enum:
-    # A block of kernel values has this shape, or the same area, and fits in L1.
-    BLOCK_ROWS = 24
-    BLOCK_COLUMNS = 120
-    ROUGH_ROWS = 96  # summed at once, with no block to store
-
-cdef enum Operation:
-    # These push a block on the stack.
-    PACKED  # a measure, of rows against a packed panel
-    SCATTERED  # dot products of wide, sparse rows
-    PAIRWISE  # a measure, one pair at a time
-    CHI_SQUARED
-    TABLE
-    CALLBACK
-    # These change the top block.
-    GAUSSIAN_FROM_DOTS
-    EXP
-    TANH
-    AFFINE
-    POWER
-    RESCALE
-    # These combine the top two.
-    ADD
-    MULTIPLY
-
-
-cdef struct Step:
-    Operation operation
-    Measure measure
-    double a
-    double b
-    Rows left
-    Rows right
-    const double* left_values  # a number for each point: its squared norm, or its scale
-    const double* right_values
-    Py_ssize_t offset  # of this step's part of a panel, in doubles for each point
-    const double* table
-    const Py_ssize_t* places  # each point's row and column of the table; NULL if they are its own
-    Py_ssize_t left_stride
-    Py_ssize_t right_stride
-    void* function
-
-
-cdef struct Panel:
-    # Chosen points of the right-hand set, laid out for `evaluate`.
-    const Py_ssize_t* points
-    Py_ssize_t size
-    double* data  # room for padded(size) * panel_depth
-    bint rough  # whether to work in single precision, which `Program.allow_rough` must allow
 
 
 cdef struct Scratch:

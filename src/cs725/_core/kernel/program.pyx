@@ -4,62 +4,23 @@ A value depends on its two points alone, never on the block in which it is compu
 """
 
 cimport cython
-from libc.math cimport INFINITY, M_LOG2E, fabs, floor, pow, sqrt
-from libc.stdint cimport int32_t
+from libc.math cimport INFINITY, M_LOG2E, sqrt
 from libc.string cimport memset
 
-from cs725._core.matrix cimport Matrix, Row, row_at
-from cs725._core.runtime cimport simd_level
-from cs725._core.tiles.tiles cimport (
-    DOT,
-    MANHATTAN,
-    SQUARED_DISTANCE,
-    TILE_WIDTH,
-    padded,
-    tile_ops,
-    tile_table,
+from cs725._core.kernel.steps cimport (
+    ADD, AFFINE, BLOCK_COLUMNS, BLOCK_ROWS, CALLBACK, CHI_SQUARED, EXP, GAUSSIAN_FROM_DOTS,
+    MULTIPLY, PACKED, PAIRWISE, POWER, RESCALE, ROUGH_ROWS, SCATTER_WIDTH, SCATTERED, TABLE, TANH,
+    Block, RoughRow, change, kernel_ops, kernel_table, pack_points, push,
 )
+from cs725._core.matrix cimport Matrix, Row, row_at
+from cs725._core.tiles.tiles cimport DOT, MANHATTAN, SQUARED_DISTANCE, TILE_WIDTH, padded
 
 import numpy as np
 
 from cs725._core.matrix import all_below
 
 
-cdef extern from "kernel/kernel_ops.h" nogil:
-    enum:
-        SCATTER_WIDTH
-
-    ctypedef struct RoughRow:
-        const float* values
-        const int32_t* columns
-        Py_ssize_t size
-        float constant
-
-    ctypedef struct kernel_ops:
-        void scaled_exp(double* values, Py_ssize_t n, double scale) nogil
-        void gaussian(
-            double* dots, Py_ssize_t n, double gamma, double norm, const double* norms
-        ) nogil
-        void tanh(double* values, Py_ssize_t n) nogil
-        double pair(Measure measure, const double* x, const double* z, Py_ssize_t depth) nogil
-        void scattered_dots(
-            const double* values, const int32_t* columns, Py_ssize_t n_values,
-            const double* scattered, double* out,
-        ) nogil
-        void rough_gaussian(
-            const RoughRow* rows, Py_ssize_t n_rows, const float* panel, Py_ssize_t n_points,
-            Py_ssize_t depth, double** out,
-        ) nogil
-        void add_rough_gaussian(
-            const RoughRow* rows, const float* weights, Py_ssize_t n_rows, const float* panel,
-            Py_ssize_t n_points, Py_ssize_t depth, double* sums,
-        ) nogil
-
-    const kernel_ops* kernel_ops_for(int level)
-
-
-cdef const tile_ops* tiles = tile_table()
-cdef const kernel_ops* ops = kernel_ops_for(simd_level())
+cdef const kernel_ops* ops = kernel_table()
 
 cdef enum:
     FEWEST_PACKED_POINTS = 5  # below this, a panel would be mostly padding
@@ -369,37 +330,6 @@ ELEMENTWISE = {
 }
 
 
-cdef struct Block:
-    const Py_ssize_t* rows
-    Py_ssize_t n_rows
-    const Panel* panel
-    Py_ssize_t first
-    Py_ssize_t count
-    double** values
-
-
-cdef void pack_points(
-    const Rows* source, const Py_ssize_t* points, Py_ssize_t count, double* data
-) noexcept nogil:
-    cdef const double* dense[TILE_WIDTH]
-    cdef Py_ssize_t depth = source.n_columns, strip = tiles.strip, c, k
-    cdef double* lane
-    cdef Row row
-    if source.starts == NULL:
-        for c in range(count):
-            k = c % TILE_WIDTH
-            dense[k] = source.values + points[c] * depth
-            if k == TILE_WIDTH - 1 or c == count - 1:
-                tiles.pack(dense, k + 1, depth, data + (c - k) * depth)
-        return
-    memset(data, 0, padded(count) * depth * sizeof(double))
-    for c in range(count):
-        row = row_at(source, points[c])
-        lane = data + (c - c % strip) * depth + c % strip
-        for k in range(row.size):
-            lane[row.columns[k] * strip] = row.values[k]
-
-
 cdef inline RoughRow rough_row(Program program, Py_ssize_t point) noexcept nogil:
     cdef Row row = row_at(&program.steps[0].left, point)
     cdef const float* values = program.rough_values + (row.values - program.steps[0].left.values)
@@ -431,181 +361,3 @@ cdef void evaluate_rough(
     for r in range(n_rows):
         rows[r] = rough_row(program, points[r])
     ops.rough_gaussian(rows, n_rows, <float*>panel.data + first * (depth + 1), count, depth, out)
-
-
-cdef void push(
-    const Step* step, const Block* block, double* scattered, Monitor monitor
-) noexcept nogil:
-    cdef const Py_ssize_t* points = block.panel.points + block.first
-    cdef const double* line
-    cdef Py_ssize_t r, c
-    if step.operation == PACKED:
-        push_packed(step, block)
-        return
-    for r in range(block.n_rows):
-        for c in range(block.count, padded(block.count)):
-            block.values[r][c] = 0
-    if step.operation == SCATTERED:
-        push_scattered(step, block, scattered)
-    elif step.operation == CALLBACK:
-        with gil:
-            push_callback(step, block, monitor)
-    elif step.places != NULL:
-        for r in range(block.n_rows):
-            line = step.table + step.places[block.rows[r]] * step.left_stride
-            for c in range(block.count):
-                block.values[r][c] = line[step.places[points[c]]]
-    elif step.operation == TABLE:
-        for r in range(block.n_rows):
-            line = step.table + block.rows[r] * step.left_stride
-            for c in range(block.count):
-                block.values[r][c] = line[points[c] * step.right_stride]
-    else:
-        for r in range(block.n_rows):
-            for c in range(block.count):
-                block.values[r][c] = measure_pair(
-                    step, row_at(&step.left, block.rows[r]), row_at(&step.right, points[c])
-                )
-
-
-cdef void push_packed(const Step* step, const Block* block) noexcept nogil:
-    cdef Py_ssize_t depth = step.left.n_columns, r
-    cdef const double* data = (
-        block.panel.data + step.offset * padded(block.panel.size) + block.first * depth
-    )
-    cdef const double* dense[BLOCK_ROWS]
-    cdef Row row
-    for r in range(block.n_rows):
-        row = row_at(&step.left, block.rows[r])
-        dense[r] = row.values
-        if step.left.starts != NULL:
-            tiles.sparse_dots(
-                row.values, row.columns, row.size, data, block.count, depth, block.values[r]
-            )
-    if step.left.starts == NULL:
-        tiles.tile(step.measure, dense, block.n_rows, data, block.count, depth, block.values)
-
-
-cdef inline void scatter(Row row, double* lane, bint erase) noexcept nogil:
-    cdef Py_ssize_t k
-    for k in range(row.size):
-        lane[<Py_ssize_t>row.columns[k] * SCATTER_WIDTH] = 0 if erase else row.values[k]
-
-
-cdef void push_scattered(const Step* step, const Block* block, double* scattered) noexcept nogil:
-    cdef double dots[SCATTER_WIDTH]
-    cdef Py_ssize_t start = 0, height, r, c
-    cdef Row point
-    while start < block.n_rows:
-        height = min(<Py_ssize_t>SCATTER_WIDTH, block.n_rows - start)
-        for r in range(height):
-            scatter(row_at(&step.left, block.rows[start + r]), scattered + r, False)
-        for c in range(block.count):
-            point = row_at(&step.right, block.panel.points[block.first + c])
-            ops.scattered_dots(point.values, point.columns, point.size, scattered, dots)
-            for r in range(height):
-                block.values[start + r][c] = dots[r]
-        for r in range(height):
-            scatter(row_at(&step.left, block.rows[start + r]), scattered + r, True)
-        start += height
-
-
-cdef void push_callback(const Step* step, const Block* block, Monitor monitor) noexcept:
-    cdef const double[:, :] found
-    cdef Py_ssize_t r, c
-    for r in range(block.n_rows):
-        memset(block.values[r], 0, block.count * sizeof(double))
-    if monitor.failed:
-        return
-    try:
-        found = (<object>step.function)(
-            [block.rows[r] for r in range(block.n_rows)],
-            [block.panel.points[block.first + c] for c in range(block.count)],
-        )
-        if found.shape[0] != block.n_rows or found.shape[1] != block.count:
-            raise ValueError("The kernel function must return one number for each pair.")
-        for r in range(block.n_rows):
-            for c in range(block.count):
-                block.values[r][c] = found[r, c]
-    except BaseException as error:
-        monitor.fail(error)
-
-
-cdef double measure_pair(const Step* step, Row x, Row z) noexcept nogil:
-    cdef Py_ssize_t i = 0, j = 0
-    cdef double total = 0, a, b
-    cdef bint in_x, in_z
-    if step.operation == CHI_SQUARED:
-        for i in range(x.size):
-            a, b = x.values[i], z.values[i]
-            if a + b != 0:
-                total += (a - b) * (a - b) / (a + b)
-        return total
-    if step.left.starts == NULL:
-        return ops.pair(step.measure, x.values, z.values, x.size)
-    while i < x.size or j < z.size:
-        in_x = j == z.size or (i < x.size and x.columns[i] <= z.columns[j])
-        in_z = i == x.size or (j < z.size and z.columns[j] <= x.columns[i])
-        a = x.values[i] if in_x else 0
-        b = z.values[j] if in_z else 0
-        i += in_x
-        j += in_z
-        if step.measure == DOT:
-            total += a * b
-        else:
-            total += fabs(a - b) if step.measure == MANHATTAN else (a - b) * (a - b)
-    return total
-
-
-cdef void raise_to(double* values, Py_ssize_t n, double exponent) noexcept nogil:
-    cdef double square[TILE_WIDTH]
-    cdef Py_ssize_t c, bits
-    if exponent != floor(exponent) or not 0 <= exponent <= 64:
-        for c in range(n):
-            values[c] = pow(values[c], exponent)
-        return
-    for _ in range(n // TILE_WIDTH):
-        for c in range(TILE_WIDTH):
-            square[c], values[c] = values[c], 1
-        bits = <Py_ssize_t>exponent
-        while bits:
-            if bits & 1:
-                for c in range(TILE_WIDTH):
-                    values[c] *= square[c]
-            bits >>= 1
-            if bits:
-                for c in range(TILE_WIDTH):
-                    square[c] *= square[c]
-        values += TILE_WIDTH
-
-
-cdef void change(
-    const Step* step, const Block* block, Py_ssize_t r, const double* operand
-) noexcept nogil:
-    cdef double* values = block.values[r]
-    cdef Py_ssize_t n = padded(block.count), c
-    cdef double a = step.a, b = step.b, own = 0
-    cdef const double* others = NULL
-    if step.left_values != NULL:
-        own = step.left_values[block.rows[r]]
-        others = block.panel.data + step.offset * padded(block.panel.size) + block.first
-    if step.operation == GAUSSIAN_FROM_DOTS:
-        ops.gaussian(values, n, a, own, others)
-    elif step.operation == EXP:
-        ops.scaled_exp(values, n, a)
-    elif step.operation == TANH:
-        ops.tanh(values, n)
-    elif step.operation == POWER:
-        raise_to(values, n, a)
-    elif step.operation == AFFINE:
-        for c in range(n):
-            values[c] = a * values[c] + b
-    elif step.operation == RESCALE:
-        for c in range(n):
-            values[c] *= own * others[c]
-    elif step.operation == ADD:
-        for c in range(n):
-            values[c] += operand[c]
-    else:
-        for c in range(n):
-            values[c] *= operand[c]

@@ -8,7 +8,8 @@ from libc.string cimport memset
 
 import numpy as np
 
-from cs725._core.kernel.program cimport Panel, Program, Scratch
+from cs725._core.kernel.program cimport Program, Scratch
+from cs725._core.kernel.steps cimport Panel
 from cs725._core.planes.oracle cimport Oracle, Plane, Term, terms_of
 from cs725._core.runtime cimport Monitor
 from cs725._core.squares.passes cimport square_ops, square_table

@@ -108,17 +108,12 @@ INLINE vec vsqrt(vec v) { return (vec){sqrt(v[0]), sqrt(v[1])}; }
 #if LANES == 8
 INLINE unsigned vless_bits(vec a, vec b) { return _mm512_cmp_pd_mask(a, b, _CMP_LT_OQ); }
 INLINE unsigned vat_most_bits(vec a, vec b) { return _mm512_cmp_pd_mask(a, b, _CMP_LE_OQ); }
-INLINE unsigned fvat_most_bits(fvec a, fvec b) { return _mm512_cmp_ps_mask(a, b, _CMP_LE_OQ); }
 #elif defined(X86)
 INLINE unsigned vless_bits(vec a, vec b) { return X86(movemask_pd)((vec)(a < b)); }
 INLINE unsigned vat_most_bits(vec a, vec b) { return X86(movemask_pd)((vec)(a <= b)); }
-INLINE unsigned fvat_most_bits(fvec a, fvec b) { return X86(movemask_ps)((fvec)(a <= b)); }
 #else
 INLINE unsigned vless_bits(vec a, vec b) { return (a[0] < b[0]) | (a[1] < b[1]) << 1; }
 INLINE unsigned vat_most_bits(vec a, vec b) { return (a[0] <= b[0]) | (a[1] <= b[1]) << 1; }
-INLINE unsigned fvat_most_bits(fvec a, fvec b) {
-    return (a[0] <= b[0]) | (a[1] <= b[1]) << 1 | (a[2] <= b[2]) << 2 | (a[3] <= b[3]) << 3;
-}
 #endif
 
 /* Reductions over the lanes, as a fixed tree. */

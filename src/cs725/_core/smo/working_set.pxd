@@ -1,6 +1,7 @@
 cimport cython
 
-from cs725._core.kernel.program cimport Panel, Program, Scratch
+from cs725._core.kernel.program cimport Program, Scratch
+from cs725._core.kernel.steps cimport Panel
 from cs725._core.runtime cimport Monitor
 from cs725._core.smo.problem cimport Problem
 

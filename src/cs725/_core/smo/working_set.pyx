@@ -9,7 +9,7 @@ from libc.string cimport memset
 
 from cs725._core.arena cimport Arena
 from cs725._core.kernel.expansion cimport threads_for
-from cs725._core.kernel.program cimport BLOCK_COLUMNS, BLOCK_ROWS
+from cs725._core.kernel.steps cimport BLOCK_COLUMNS, BLOCK_ROWS
 from cs725._core.runtime cimport run_tasks, simd_level
 from cs725._core.smo.problem cimport HISTORY_LENGTH, NO_PENALTY, SQUARED
 from cs725._core.smo.select cimport select_smallest, thin_out

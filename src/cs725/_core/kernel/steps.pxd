@@ -1,0 +1,108 @@
+from libc.stdint cimport int32_t
+
+from cs725._core.matrix cimport Rows
+from cs725._core.runtime cimport Monitor
+from cs725._core.tiles.tiles cimport Measure
+
+
+cdef extern from "kernel/kernel_ops.h" nogil:
+    enum:
+        SCATTER_WIDTH
+
+    ctypedef struct RoughRow:
+        const float* values
+        const int32_t* columns
+        Py_ssize_t size
+        float constant
+
+    ctypedef struct kernel_ops:
+        void scaled_exp(double* values, Py_ssize_t n, double scale) nogil
+        void gaussian(
+            double* dots, Py_ssize_t n, double gamma, double norm, const double* norms
+        ) nogil
+        void tanh(double* values, Py_ssize_t n) nogil
+        double pair(Measure measure, const double* x, const double* z, Py_ssize_t depth) nogil
+        void scattered_dots(
+            const double* values, const int32_t* columns, Py_ssize_t n_values,
+            const double* scattered, double* out,
+        ) nogil
+        void rough_gaussian(
+            const RoughRow* rows, Py_ssize_t n_rows, const float* panel, Py_ssize_t n_points,
+            Py_ssize_t depth, double** out,
+        ) nogil
+        void add_rough_gaussian(
+            const RoughRow* rows, const float* weights, Py_ssize_t n_rows, const float* panel,
+            Py_ssize_t n_points, Py_ssize_t depth, double* sums,
+        ) nogil
+
+
+cdef enum:
+    # A block of kernel values has this shape, or the same area, and fits in L1.
+    BLOCK_ROWS = 24
+    BLOCK_COLUMNS = 120
+    ROUGH_ROWS = 96  # summed at once, with no block to store
+
+cdef enum Operation:
+    # These push a block on the stack.
+    PACKED  # a measure, of rows against a packed panel
+    SCATTERED  # dot products of wide, sparse rows
+    PAIRWISE  # a measure, one pair at a time
+    CHI_SQUARED
+    TABLE
+    CALLBACK
+    # These change the top block.
+    GAUSSIAN_FROM_DOTS
+    EXP
+    TANH
+    AFFINE
+    POWER
+    RESCALE
+    # These combine the top two.
+    ADD
+    MULTIPLY
+
+
+cdef struct Step:
+    Operation operation
+    Measure measure
+    double a
+    double b
+    Rows left
+    Rows right
+    const double* left_values  # a number for each point: its squared norm, or its scale
+    const double* right_values
+    Py_ssize_t offset  # of this step's part of a panel, in doubles for each point
+    const double* table
+    const Py_ssize_t* places  # each point's row and column of the table; NULL if they are its own
+    Py_ssize_t left_stride
+    Py_ssize_t right_stride
+    void* function
+
+
+cdef struct Panel:
+    # Chosen points of the right-hand set, laid out for `evaluate`.
+    const Py_ssize_t* points
+    Py_ssize_t size
+    double* data  # room for padded(size) * panel_depth
+    bint rough  # whether to work in single precision, which `Program.allow_rough` must allow
+
+
+cdef struct Block:
+    const Py_ssize_t* rows
+    Py_ssize_t n_rows
+    const Panel* panel
+    Py_ssize_t first
+    Py_ssize_t count
+    double** values
+
+
+cdef const kernel_ops* kernel_table() noexcept nogil
+cdef void pack_points(
+    const Rows* source, const Py_ssize_t* points, Py_ssize_t count, double* data
+) noexcept nogil
+cdef void push(
+    const Step* step, const Block* block, double* scattered, Monitor monitor
+) noexcept nogil
+cdef void change(
+    const Step* step, const Block* block, Py_ssize_t r, const double* operand
+) noexcept nogil
