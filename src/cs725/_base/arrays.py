@@ -5,13 +5,12 @@ from typing import Any, Literal
 
 import numpy as np
 
-from cs725._base.config import thread_count
+from cs725._base.config import scan_threads, thread_count
 from cs725._base.sparse import canonical_sparse, is_sparse
 from cs725._base.types import Array, Checked, Data, Floats
 from cs725._core.matrix import all_below, all_finite
 
 _FLOAT32, _FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
-_THREADED_SCAN = 1 << 20
 _LEAST_SQUARABLE = 1e-155
 _THREADED_COPY = 1 << 17
 
@@ -67,7 +66,7 @@ def as_floats(values: Data, name: str, keep_float32: bool = False) -> Array:
 
 def require_finite(array: Array, name: str, allow_nan: bool = False) -> None:
     """Refuse infinity and, unless allowed, NaN in a float32 or float64 array."""
-    if all_finite(array.ravel("K"), 1 if array.size < _THREADED_SCAN else thread_count()):
+    if all_finite(array.ravel("K"), scan_threads(array.size)):
         return
     if not allow_nan and np.isnan(array).any():
         raise ValueError(f"Input {name} contains NaN. Drop or impute the missing values.")

@@ -101,3 +101,8 @@ def show_config() -> None:
         print(f"BLAS: {pool['internal_api']} {pool['version']}, {pool['num_threads']} threads")
     if not libraries:
         print("BLAS: not identified")
+
+
+def scan_threads(n_values: int) -> int:
+    """The threads for one quick pass over that many values."""
+    return 1 if n_values < 1 << 20 else thread_count()

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from cs725._base.config import scan_threads
 from cs725._base.types import Checked
 from cs725._core.matrix import inspect_compressed
 
@@ -36,7 +37,7 @@ def _compressed_is_canonical(X: Any, name: str) -> bool:
         raise _corrupt(name)
     dtype = np.int32 if indices.dtype == starts.dtype == np.int32 else np.int64
     plain = np.ascontiguousarray(indices, dtype), np.ascontiguousarray(starts, dtype)
-    valid, increasing = inspect_compressed(*plain, width)
+    valid, increasing = inspect_compressed(*plain, width, scan_threads(len(indices)))
     if not valid:
         raise _corrupt(name)
     usable = all(a.dtype == dtype and a.flags.c_contiguous for a in (indices, starts))

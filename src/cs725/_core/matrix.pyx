@@ -95,23 +95,40 @@ def all_finite(values, int n_threads=1):
     return finite
 
 
-def inspect_compressed(const index[::1] indices, const index[::1] starts, Py_ssize_t width):
+cdef Py_ssize_t count_falls(const index* indices, Py_ssize_t n, index limit) noexcept nogil:
+    """How many of n indices fail to exceed the one before them. -1 if one is out of range."""
+    cdef uint32_t outside = 0, n_falls = 0
+    cdef Py_ssize_t k
+    for k in range(n):
+        outside |= (indices[k] < 0) | (indices[k] >= limit)
+        n_falls += indices[k] <= indices[k - 1]
+    return -1 if outside else <Py_ssize_t>n_falls
+
+
+def inspect_compressed(
+    const index[::1] indices, const index[::1] starts, Py_ssize_t width, int n_threads=1
+):
     """Return whether CSR or CSC indices are all in range, and whether each line's increase."""
-    cdef Py_ssize_t i, k, n = starts.shape[0] - 1
+    cdef Py_ssize_t i, k, found, n_outside = 0, n_falls = 0, n = starts.shape[0] - 1
     cdef index limit = <index>min(width, 2147483647) if index is int32_t else <index>width
-    cdef uint32_t outside = 0, disordered = 0
     if n < 0 or starts[0] != 0 or starts[n] > indices.shape[0]:
         return False, False
     for i in range(n):
         if starts[i] > starts[i + 1]:
             return False, False
+    cdef Py_ssize_t size = starts[n]
+    if size and not 0 <= indices[0] < limit:
+        return False, False
     with nogil:
-        for k in range(starts[n]):
-            outside |= (indices[k] < 0) | (indices[k] >= limit)
+        for k in prange(1, size, SCAN_BLOCK, num_threads=n_threads, schedule="static"):
+            found = count_falls(&indices[k], min(<Py_ssize_t>SCAN_BLOCK, size - k), limit)
+            n_outside += found < 0
+            n_falls += found
+        # Indices may fall only where a line begins.
         for i in range(n):
-            for k in range(starts[i] + 1, starts[i + 1]):
-                disordered |= indices[k] <= indices[k - 1]
-    return not outside, not disordered
+            if 0 < starts[i] < starts[i + 1]:
+                n_falls -= indices[starts[i]] <= indices[starts[i] - 1]
+    return n_outside == 0, n_falls == 0
 
 
 def all_below(const Py_ssize_t[::1] indices, Py_ssize_t size):
