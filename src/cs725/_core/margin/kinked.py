@@ -26,6 +26,9 @@ from cs725._core.runtime import Monitor
 
 # Dual descent slows in proportion to C |x|^2; beyond this, Newton's method is the faster.
 STIFFNESS_LIMIT = 5
+# It also slows when the mean row holds this share of the rows' squared length, as stop words make
+# it. Up to this stiffness, Newton's method is then the faster whatever the shape.
+SHARED_LENGTH, ALIKE_STIFFNESS_LIMIT = 0.4, 25
 # Dual descent hands over to Newton's method if its gap takes this many passes to fall threefold:
 # where Newton steps are direct, where they are not, and where they would also meet kinks.
 NARROW_PATIENCE, WIDE_PATIENCE, KINKED_PATIENCE = 8, 20, 60
@@ -87,6 +90,12 @@ class Machine:
         require_no_overflow(norms.max())
         return norms
 
+    @cached_property
+    def rows_are_alike(self) -> bool:
+        rows = slice(None, None, self.design.n_rows // 128 + 1)
+        mean = np.asarray(self.design.X[rows].mean(axis=0))
+        return bool(np.square(mean).sum() > SHARED_LENGTH * self.norms[rows].mean())
+
     def stiffness(self, loss: KinkedLoss) -> float:
         """The typical C |x|^2: how much more sharply a row's loss curves than the penalty."""
         return (
@@ -98,7 +107,10 @@ class Machine:
             return True
         if self.dual is False or narrow:
             return False
-        return self.design.n_rows < self.design.width or self.stiffness(loss) <= STIFFNESS_LIMIT
+        stiffness = self.stiffness(loss)
+        if stiffness <= ALIKE_STIFFNESS_LIMIT and self.rows_are_alike:
+            return False
+        return self.design.n_rows < self.design.width or stiffness <= STIFFNESS_LIMIT
 
     def solve(self, loss: KinkedLoss, n_threads: int) -> Solution:
         """Try each method that applies, from the quickest to the surest, until one finishes."""

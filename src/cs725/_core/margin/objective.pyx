@@ -60,7 +60,7 @@ cdef class Objective:
 
         # Each chunk has sums of its own, which must stay small beside the data.
         cdef Py_ssize_t work = (design.n_values + 16 * design.n_rows) * self.k
-        cdef Py_ssize_t most = min(work // CHUNK_WORK, design.n_values // (16 * design.width))
+        cdef Py_ssize_t most = min(work // CHUNK_WORK, design.n_values // (8 * design.width))
         self.n_chunks = 1
         while 2 * self.n_chunks <= min(most, <Py_ssize_t>MAX_CHUNKS):
             self.n_chunks *= 2
