@@ -98,3 +98,13 @@ def test_shapes_that_would_corrupt_memory_are_refused():
     for call in calls:
         with pytest.raises(ValueError):
             call()
+
+
+@example(30, 3000)
+@example(1210, 500)
+@given(st.integers(1, 130), st.integers(1, 700))
+def test_dense_kernel(n, d):
+    X, weights, rng = weighted_rows(n, d)
+    mean = rng.normal(size=d)
+    A = np.sqrt(weights)[:, None] * (X - mean)
+    assert_allclose(gram.dense_kernel(X, mean, weights, 2), A @ A.T, rtol=0, atol=d * 1e-13)

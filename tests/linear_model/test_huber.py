@@ -89,6 +89,16 @@ def test_sparse_data_too_wide_for_a_gram_matrix(shape):
     assert model.convergence_.gap < 1e-4 * model.convergence_.objective
 
 
+@pytest.mark.parametrize("n", [450, 1500])
+@pytest.mark.parametrize("twin_noise", [1, 1e-7])
+def test_single_precision_steps_reach_the_same_optimum(n, twin_noise, monkeypatch):
+    X, y, weights = contaminated(n, 260)
+    X[:, 0] = X[:, 1] + twin_noise * X[:, 0]
+    found = objective(HuberRegressor().fit(X, y, weights), X, y, weights)
+    monkeypatch.setattr("cs725.linear_model._huber_problem.ROUGH_FEATURES", 1000)
+    assert_allclose(found, objective(HuberRegressor().fit(X, y, weights), X, y, weights), rtol=1e-9)
+
+
 def test_warm_start():
     X, y, _ = contaminated(100, 3)
     model = HuberRegressor(warm_start=True, tol=1e-3).fit(X, y)

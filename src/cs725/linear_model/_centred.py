@@ -17,9 +17,11 @@ from cs725._base.types import Checked, Floats, Indices
 from cs725._core.matrix import Matrix, in_layout
 from cs725._core.squares import passes
 from cs725._core.squares.columns import Columns, DenseColumns, SparseColumns
-from cs725._core.squares.gram import dense_gram, sparse_gram, sparse_quadratic_forms
+from cs725._core.squares.gram import dense_gram, dense_kernel, sparse_gram, sparse_quadratic_forms
 
 EPSILON = float(np.finfo(np.float64).eps)
+# Below this many features for each target, single precision saves less than refining costs.
+ROUGH_FEATURES = 256
 _BLOCK_VALUES, _CACHED_VALUES = 1 << 19, 1 << 17
 _LARGEST_SQUARE = 1e290
 
@@ -218,15 +220,7 @@ class DenseCentred(Centred):
 
     def kernel(self) -> Floats:
         self.require_squares(self.n_rows, 3)
-        kernel, roots = np.zeros((self.n_rows,) * 2), np.sqrt(self.weights)
-        is_weighted = (roots != 1).any()
-        step = max(4 * self.n_rows, _CACHED_VALUES // self.n_rows)
-        for start in range(0, self.n_features, step):
-            block = self.X[:, start : start + step] - self.x_mean[start : start + step]
-            if is_weighted:
-                block *= roots[:, None]
-            kernel += block @ block.T
-        return kernel
+        return dense_kernel(self.X, self.x_mean, self.weights, self.n_threads)
 
     @property
     def gram_fits(self) -> bool:

@@ -13,11 +13,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from cs725._base.types import Floats
-from cs725.linear_model._centred import EPSILON, Centred, centre
+from cs725.linear_model._centred import EPSILON, ROUGH_FEATURES, Centred, DenseCentred, centre
 from cs725.linear_model._factors import Cholesky
 
 # Shares of the diagonal to add, in turn, until a nearly singular matrix can be factored.
 _JITTERS = (1e-15, 1e-13, 1e-10, 1e-7)
+
+Solve = Callable[[Floats], Floats]
 
 
 @dataclass(frozen=True)
@@ -55,6 +57,7 @@ class HuberProblem:
         self.y, self.weights = data.Y[:, 0], data.weights
         self.spread = total(self.weights, abs(self.y)) / data.total_weight
         self.factorable = data.gram_fits or data.n_features <= 256
+        self._tries_rough = data.n_features >= ROUGH_FEATURES
 
     def residuals(self, fit: Estimate) -> Floats:
         return self.data.residuals(self.y - fit.offset, fit.coef)[0]
@@ -90,17 +93,18 @@ class HuberProblem:
         return Verdict(objective, gap, float(excess), max(core, objective / 1000))
 
     def linearise(
-        self, fit: Estimate, u: Floats, weights: Floats, damping: float
+        self, fit: Estimate, u: Floats, weights: Floats, damping: float, leeway: float = 0
     ) -> Callable[[Floats, float], Estimate] | None:
         """Factor Z' diag(weights) Z + diag(alpha sigma, 0, damping), for Z = [X - m, 1, u].
 
         The result maps (f, t) to the step in (w, offset, sigma) for the right-hand side
         ((X - m)' (s f) - alpha sigma w, sum s f, t). It is None if the matrix is singular.
+        `leeway` is the relative residual at which conjugate gradients may stop.
         """
         data = self.data
         local = centre(data.X, u, weights, data.fit_intercept, data.n_threads)
         shift = np.append(np.full(data.n_features, self.alpha * fit.scale), damping)
-        solve = _factored(local, shift) if self.factorable else _iterated(local, shift)
+        solve = self._solver(local, shift, leeway)
         if solve is None:
             return None
         apart = np.append(local.x_mean - data.x_mean, local.y_mean)
@@ -114,8 +118,15 @@ class HuberProblem:
 
         return step
 
+    def _solver(self, local: Centred, shift: Floats, leeway: float) -> Solve | None:
+        if not self.factorable:
+            return _iterated(local, shift, leeway)
+        rough = _roughly_factored(local, shift) if self._tries_rough else None
+        self._tries_rough = rough is not None  # the conditioning only gets worse
+        return rough or _factored(local, shift)
 
-def _factored(local: Centred, shift: Floats) -> Callable[[Floats], Floats] | None:
+
+def _factored(local: Centred, shift: Floats) -> Solve | None:
     """Solves with the Gram matrix of X and the one target, plus diag(shift)."""
     gram = local.gram()
     for jitter in _JITTERS:
@@ -125,7 +136,15 @@ def _factored(local: Centred, shift: Floats) -> Callable[[Floats], Floats] | Non
     return None
 
 
-def _iterated(local: Centred, shift: Floats) -> Callable[[Floats], Floats]:
+def _roughly_factored(local: Centred, shift: Floats) -> Solve | None:
+    """The same in half the time, if single precision is good enough."""
+    if not isinstance(local, DenseCentred):
+        return None
+    cholesky = Cholesky(local.rough_gram(), shift, local.n_threads)
+    return cholesky.solve if cholesky.rcond > 1e-6 else None
+
+
+def _iterated(local: Centred, shift: Floats, leeway: float) -> Solve:
     """The same by conjugate gradients, where that matrix would be larger than X."""
     from scipy.sparse.linalg import LinearOperator, cg
 
@@ -142,4 +161,5 @@ def _iterated(local: Centred, shift: Floats) -> Callable[[Floats], Floats]:
         return scale * (np.append(for_coef, total(local.weights, u * fitted)) + shift * z)
 
     operator = LinearOperator((len(shift),) * 2, product, dtype=np.float64)
-    return lambda right: scale * cg(operator, scale * right, rtol=1e-8, maxiter=200)[0]
+    rtol = max(leeway, 1e-8)
+    return lambda right: scale * cg(operator, scale * right, rtol=rtol, maxiter=200)[0]

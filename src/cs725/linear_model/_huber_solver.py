@@ -163,7 +163,7 @@ class _InteriorPoint:
             point = self.point
             products = point.slacks * point.multipliers
             mean = total(self.shares, products)
-            if not mean > EPSILON**2 * self.problem.spread or not (newton := self._linearise()):
+            if not mean > EPSILON**2 * self.problem.spread or not (newton := self._linearise(mean)):
                 return
             trial = newton(-products)
             length = min(1, point.longest(trial))
@@ -177,7 +177,7 @@ class _InteriorPoint:
             self.r = self.problem.residuals(self.point.fit)
             yield self.point.fit, self.r, self.point.u
 
-    def _linearise(self) -> Callable[[Floats], _Point] | None:
+    def _linearise(self, mean: float) -> Callable[[Floats], _Point] | None:
         """Newton's step, as a function of the change wanted in slacks * multipliers.
 
         Eliminating u leaves a weighted least-squares problem for the fit.
@@ -186,7 +186,8 @@ class _InteriorPoint:
         s, weight, u, sigma = problem.weights, problem.data.total_weight, point.u, point.fit.scale
         ratios, room = point.multipliers / point.slacks, point.slacks[-1]
         softness = sigma / (sigma + ratios[:n] + ratios[n:-1])
-        solve = problem.linearise(point.fit, u, s * softness, weight * room)
+        leeway = min(0.01, mean / problem.spread)  # far from the optimum, a rough step will do
+        solve = problem.linearise(point.fit, u, s * softness, weight * room, leeway)
         if solve is None:
             return None
         row_error = self.r - sigma * u - point.multipliers[:n] + point.multipliers[n:-1]

@@ -8,7 +8,7 @@ from cs725._base.convergence import Convergence, sum_convergence, sum_histories
 from cs725._base.progress import monitored
 from cs725._base.types import Floats
 from cs725._core.squares.descent import Descent
-from cs725.linear_model._centred import EPSILON, Centred, DenseCentred
+from cs725.linear_model._centred import EPSILON, ROUGH_FEATURES, Centred, DenseCentred
 from cs725.linear_model._conjugate_gradients import conjugate_gradients
 from cs725.linear_model._factors import Cholesky, Spectrum, from_dual, shifted_kernel, statistics
 from cs725.linear_model._least_squares import solve_triangle, squares_underflow
@@ -18,8 +18,6 @@ from cs725.linear_model._squared_loss import prefers_gram, squared_losses
 _TRUSTED_RCOND = 1e-8
 _LEAST_RCOND = 1e-12
 _POSITIVE_PASSES = 15_000
-# Below this many features for each target, refinement costs more than single precision saves.
-_ROUGH_FEATURES = 256
 
 
 def _record(
@@ -68,7 +66,7 @@ def solve_by_normal_equations(data: Centred, alphas: Floats) -> tuple[Floats, Co
     d, tall = data.n_features, data.n_features <= data.n_rows
     if not alphas.all() and squares_underflow(data):
         return None
-    large = _ROUGH_FEATURES * data.n_targets <= d <= data.n_rows / 4
+    large = ROUGH_FEATURES * data.n_targets <= d <= data.n_rows / 4
     if large and isinstance(data, DenseCentred) and alphas.min() == alphas.max() > 0:
         found = _refine_from_rough(data, alphas)
         if found is not None:

@@ -42,6 +42,7 @@ cdef struct Panel:
     const double* units  # NULL in double precision
     double* values
     double* gram
+    bint transposed  # its rows are X's first columns, and its columns X's rows
 
 
 cdef inline double* strip_at(const Panel* p, Py_ssize_t block, Py_ssize_t strip) noexcept nogil:
@@ -81,9 +82,29 @@ cdef void pack_single(const Panel* p, Py_ssize_t i, float* out) noexcept nogil:
         out[j // width * DEPTH * width + j % width] = <float>(scale * value * p.units[j])
 
 
+cdef void pack_transposed(const Panel* p, Py_ssize_t task) noexcept nogil:
+    """A task takes some of the panel's columns, since those are runs in memory."""
+    cdef const double* mean = p.mean + p.rows[0]
+    cdef const double* x
+    cdef double* out
+    cdef double scale
+    cdef Py_ssize_t i, block, k, n_tasks = p.height // PACKED_ROWS
+    for i in range(p.n_columns * task // n_tasks, p.n_columns * (task + 1) // n_tasks):
+        x, scale = p.X + i * p.n_features + p.rows[0], sqrt(p.weights[i])
+        for block in range((p.n_rows + DEPTH - 1) // DEPTH):
+            out = strip_at(p, block, i // STRIP_WIDTH) + i % STRIP_WIDTH
+            for k in range(block * DEPTH, min((block + 1) * DEPTH, p.n_rows)):
+                prefetch(x + p.n_features + k)
+                out[0] = scale * (x[k] - mean[k])
+                out += STRIP_WIDTH
+
+
 cdef void pack_rows(const Panel* p, Py_ssize_t task) noexcept nogil:
     cdef Py_ssize_t k
     cdef double* out
+    if p.transposed:
+        pack_transposed(p, task)
+        return
     for k in range(task * PACKED_ROWS, min((task + 1) * PACKED_ROWS, p.n_rows)):
         out = strip_at(p, k // DEPTH, 0) + k % DEPTH * STRIP_WIDTH
         if p.units == NULL:
@@ -211,6 +232,32 @@ def symmetrise(matrix):
     return matrix
 
 
+cdef Panel panel_over(const double[:, ::1] X, const double[::1] mean, const double[::1] weights):
+    if mean.shape[0] != X.shape[1] or weights.shape[0] != X.shape[0]:
+        raise ValueError("The mean and the weights must fit X.")
+    cdef Panel p
+    memset(&p, 0, sizeof(Panel))
+    p.X, p.n_features, p.mean, p.weights = &X[0, 0], X.shape[1], &mean[0], &weights[0]
+    p.width = STRIP_WIDTH
+    return p
+
+
+cdef object gram_of(Panel p, known, int n_threads):
+    cdef Py_ssize_t m = p.n_columns + p.n_targets, n_known = 0 if known is None else len(known)
+    p.n_strips = (m + p.width - 1) // p.width
+    p.n_new_strips = p.n_strips - n_known // p.width
+    padded = aligned_zeros((p.n_strips * p.width) * (p.n_strips * p.width))
+    padded = padded.reshape(p.n_strips * p.width, -1)
+    cdef double[:, ::1] gram = padded
+    p.gram = &gram[0, 0]
+    multiply(p, n_threads)
+    if n_known:
+        padded[:n_known, :n_known] = known
+    with nogil:
+        mirror(gram, m)
+    return padded[:m, :m]
+
+
 def dense_gram(
     const double[:, ::1] X, const double[::1] mean, const double[::1] weights, columns,
     const double[:, ::1] Y, known, int n_threads, const double[::1] units=None,
@@ -221,38 +268,34 @@ def dense_gram(
     With `units`, Z's columns are multiplied by them and rounded to single precision, which takes
     half the time.
     """
-    cdef Panel p
-    p.X, p.n_features, p.mean, p.weights = &X[0, 0], X.shape[1], &mean[0], &weights[0]
+    cdef Panel p = panel_over(X, mean, weights)
     cdef const Py_ssize_t[::1] chosen = columns, rows = np.flatnonzero(weights)
     cdef Py_ssize_t j, m = chosen.shape[0] + Y.shape[1]
-    cdef Py_ssize_t n_known = 0 if known is None else len(known)
     for j in range(chosen.shape[0]):
         if not 0 <= chosen[j] < p.n_features:
             raise ValueError("A column is out of range.")
-    if mean.shape[0] != X.shape[1] or not X.shape[0] == Y.shape[0] == weights.shape[0]:
-        raise ValueError("The mean, the weights and Y must fit X.")
-    if n_known >= m or (units is not None and units.shape[0] != m):
+    if X.shape[0] != Y.shape[0]:
+        raise ValueError("Y must have a row for each of X's.")
+    if (known is not None and len(known) >= m) or (units is not None and units.shape[0] != m):
         raise ValueError("The known block and the units must fit the result.")
     p.Y, p.n_targets, p.columns, p.n_columns = &Y[0, 0], Y.shape[1], &chosen[0], chosen.shape[0]
-    p.n_in_order = 0
     while p.n_in_order < p.n_columns and chosen[p.n_in_order] == p.n_in_order:
         p.n_in_order += 1
-    p.units, p.width = NULL, STRIP_WIDTH
     if units is not None:
         p.units, p.width = &units[0], 2 * STRIP_WIDTH
     p.n_in_order -= p.n_in_order % p.width
-    p.n_strips = (m + p.width - 1) // p.width
-    p.n_new_strips = p.n_strips - n_known // p.width
-    padded = aligned_zeros((p.n_strips * p.width) * (p.n_strips * p.width))
-    padded = padded.reshape(p.n_strips * p.width, -1)
-    cdef double[:, ::1] gram = padded
-    p.rows, p.n_rows, p.gram = &rows[0], rows.shape[0], &gram[0, 0]
-    multiply(p, n_threads)
-    if n_known:
-        padded[:n_known, :n_known] = known
-    with nogil:
-        mirror(gram, m)
-    return padded[:m, :m]
+    p.rows, p.n_rows = &rows[0], rows.shape[0]
+    return gram_of(p, known, n_threads)
+
+
+def dense_kernel(
+    const double[:, ::1] X, const double[::1] mean, const double[::1] weights, int n_threads
+):
+    """Return AA', where A is sqrt(weights) (X - mean)."""
+    cdef Panel p = panel_over(X, mean, weights)
+    cdef const Py_ssize_t[::1] features = np.arange(p.n_features)
+    p.transposed, p.n_columns, p.rows, p.n_rows = True, X.shape[0], &features[0], p.n_features
+    return gram_of(p, None, n_threads)
 
 
 def sparse_gram(Matrix X not None, const double[::1] weights, size_t border=0):
