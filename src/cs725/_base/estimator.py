@@ -162,7 +162,7 @@ class Estimator(Parameterized):
         return checked
 
     def _repr_html_(self) -> str:
-        if "sklearn" in sys.modules:
+        if sys.modules.get("sklearn"):
             from sklearn.utils import estimator_html_repr
 
             return str(estimator_html_repr(self))

@@ -10,6 +10,7 @@ from cs725._base.types import Floats
 # Beyond this ratio of variances, an eigensolver's rounding swamps the small columns.
 _MIXED_UNITS = 1e8
 _WIDEST_WITHOUT_SCIPY = 64
+_BRIEFLY_THREADED = range(26, 257)  # widths at which eigh wakes BLAS's threads for no gain
 
 
 def gram_root(gram: Floats) -> Floats:
@@ -50,7 +51,8 @@ def principal_axes(covariance: Floats, n_axes: int | None = None) -> tuple[Float
         with serial_blas(d in MIDDLING_WIDTHS):
             values, vectors = eigh(covariance, subset_by_index=(d - n_axes, d - 1))
     if len(values) < (n_axes or d):  # the search for a few can miss some of a cluster
-        values, vectors = np.linalg.eigh(covariance)
+        with serial_blas(d in _BRIEFLY_THREADED):
+            values, vectors = np.linalg.eigh(covariance)
     return np.maximum(values[::-1][:n_axes], 0), np.ascontiguousarray(vectors.T[::-1][:n_axes])
 
 

@@ -262,7 +262,7 @@ class PCA(Transformer):
         if is_sparse(X):
             centred = CentredSparse(X)
             mean, total = centred.mean, centred.total_scatter
-            values, axes = self._truncated_axes(centred.operator(), total, k, solver)
+            values, axes = self._truncated_axes(centred, total, k, solver)
         else:
             # Both solvers see X only through X'X, so a small root of that gives the same result.
             for square in (d <= _WIDEST_COVARIANCE and n >= 2 * d, False):

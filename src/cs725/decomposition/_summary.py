@@ -1,6 +1,7 @@
 """Complete rows, reduced to what a Gaussian model needs of them."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,8 @@ from cs725._base.machine import require_memory
 from cs725._base.spectra import gram_root
 from cs725._base.types import Checked, Floats
 from cs725._core.gaussian import Moments, moments
+from cs725._core.matrix import Matrix
+from cs725._core.squares.passes import sparse_residuals
 
 # Subtracting a mean implicitly is safe while its square is within this multiple of the variance.
 _NEAR_ORIGIN = 1e3
@@ -86,7 +89,7 @@ class CentredSparse:
     """A CSR matrix less its column means, which is never made dense."""
 
     def __init__(self, X: Checked) -> None:
-        n, d = X.shape
+        n, d = self.shape = X.shape
         self._rows, self._offsets = X, np.bincount(X.indices, X.data, d) / n
         self.mean = self._offsets
         with np.errstate(over="ignore", invalid="ignore"):
@@ -115,6 +118,17 @@ class CentredSparse:
         scatter = (X.T @ X).toarray() - n * np.outer(self._offsets, self._offsets)
         np.fill_diagonal(scatter, np.maximum(scatter.diagonal(), 0))
         return Moments(np.array([float(n)]), self.mean[None], scatter[None], "full")
+
+    @cached_property
+    def _matrix(self) -> Matrix:
+        return Matrix(self._rows)
+
+    def scatter_times(self, v: Floats) -> Floats:
+        """The scatter about the mean, times a vector, in one pass."""
+        v, ones = np.ascontiguousarray(v).ravel(), np.ones(self.shape[0])
+        level = ones * np.einsum("j,j", self._offsets, v)
+        below, products = sparse_residuals(self._matrix, ones, level, v, thread_count())
+        return self._offsets * below.sum() - products
 
     def operator(self) -> Any:
         from scipy.sparse.linalg import LinearOperator

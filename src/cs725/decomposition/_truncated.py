@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from cs725._base.blas import serial_blas
 from cs725._base.types import Floats
 
 if TYPE_CHECKING:
@@ -56,10 +57,20 @@ def randomized_axes(
 
 
 def lanczos_axes(A: Any, k: int, tol: float, random: "RandomState") -> tuple[Floats, Floats]:
-    """By ARPACK. A may be a linear operator."""
-    from scipy.sparse.linalg import svds
+    """By ARPACK. A is an array or a `CentredSparse`."""
+    from scipy.linalg import qr, svd
+    from scipy.sparse.linalg import LinearOperator, eigsh, svds
 
-    start = random.uniform(-1, 1, min(A.shape))
-    _, values, axes = svds(A, k, tol=tol, v0=start)
-    order = np.argsort(-values, kind="stable")
-    return np.asarray(values[order], np.float64), axes[order]
+    start, (n, d) = random.uniform(-1, 1, min(A.shape)), A.shape
+    if isinstance(A, np.ndarray) or n < d:
+        _, values, axes = svds(
+            A if isinstance(A, np.ndarray) else A.operator(), k, tol=tol, v0=start
+        )
+        order = np.argsort(-values, kind="stable")
+        return np.asarray(values[order], np.float64), axes[order]
+    with serial_blas():
+        scatter = LinearOperator((d, d), A.scatter_times, dtype=np.float64)
+        basis = qr(eigsh(scatter, k, tol=tol * tol, v0=start)[1], mode="economic")[0]
+        # Eigenvalues would give only the squares, and lose the small ones to rounding.
+        _, values, rotation = svd(A.operator() @ basis, full_matrices=False)
+    return values, rotation @ basis.T

@@ -23,7 +23,7 @@ METRICS = (*COMPILED_METRICS, *SCIPY_METRICS, "nan_euclidean", "precomputed", "p
 _FEW_POINTS = 256
 _FEW_FEATURES = 4
 _MANY_FEATURES = 32
-_PROBES = 32
+_PROBES, _TRIAL_PROBES = 32, 8
 _TRIAL_POINTS = 512
 _SLOWNESS = {"baseline": 3.0, "avx2": 1.0, "avx512": 0.6}[SIMD_LEVEL]  # of the float32 tile
 
@@ -61,13 +61,13 @@ def build_pairwise(X: Any, metric: Any, params: dict[str, Any], algorithm: str) 
     return PairwiseIndex.build(X, metric, params)
 
 
-def _relative_cost(tree: TreeIndex, X: Floats, k: int) -> float:
+def _relative_cost(tree: TreeIndex, X: Floats, k: int, n_probes: int, n_threads: int) -> float:
     """The time of a query in the tree, as a share of that of brute force.
 
     Work is counted, not timed, so the choice is repeatable. The constants are nanoseconds.
     """
-    probes = np.ascontiguousarray(X[:: len(X) // _PROBES + 1])
-    search = tree.search(probes, 1)
+    probes = np.ascontiguousarray(X[:: len(X) // n_probes + 1])
+    search = tree.search(probes, n_threads)
     search.nearest(min(k + 1, len(X)))
     work, d = search.tally, tree.n_features
     term = {"minkowski": 2.0, "steep": 20.0}.get(tree.norm.kind, 0.09 * _SLOWNESS**0.5)
@@ -98,10 +98,11 @@ def _tree_if_faster(
         if step >= 4:
             sample = np.ascontiguousarray(X[::step])
             trial = TreeIndex.build(sample, norm, leaf_size, n_threads)
-            if _relative_cost(trial, sample, k // step + 1) > 3 * (step / 8) ** 0.5:
+            cost = _relative_cost(trial, sample, k // step + 1, _TRIAL_PROBES, n_threads)
+            if cost > 3 * (step / 8) ** 0.5:
                 return None
     tree = TreeIndex.build(X, norm, leaf_size, n_threads)
-    return tree if _relative_cost(tree, X, k) < 1 else None
+    return tree if _relative_cost(tree, X, k, _PROBES, n_threads) < 1 else None
 
 
 def build_index(

@@ -11,6 +11,7 @@ from cs725._base.scalars import check_real
 from cs725._base.sparse import is_sparse
 from cs725._base.types import Checked, Floats
 from cs725._core.neighbors.brute_scan import project
+from cs725._core.neighbors.brute_screen import few_rows
 
 ALIASES = {
     "l2": "euclidean",
@@ -35,7 +36,6 @@ COMPILED_METRICS = (*PARAMETERS, *ALIASES)
 NAMED_POWERS = {1.0: "manhattan", 2.0: "euclidean", math.inf: "chebyshev"}
 SUMS_OF_SQUARES = ("euclidean", "sqeuclidean", "cosine", "haversine")
 
-_SAMPLED_ROWS = 64
 # Higher powers of ordinary gaps underflow, so the "steep" kind keeps a running norm, not a sum.
 _STEEP_POWER = 16
 
@@ -167,7 +167,7 @@ def _mahalanobis_factor(params: dict[str, Any], n_features: int) -> Floats:
 
 def _varied_sample(X: Floats) -> Floats:
     """A few rows, which are all equal only if all of X's are."""
-    sample = X[:: len(X) // _SAMPLED_ROWS + 1]
+    sample = few_rows(X)
     if len(sample) == len(X) or (sample != X[0]).any():
         return sample
     others = np.flatnonzero((X[0] != X).any(axis=1))

@@ -68,7 +68,7 @@ cdef class Ruler:
         self.n, self.d = X.shape
         self.sparse = self.matrix.rows.starts != NULL
         self.row_size = X.nnz // max(1, self.n) if self.sparse else self.d
-        self.centres = None
+        self.centres, self.scratch = None, np.empty((0, 1))
 
     cdef Py_ssize_t share_out(self, Py_ssize_t k) noexcept:
         """Cut the rows into tasks for k centres, and return their number."""
@@ -82,7 +82,10 @@ cdef class Ruler:
         cdef Py_ssize_t c, t, n_tasks = self.share_out(self.k)
         cdef int n_threads = self.n_threads if n_tasks > 1 else 1
         cdef Py_ssize_t work = padded(self.k) if self.sparse else BATCH * self.d
-        self.scratch = np.zeros((n_threads, BATCH * self.k + work + 8))
+        cdef Py_ssize_t room = BATCH * self.k + work + 8
+        # For wide rows, touching fresh memory would cost as much as the pass.
+        if self.scratch.shape[0] < n_threads or self.scratch.shape[1] < room:
+            self.scratch = np.zeros((n_threads, room))
         self.pointers = np.empty((n_threads, 2 * self.k), np.uintp)
         for t in range(n_threads):
             for c in range(self.k):

@@ -5,6 +5,8 @@ from numpy.typing import NDArray
 
 from cs725._core.neighbors.searching import Search
 
+def few_rows(X: NDArray[np.float64]) -> NDArray[np.float64]: ...
+
 class Screen(Search): ...
 
 @final

@@ -37,9 +37,16 @@ cdef enum:
     MAX_BATCH = 1008
     PANEL_BYTES = 200_000  # the points being screened stay in the second-level cache
     BATCH_BYTES = 4_000_000
+    GROUP = 8  # points that are laid side by side at once
+    GAP = 16  # keeps them out of each other's cache sets
 
 cdef double LONGEST = 1e30  # squared lengths up to here cannot overflow a float32 dot product
 cdef double UNDERFLOW = 1e-30  # more than all that float32 loses to underflow
+
+
+def few_rows(X):
+    """Up to 64 evenly spaced rows, and as few as 8 if they are wide."""
+    return X[:: len(X) // min(64, 8 + (1 << 15) // X.shape[1]) + 1]
 
 
 cdef struct Shortlist:
@@ -144,7 +151,7 @@ cdef class DenseScreen(Screen):
         cdef Py_ssize_t d = self.points.shape[1]
         if self.metric.terms.term != SQUARE or d > 1 << 20:
             raise ValueError("Only sums of up to 2**20 squares can be screened.")
-        sample = points[:: len(points) // 64 + 1]
+        sample = few_rows(points)
         self.center = center = np.sort(sample, axis=0)[len(sample) // 2]
         roots = np.ones(d) if norm.weights is None else np.sqrt(norm.weights)
         with np.errstate(over="ignore", invalid="ignore"):
@@ -163,7 +170,7 @@ cdef class DenseScreen(Screen):
             (self.n_threads, (self.batch_size + SCREEN_ROWS) * d), dtype=np.float32
         )
         self.narrow_points = np.zeros(
-            (self.n_threads, (self.run_length + 1) * d + 16), dtype=np.float32
+            (self.n_threads, self.run_length * d + GROUP * (d + GAP) + 16), dtype=np.float32
         )
         return self.allocate_lists(self.batch_size)
 
@@ -175,25 +182,24 @@ cdef class DenseScreen(Screen):
 
     cdef void answer(self, Py_ssize_t start, Py_ssize_t stop, int thread) noexcept nogil:
         cdef Shortlist lists[MAX_BATCH]
-        cdef Py_ssize_t q, d = self.points.shape[1], n_lists = stop - start
+        cdef Py_ssize_t q, j, d = self.points.shape[1], n_lists = stop - start
         cdef float* queries = &self.narrow_queries[thread, 0]
-        cdef float* row = &self.narrow_points[thread, 0]
+        cdef float* rows = &self.narrow_points[thread, 0]
+        cdef float* lane
         cdef Panels panels
-        panels.first, panels.values = 0, <float*>((<size_t>(row + d) + 63) // 64 * 64)
+        panels.first = 0
+        panels.values = <float*>((<size_t>(rows + GROUP * (d + GAP)) + 63) // 64 * 64)
         for q in range(n_lists):
             self.open_list(&lists[q], start + q, thread, q)
-            lists[q].length = self.pack(
-                &self.queries[start + q, 0], -2, row, queries, q, SCREEN_ROWS
-            )
+            lists[q].length = self.narrow(&self.queries[start + q, 0], rows)
+            lane = queries + (q - q % SCREEN_ROWS) * d + q % SCREEN_ROWS
+            for j in range(d):
+                lane[j * SCREEN_ROWS] = -2 * rows[j]
         while panels.first < self.n_points:
             if self.monitor.stopped():
                 return
             panels.size = min(self.run_length, self.n_points - panels.first)
-            for q in range(panels.size):
-                panels.offsets[q] = (1 - self.slack) * self.pack(
-                    &self.points[panels.first + q, 0], 1, row, panels.values, q,
-                    self.ops.panel_width
-                )
+            self.pack(&panels, rows)
             q = 0
             while q < n_lists:
                 self.screen(
@@ -204,15 +210,26 @@ cdef class DenseScreen(Screen):
         for q in range(n_lists):
             self.close_list(&lists[q])
 
-    cdef inline double pack(self, const double* x, float factor, float* row, float* blocks,
-                            Py_ssize_t i, Py_ssize_t width) noexcept nogil:
-        """Make x item i of (d, width) blocks, and return its squared length."""
-        cdef Py_ssize_t j, d = self.points.shape[1]
-        cdef double length = self.ops.narrow(x, &self.center[0], &self.scale[0], d, row)
-        blocks += i // width * width * d + i % width
-        for j in range(d):
-            blocks[j * width] = factor * row[j]
+    cdef inline double narrow(self, const double* x, float* out) noexcept nogil:
+        """Move and scale x, and return its squared length."""
+        cdef Py_ssize_t d = self.points.shape[1]
+        cdef double length = self.ops.narrow(x, &self.center[0], &self.scale[0], d, out)
         return length if length < LONGEST else NAN
+
+    cdef void pack(self, Panels* panels, float* rows) noexcept nogil:
+        """Fill (d, width) blocks. Lanes past the last point get stale values, and are ignored."""
+        cdef Py_ssize_t i, j, first = 0, d = self.points.shape[1], width = self.ops.panel_width
+        cdef float* lanes
+        while first < panels.size:
+            for i in range(min(<Py_ssize_t>GROUP, panels.size - first)):
+                panels.offsets[first + i] = (1 - self.slack) * self.narrow(
+                    &self.points[panels.first + first + i, 0], rows + i * (d + GAP)
+                )
+            lanes = panels.values + (first - first % width) * d + first % width
+            for j in range(d):
+                for i in range(GROUP):
+                    lanes[j * width + i] = rows[i * (d + GAP) + j]
+            first += GROUP
 
     cdef void screen(self, const Panels* panels, const float* queries, Shortlist* lists,
                      Py_ssize_t n_lists) noexcept nogil:
