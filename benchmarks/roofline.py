@@ -86,8 +86,8 @@ def gaussian_moments():
 
 
 def gram_matrix():
-    X, y = plane(20_000, 500)
-    return lambda: cs725.linear_model.Ridge().fit(X, y), X.size * 501, "float64"
+    X, y = plane(40_000, 239)  # a wider one is formed in float32
+    return lambda: cs725.linear_model.Ridge().fit(X, y), X.size * 240, "float64"
 
 
 def dual_descent():
