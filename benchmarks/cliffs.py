@@ -13,7 +13,7 @@ from inspect import signature
 
 import numpy as np
 
-from benchmarks.scaling import blobs, documents
+from .scaling import blobs, documents
 
 
 def data_frame():
