@@ -20,7 +20,7 @@ from .scaling import blobs, plane, sentences
 
 
 def seconds(call):
-    return min(timeit.repeat(call, number=1, repeat=3))
+    return min(timeit.repeat(call, number=1, repeat=10))
 
 
 def peaks():
