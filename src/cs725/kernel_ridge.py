@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from cs725._base.arrays import as_floats, check_shaped, is_float32, require_finite
+from cs725._base.blas import MIDDLING_WIDTHS, serial_blas
 from cs725._base.config import thread_count
 from cs725._base.errors import warn
 from cs725._base.scalars import check_real, invalid
@@ -27,10 +28,11 @@ def _solve_in_place(make_system: Any, targets: Floats) -> Floats:
 
     system = make_system()
     largest = np.abs(system.diagonal())
-    factor, failed = lapack.dpotrf(system.T, lower=True, overwrite_a=True, clean=False)
-    # A pivot at the level of rounding means that the matrix is singular, whatever its sign.
-    if not failed and (factor.diagonal() ** 2 > 1e-15 * largest).all():
-        return lapack.dpotrs(factor, targets, lower=True)[0]
+    with serial_blas(len(system) in MIDDLING_WIDTHS):
+        factor, failed = lapack.dpotrf(system.T, lower=True, overwrite_a=True, clean=False)
+        # A pivot at the level of rounding means that the matrix is singular, whatever its sign.
+        if not failed and (factor.diagonal() ** 2 > 1e-15 * largest).all():
+            return lapack.dpotrs(factor, targets, lower=True)[0]
     del system, factor
     warn(
         "Singular matrix in solving dual problem. Using least-squares solution instead. "

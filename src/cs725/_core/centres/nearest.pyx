@@ -6,7 +6,7 @@ from libc.string cimport memcpy
 
 from cs725._core.matrix cimport Matrix, Row, row_at
 from cs725._core.runtime cimport Monitor, run_tasks, simd_level
-from cs725._core.tiles.tiles cimport SQUARED_DISTANCE, padded, tile_ops, tile_table
+from cs725._core.tiles.tiles cimport padded, tile_ops, tile_table
 
 import numpy as np
 
@@ -68,7 +68,7 @@ cdef class Ruler:
         self.n, self.d = X.shape
         self.sparse = self.matrix.rows.starts != NULL
         self.row_size = X.nnz // max(1, self.n) if self.sparse else self.d
-        self.centres, self.scratch = None, np.empty((0, 1))
+        self.centres = None
 
     cdef Py_ssize_t share_out(self, Py_ssize_t k) noexcept:
         """Cut the rows into tasks for k centres, and return their number."""
@@ -81,11 +81,7 @@ cdef class Ruler:
         self.centres, self.k = np.array(centres, np.float64, order="C"), len(centres)
         cdef Py_ssize_t c, t, n_tasks = self.share_out(self.k)
         cdef int n_threads = self.n_threads if n_tasks > 1 else 1
-        cdef Py_ssize_t work = padded(self.k) if self.sparse else BATCH * self.d
-        cdef Py_ssize_t room = BATCH * self.k + work + 8
-        # For wide rows, touching fresh memory would cost as much as the pass.
-        if self.scratch.shape[0] < n_threads or self.scratch.shape[1] < room:
-            self.scratch = np.zeros((n_threads, room))
+        self.scratch = np.zeros((n_threads, BATCH * self.k + padded(self.k) + 8))
         self.pointers = np.empty((n_threads, 2 * self.k), np.uintp)
         for t in range(n_threads):
             for c in range(self.k):
@@ -114,9 +110,8 @@ cdef class Ruler:
             # The rows take the side of the tile that fills the lanes, as centres are few.
             for i in range(size):
                 points[i] = row_at(&self.matrix.rows, batch[i]).values
-            self.tiles.pack(points, size, self.d, work)
-            self.tiles.tile(
-                SQUARED_DISTANCE, <const double**>lines + self.k, self.k, work, size, self.d, lines
+            self.tiles.distances(
+                <const double**>lines + self.k, self.k, points, size, self.d, lines
             )
             return lines
         for i in range(size):

@@ -116,6 +116,29 @@ INLINE unsigned vless_bits(vec a, vec b) { return (a[0] < b[0]) | (a[1] < b[1]) 
 INLINE unsigned vat_most_bits(vec a, vec b) { return (a[0] <= b[0]) | (a[1] <= b[1]) << 1; }
 #endif
 
+/* Transposes LANES vectors in place. Each round swaps the off-diagonal halves of larger blocks. */
+INLINE void vtranspose(vec *v) {
+#define SWAP_HALVES(half, low, high)             \
+    UNROLL for (int i = 0; i < LANES; i++)       \
+        if (!(i & (half))) {                     \
+            vec a = v[i], b = v[i + (half)];     \
+            v[i] = low, v[i + (half)] = high;    \
+        }
+#if defined(X86)
+    SWAP_HALVES(1, X86(unpacklo_pd)(a, b), X86(unpackhi_pd)(a, b))
+#else
+    SWAP_HALVES(1, ((vec){a[0], b[0]}), ((vec){a[1], b[1]}))
+#endif
+#if LANES == 4
+    SWAP_HALVES(2, _mm256_permute2f128_pd(a, b, 0x20), _mm256_permute2f128_pd(a, b, 0x31))
+#elif LANES == 8
+    SWAP_HALVES(2, _mm512_mask_permutex_pd(a, 0xcc, b, 0x44),
+                _mm512_mask_permutex_pd(b, 0x33, a, 0xee))
+    SWAP_HALVES(4, _mm512_shuffle_f64x2(a, b, 0x44), _mm512_shuffle_f64x2(a, b, 0xee))
+#endif
+#undef SWAP_HALVES
+}
+
 /* Reductions over the lanes, as a fixed tree. */
 #define REDUCTION(name, combine)                                  \
     INLINE double name(vec v) {                                   \

@@ -9,18 +9,32 @@ enum {
     DEPTH_BLOCK = 2304 / STRIP,      /* 18 kB of a strip stay in L1 while the rows pass */
 };
 
-static void pack(const double *const *points, ptrdiff_t n, ptrdiff_t depth, double *panel) {
-    ptrdiff_t first = 0;
-    for (; first + STRIP <= n; first += STRIP, panel += STRIP * depth)
-        for (ptrdiff_t k = 0; k < depth; k++)
-            UNROLL for (int c = 0; c < STRIP; c++) panel[k * STRIP + c] = points[first + c][k];
-    ptrdiff_t padded = (n + TILE_WIDTH - 1) / TILE_WIDTH * TILE_WIDTH;
-    memset(panel, 0, (padded - first) * depth * sizeof(double));
-    for (int c = 0; first + c < n; c++)
-        for (ptrdiff_t k = 0; k < depth; k++) panel[k * STRIP + c] = points[first + c][k];
+INLINE ptrdiff_t padded(ptrdiff_t n) { return (n + TILE_WIDTH - 1) / TILE_WIDTH * TILE_WIDTH; }
+
+/* LANES points, into as many neighbouring lanes of a strip. */
+INLINE void pack_lanes(const double *const *points, ptrdiff_t depth, double *lanes) {
+    ptrdiff_t k = 0;
+    for (; k + LANES <= depth; k += LANES) {
+        vec square[LANES];
+        UNROLL for (int c = 0; c < LANES; c++) square[c] = vload(points[c] + k);
+        vtranspose(square);
+        UNROLL for (int c = 0; c < LANES; c++) vstore(lanes + (k + c) * STRIP, square[c]);
+    }
+    for (; k < depth; k++)
+        UNROLL for (int c = 0; c < LANES; c++) lanes[k * STRIP + c] = points[c][k];
 }
 
-/* `height` rows against one strip, over depths from `begin` to `end`. */
+static void pack(const double *const *points, ptrdiff_t n, ptrdiff_t depth, double *panel) {
+    ptrdiff_t c = 0, filled = n - n % STRIP;
+    memset(panel + filled * depth, 0, (padded(n) - filled) * depth * sizeof(double));
+#define LANE(c) (panel + (c - c % STRIP) * depth + c % STRIP)
+    for (; c + LANES <= n; c += LANES) pack_lanes(points + c, depth, LANE(c));
+    for (; c < n; c++)
+        for (ptrdiff_t k = 0; k < depth; k++) LANE(c)[k * STRIP] = points[c][k];
+#undef LANE
+}
+
+/* `height` rows against one strip, which holds the depths from `begin` to `end`. */
 INLINE void block(Measure measure, int height, const double *const *rows, const double *strip,
                   ptrdiff_t stride, ptrdiff_t begin, ptrdiff_t end, int resume,
                   double *const *out, ptrdiff_t column) {
@@ -28,9 +42,9 @@ INLINE void block(Measure measure, int height, const double *const *rows, const 
     UNROLL for (int r = 0; r < height; r++)
         UNROLL for (int v = 0; v < VECTORS; v++)
             sum[r][v] = resume ? vload(out[r] + column + v * LANES) : vsplat(0);
-    for (ptrdiff_t k = begin; k < end; k++) {
+    for (ptrdiff_t k = begin; k < end; k++, strip += stride) {
         vec z[VECTORS];
-        UNROLL for (int v = 0; v < VECTORS; v++) z[v] = vload(strip + k * stride + v * LANES);
+        UNROLL for (int v = 0; v < VECTORS; v++) z[v] = vload(strip + v * LANES);
         UNROLL for (int r = 0; r < height; r++) {
             vec x = vsplat(rows[r][k]);
             UNROLL for (int v = 0; v < VECTORS; v++)
@@ -43,27 +57,44 @@ INLINE void block(Measure measure, int height, const double *const *rows, const 
         UNROLL for (int v = 0; v < VECTORS; v++) vstore(out[r] + column + v * LANES, sum[r][v]);
 }
 
+INLINE void blocks(Measure measure, const double *const *rows, ptrdiff_t n_rows,
+                   const double *strip, ptrdiff_t stride, ptrdiff_t begin, ptrdiff_t end,
+                   int resume, double *const *out, ptrdiff_t column) {
+    /* A difference needs a register of its own. */
+    const int tallest = measure == DOT ? HEIGHT : HEIGHT * 3 / 4;
+    ptrdiff_t r = 0;
+#define BLOCKS(height)                            \
+    for (; r + (height) <= n_rows; r += (height)) \
+    block(measure, height, rows + r, strip, stride, begin, end, resume, out + r, column)
+    BLOCKS(tallest);
+    if (tallest > 4) BLOCKS(4);
+    BLOCKS(2);
+    BLOCKS(1);
+#undef BLOCKS
+}
+
 INLINE void sweep(Measure measure, const double *const *rows, ptrdiff_t n_rows,
                   const double *points, ptrdiff_t point_stride, ptrdiff_t depth_stride,
                   ptrdiff_t n_points, ptrdiff_t depth, int add, double *const *out) {
-    /* A difference needs a register of its own. */
-    const int tallest = measure == DOT ? HEIGHT : HEIGHT * 3 / 4;
-    n_points = (n_points + TILE_WIDTH - 1) / TILE_WIDTH * TILE_WIDTH;
     for (ptrdiff_t begin = 0; begin == 0 || begin < depth; begin += DEPTH_BLOCK) {
         ptrdiff_t end = begin + DEPTH_BLOCK < depth ? begin + DEPTH_BLOCK : depth;
-        for (ptrdiff_t c = 0; c < n_points; c += STRIP) {
-            ptrdiff_t r = 0;
-#define BLOCKS(height)                                                                      \
-    for (; r + (height) <= n_rows; r += (height))                                           \
-    block(measure, height, rows + r, points + c * point_stride, depth_stride, begin, end,   \
-          add || begin > 0, out + r, c)
-            BLOCKS(tallest);
-            if (tallest > 4) BLOCKS(4);
-            BLOCKS(2);
-            BLOCKS(1);
-#undef BLOCKS
-        }
+        for (ptrdiff_t c = 0; c < padded(n_points); c += STRIP)
+            blocks(measure, rows, n_rows, points + c * point_stride + begin * depth_stride,
+                   depth_stride, begin, end, add || begin > 0, out, c);
     }
+}
+
+static void distances(const double *const *rows, ptrdiff_t n_rows, const double *const *points,
+                      ptrdiff_t n_points, ptrdiff_t depth, double *const *out) {
+    _Alignas(64) double strip[STRIP * DEPTH_BLOCK];
+    const double *parts[STRIP];
+    for (ptrdiff_t c = 0; c < padded(n_points); c += STRIP)
+        for (ptrdiff_t begin = 0; begin == 0 || begin < depth; begin += DEPTH_BLOCK) {
+            ptrdiff_t end = begin + DEPTH_BLOCK < depth ? begin + DEPTH_BLOCK : depth;
+            for (int i = 0; i < STRIP; i++) parts[i] = points[c + i < n_points ? c + i : 0] + begin;
+            for (int i = 0; i < STRIP; i += LANES) pack_lanes(parts + i, end - begin, strip + i);
+            blocks(SQUARED_DISTANCE, rows, n_rows, strip, STRIP, begin, end, begin > 0, out, c);
+        }
 }
 
 static void tile(Measure measure, const double *const *rows, ptrdiff_t n_rows,
@@ -107,4 +138,6 @@ static void sparse_dots(const double *values, const int32_t *columns, ptrdiff_t 
 IN_PLACE(exp_in_place, vexp)
 IN_PLACE(log_in_place, vlog)
 
-SIMD_TABLE(tile_ops) = {STRIP, pack, tile, sparse_dots, add_product, exp_in_place, log_in_place};
+SIMD_TABLE(tile_ops) = {
+    STRIP, pack, tile, distances, sparse_dots, add_product, exp_in_place, log_in_place,
+};

@@ -26,6 +26,11 @@ typedef struct {
     void (*tile)(Measure measure, const double *const *rows, ptrdiff_t n_rows,
                  const double *panel, ptrdiff_t n_points, ptrdiff_t depth, double *const *out);
 
+    /* The same squared distances, to points that are used once: they are packed a piece at a time,
+     * within the first-level cache. Padding columns repeat the first point. */
+    void (*distances)(const double *const *rows, ptrdiff_t n_rows, const double *const *points,
+                      ptrdiff_t n_points, ptrdiff_t depth, double *const *out);
+
     /* The same dot products for one sparse row. */
     void (*sparse_dots)(const double *values, const int32_t *columns, ptrdiff_t n_values,
                         const double *panel, ptrdiff_t n_points, ptrdiff_t depth, double *out);

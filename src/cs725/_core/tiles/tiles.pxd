@@ -18,6 +18,10 @@ cdef extern from "tiles/tile_ops.h" nogil:
             Measure measure, const double** rows, Py_ssize_t n_rows,
             const double* panel, Py_ssize_t n_points, Py_ssize_t depth, double** out,
         ) nogil
+        void distances(
+            const double** rows, Py_ssize_t n_rows, const double** points, Py_ssize_t n_points,
+            Py_ssize_t depth, double** out,
+        ) nogil
         void sparse_dots(
             const double* values, const int32_t* columns, Py_ssize_t n_values,
             const double* panel, Py_ssize_t n_points, Py_ssize_t depth, double* out,
