@@ -148,22 +148,30 @@ def clocks(run, n_threads):
     return min(runs)
 
 
+def idle_share(name):
+    """The time for which one of two threads waits, as a share of their work."""
+    wall, busy = clocks(job(name, 10), 2)
+    return min(1, max(0, 2 * wall - busy) / busy)
+
+
+def serial_share(name):
+    """`idle_share` in a process whose idle threads sleep, so that its processor time is work."""
+    sleepy = {"OMP_WAIT_POLICY": "passive", "OPENBLAS_THREAD_TIMEOUT": "4"}
+    script = f"from {__spec__.name} import idle_share; print(idle_share({name!r}))"
+    return float(subprocess.check_output([sys.executable, "-c", script], env=os.environ | sleepy))
+
+
 def report(names):
-    print("| job | rows | 1 thread | a tenth of the rows is faster by | 2 threads | serial share |")
-    print("|---" * 6 + "|")
+    print("| job | rows | 1 thread | growth | gain | serial share |\n" + "|---" * 6 + "|")
     for name in names:
         small, large = job(name, 1), job(name, 10)
         small()
-        tenth, one, (two, busy) = clocks(small, 1)[0], clocks(large, 1)[0], clocks(large, 2)
-        serial = min(1, max(0, 2 * two - busy) / busy)
-        cells = f"{one:.2f} s | {one / tenth:.0f} | {one / two:.2f} | {serial:.0%}"
+        # Taken in turns, so that a slow spell of the machine falls on all three.
+        turns = [[clocks(small, 1), clocks(large, 1), clocks(large, 2)] for _ in range(3)]
+        tenth, one, two = np.min(turns, axis=0)[:, 0]
+        cells = f"{one:.2f} s | {one / tenth:.0f} | {one / two:.2f} | {serial_share(name):.0%}"
         print(f"| {name} | {10 * JOBS[name][0]:,} | {cells} |", flush=True)
 
 
 if __name__ == "__main__":
-    # Idle threads must sleep, so that processor time counts only work.
-    sleepy = {"OMP_WAIT_POLICY": "passive", "OPENBLAS_THREAD_TIMEOUT": "4"}
-    if sleepy.items() <= os.environ.items():
-        report(sys.argv[1:] or JOBS)
-    else:
-        sys.exit(subprocess.call([sys.executable, *sys.orig_argv[1:]], env=os.environ | sleepy))
+    report(sys.argv[1:] or JOBS)

@@ -25,6 +25,7 @@ cdef extern from "centres/nearest_ops.h" nogil:
 
 cdef enum:
     BATCH = 48
+    GAP = 16  # doubles that keep threads off each other's cache lines
     TASK_COST = 400000  # multiply-adds
 
 # Bounds are widened by far more than the rounding of a distance.
@@ -81,7 +82,7 @@ cdef class Ruler:
         self.centres, self.k = np.array(centres, np.float64, order="C"), len(centres)
         cdef Py_ssize_t c, t, n_tasks = self.share_out(self.k)
         cdef int n_threads = self.n_threads if n_tasks > 1 else 1
-        self.scratch = np.zeros((n_threads, BATCH * self.k + padded(self.k) + 8))
+        self.scratch = np.zeros((n_threads, BATCH * self.k + padded(self.k) + GAP))
         self.pointers = np.empty((n_threads, 2 * self.k), np.uintp)
         for t in range(n_threads):
             for c in range(self.k):
@@ -183,9 +184,10 @@ cdef class Seeding(Ruler):
         """Add the candidate that leaves the least inertia. Returns its index, and that inertia."""
         if len(candidates) > len(self.table):
             raise ValueError("There are too many candidates.")
-        self.inertias = inertias = np.zeros((self.share_out(len(candidates)), len(candidates)))
+        cdef Py_ssize_t k = len(candidates)
+        self.inertias = inertias = np.zeros((self.share_out(k), k + GAP))
         self.run(candidates)
-        totals = inertias.sum(axis=0)
+        totals = inertias[:, :k].sum(axis=0)
         self.chosen = totals.argmin()
         return self.chosen, totals[self.chosen]
 
