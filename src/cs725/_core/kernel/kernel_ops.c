@@ -78,20 +78,34 @@ static void scattered_dots(const double *values, const int32_t *columns, ptrdiff
     UNROLL for (int v = 0; v < WIDE; v++) vstore(out + v * LANES, even[v] + odd[v]);
 }
 
-/* The vectors across a strip of floats. With AVX-512 the second overlaps the first. */
-enum { ACROSS = (TILE_WIDTH + FLOAT_LANES - 1) / FLOAT_LANES, TALLEST = 12 / ACROSS };
-#define LANE(v) ((v) < ACROSS - 1 ? (v) * FLOAT_LANES : TILE_WIDTH - FLOAT_LANES)
+/* A strip of floats is 1.5 AVX-512 vectors wide, so there `strips` is 2 wherever two are left. In a
+ * lone strip, the second vector overlaps the first. */
+#define ACROSS(strips) (((strips) * TILE_WIDTH + FLOAT_LANES - 1) / FLOAT_LANES)
+enum { MOST_STRIPS = LANES == 8 ? 2 : 1, WIDEST = ACROSS(MOST_STRIPS), TALLEST = 12 / ACROSS(1) };
+#define LANE(v) ((v) < ACROSS(strips) - 1 ? (v) * FLOAT_LANES : strips * TILE_WIDTH - FLOAT_LANES)
 #define EACH_ROW UNROLL for (int r = 0; r < height; r++)
-#define EACH_VECTOR UNROLL for (int v = 0; v < ACROSS; v++)
+#define EACH_VECTOR UNROLL for (int v = 0; v < ACROSS(strips); v++)
+
+/* Vector v of coordinate k, or of the constants if k is `depth`. */
+INLINE fvec load_across(int strips, const float *strip, ptrdiff_t depth, ptrdiff_t k, int v) {
+    const float *lanes = strip + k * TILE_WIDTH + LANE(v);
+#if LANES == 8
+    const float *in_next = lanes + depth * TILE_WIDTH;
+    if (strips == 2 && v > 0) return v == 1 ? fvload_halves(lanes, in_next + LANES) : fvload(in_next);
+#else
+    (void)depth;
+#endif
+    return fvload(lanes);
+}
 
 /* 2 ^ x for x below 100, with a relative error of 2e-7. Results below 2 ^ -60 are 0. */
-INLINE void rough_powers(const fvec *x, fvec *value) {
+INLINE void rough_powers(int strips, const fvec *x, fvec *value) {
     typedef uint32_t bits __attribute__((vector_size(sizeof(fvec))));
     static const float series[] = {
         1.326472690e-03f, 9.671512661e-03f, 5.550733744e-02f, 2.402224208e-01f, 6.931469776e-01f, 1,
     };
     const fvec rounder = fvsplat(0x1.8p23f + 127);
-    fvec r[ACROSS], power[ACROSS];
+    fvec r[WIDEST], power[WIDEST];
     EACH_VECTOR {
         fvec biased = x[v] + rounder;
         r[v] = x[v] - (biased - rounder);
@@ -102,7 +116,7 @@ INLINE void rough_powers(const fvec *x, fvec *value) {
     EACH_VECTOR value[v] *= power[v];
 }
 
-INLINE void store_strip(const fvec *values, double *out) {
+INLINE void store_strips(int strips, const fvec *values, double *out) {
     typedef double wide __attribute__((vector_size(2 * sizeof(fvec))));
     EACH_VECTOR {
         union { wide whole; vec halves[2]; } widened = {__builtin_convertvector(values[v], wide)};
@@ -111,61 +125,80 @@ INLINE void store_strip(const fvec *values, double *out) {
     }
 }
 
-INLINE void rough_block(int height, const RoughRow *rows, const float *strip, ptrdiff_t depth,
-                        fvec (*exponents)[ACROSS]) {
-    fvec sum[TALLEST][ACROSS];
-    EACH_ROW EACH_VECTOR sum[r][v] = rows[r].constant + fvload(strip + depth * TILE_WIDTH + LANE(v));
-#define ADD(r, k, z) EACH_VECTOR sum[r][v] = fvfma(fvsplat(rows[r].values[k]), z, sum[r][v])
-#define ADD_SPARSE(r, k) ADD(r, k, fvload(strip + (ptrdiff_t)rows[r].columns[k] * TILE_WIDTH + LANE(v)))
+INLINE void rough_block(int strips, int height, const RoughRow *rows, const float *strip,
+                        ptrdiff_t depth, fvec (*exponents)[WIDEST]) {
+    fvec sum[TALLEST][WIDEST], z[WIDEST];
+#define LOAD(k) EACH_VECTOR z[v] = load_across(strips, strip, depth, k, v)
+#define ADD(r, k) EACH_VECTOR sum[r][v] = fvfma(fvsplat(rows[r].values[k]), z[v], sum[r][v])
+#define ADD_SPARSE(r, k) { LOAD(rows[r].columns[k]); ADD(r, k); }
+    LOAD(depth);
+    EACH_ROW EACH_VECTOR sum[r][v] = rows[r].constant + z[v];
     if (rows[0].columns) {
         ptrdiff_t shortest = depth;
         EACH_ROW shortest = rows[r].size < shortest ? rows[r].size : shortest;
-        for (ptrdiff_t k = 0; k < shortest; k++) EACH_ROW ADD_SPARSE(r, k);
-        EACH_ROW for (ptrdiff_t k = shortest; k < rows[r].size; k++) ADD_SPARSE(r, k);
+        for (ptrdiff_t k = 0; k < shortest; k++) EACH_ROW ADD_SPARSE(r, k)
+        EACH_ROW for (ptrdiff_t k = shortest; k < rows[r].size; k++) ADD_SPARSE(r, k)
     } else {
         for (ptrdiff_t k = 0; k < depth; k++) {
-            fvec z[ACROSS];
-            EACH_VECTOR z[v] = fvload(strip + k * TILE_WIDTH + LANE(v));
-            EACH_ROW ADD(r, k, z[v]);
+            LOAD(k);
+            EACH_ROW ADD(r, k);
         }
     }
 #undef ADD_SPARSE
 #undef ADD
+#undef LOAD
     EACH_ROW EACH_VECTOR exponents[r][v] = sum[r][v];
 }
 
-/* Runs `use` on each row's `values` in one strip. Unrolled, the exponentials would spill. */
-#define BLOCKS(height, use)                                                \
-    for (; first + (height) <= n_rows; first += (height)) {                \
-        fvec exponents[TALLEST][ACROSS], values[ACROSS];                   \
-        rough_block(height, rows + first, panel, depth, exponents);        \
-        _Pragma("GCC unroll 1") for (int r = 0; r < (height); r++) {       \
-            rough_powers(exponents[r], values);                            \
-            use;                                                           \
-        }                                                                  \
+/* Runs `use` on each row's `values` from column c. Unrolled, the exponentials would spill. */
+#define BLOCKS(height, use)                                                                   \
+    for (; first + (height) <= n_rows; first += (height)) {                                   \
+        fvec exponents[TALLEST][WIDEST], values[WIDEST];                                      \
+        rough_block(strips, height, rows + first, panel + c * (depth + 1), depth, exponents); \
+        _Pragma("GCC unroll 1") for (int r = 0; r < (height); r++) {                          \
+            rough_powers(strips, exponents[r], values);                                       \
+            use;                                                                              \
+        }                                                                                     \
     }
+
+/* Takes `strips` strips at a time from column c, while so many are left. Returns the next column. */
+INLINE ptrdiff_t store_rough(int strips, ptrdiff_t c, const RoughRow *rows, ptrdiff_t n_rows,
+                             const float *panel, ptrdiff_t n_points, ptrdiff_t depth,
+                             double *const *out) {
+    for (; c + (strips - 1) * TILE_WIDTH < n_points; c += strips * TILE_WIDTH) {
+        ptrdiff_t first = 0;
+        BLOCKS(TALLEST, store_strips(strips, values, out[first + r] + c))
+        BLOCKS(1, store_strips(strips, values, out[first + r] + c))
+    }
+    return c;
+}
+
+INLINE ptrdiff_t add_rough(int strips, ptrdiff_t c, const RoughRow *rows, const float *weights,
+                           ptrdiff_t n_rows, const float *panel, ptrdiff_t n_points,
+                           ptrdiff_t depth, double *sums) {
+    for (; c + (strips - 1) * TILE_WIDTH < n_points; c += strips * TILE_WIDTH) {
+        ptrdiff_t first = 0;
+        fvec sum[WIDEST] = {0};
+#define WEIGH EACH_VECTOR sum[v] = fvfma(fvsplat(weights[first + r]), values[v], sum[v])
+        BLOCKS(TALLEST, WEIGH)
+        BLOCKS(1, WEIGH)
+        double widened[MOST_STRIPS * TILE_WIDTH];
+        store_strips(strips, sum, widened);
+        for (int k = 0; k < strips * TILE_WIDTH; k++) sums[c + k] += widened[k];
+    }
+    return c;
+}
 
 static void rough_gaussian(const RoughRow *rows, ptrdiff_t n_rows, const float *panel,
                            ptrdiff_t n_points, ptrdiff_t depth, double *const *out) {
-    for (ptrdiff_t c = 0; c < n_points; c += TILE_WIDTH, panel += (depth + 1) * TILE_WIDTH) {
-        ptrdiff_t first = 0;
-        BLOCKS(TALLEST, store_strip(values, out[first + r] + c))
-        BLOCKS(1, store_strip(values, out[first + r] + c))
-    }
+    ptrdiff_t c = store_rough(MOST_STRIPS, 0, rows, n_rows, panel, n_points, depth, out);
+    if (MOST_STRIPS > 1) store_rough(1, c, rows, n_rows, panel, n_points, depth, out);
 }
 
 static void add_rough_gaussian(const RoughRow *rows, const float *weights, ptrdiff_t n_rows,
                                const float *panel, ptrdiff_t n_points, ptrdiff_t depth, double *sums) {
-    for (ptrdiff_t c = 0; c < n_points; c += TILE_WIDTH, panel += (depth + 1) * TILE_WIDTH) {
-        ptrdiff_t first = 0;
-        fvec sum[ACROSS] = {0};
-#define WEIGH EACH_VECTOR sum[v] = fvfma(fvsplat(weights[first + r]), values[v], sum[v])
-        BLOCKS(TALLEST, WEIGH)
-        BLOCKS(1, WEIGH)
-        double widened[TILE_WIDTH];
-        store_strip(sum, widened);
-        for (int k = 0; k < TILE_WIDTH; k++) sums[c + k] += widened[k];
-    }
+    ptrdiff_t c = add_rough(MOST_STRIPS, 0, rows, weights, n_rows, panel, n_points, depth, sums);
+    if (MOST_STRIPS > 1) add_rough(1, c, rows, weights, n_rows, panel, n_points, depth, sums);
 }
 
 SIMD_TABLE(kernel_ops) = {

@@ -52,6 +52,13 @@ INLINE void fvstore(float *p, fvec v) { *(unaligned_fvec *)p = v; }
 INLINE vec vsplat(double x) { return x - (vec){0}; }
 INLINE fvec fvsplat(float x) { return x - (fvec){0}; }
 
+#if LANES == 8
+INLINE fvec fvload_halves(const float *low, const float *high) {
+    __m512d half = _mm512_castpd256_pd512((__m256d)_mm256_loadu_ps(low));
+    return (fvec)_mm512_insertf64x4(half, (__m256d)_mm256_loadu_ps(high), 1);
+}
+#endif
+
 /* The first n < LANES values, the other lanes being `fill`. */
 INLINE vec vload_first(const double *p, ptrdiff_t n, double fill) {
     vec v = vsplat(fill);
