@@ -2,6 +2,7 @@
 
 import inspect
 import os
+import pickle
 import runpy
 import signal
 import subprocess
@@ -112,3 +113,18 @@ def assert_interruptible(setup, statement):
             assert child.wait(timeout=20) == 42
         finally:
             child.kill()
+
+
+def at_odd_addresses(value):
+    """A copy, by the kind of pickle that Dask sends, whose contiguous arrays are all unaligned."""
+    buffers = []
+    stream = pickle.dumps(value, 5, buffer_callback=buffers.append)
+    shifted = [memoryview(bytearray(b"\0" + buffer.raw()))[1:] for buffer in buffers]
+    return pickle.loads(stream, buffers=shifted)
+
+
+def n_unaligned(value):
+    """How many of the contiguous arrays that a pickle of `value` would hold are unaligned."""
+    buffers = []
+    pickle.dumps(value, 5, buffer_callback=buffers.append)
+    return sum(not memoryview(buffer).obj.flags.aligned for buffer in buffers)

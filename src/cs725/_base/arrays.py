@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+from cs725._base.alignment import aligned
 from cs725._base.config import scan_threads, thread_count
 from cs725._base.sparse import canonical_sparse, is_sparse
 from cs725._base.types import Array, Checked, Data, Floats
@@ -35,9 +36,9 @@ def _refuse_dtype(kind: str, name: str) -> None:
 
 
 def as_array(values: Data, name: str) -> Array:
-    """``numpy.asarray``, with an error that names the argument."""
+    """``numpy.asarray``, aligned, and with an error that names the argument."""
     try:
-        return np.asarray(values)
+        return aligned(np.asarray(values))
     except ValueError as error:
         raise ValueError(f"{name} is not rectangular: give every row the same length.") from error
 
@@ -55,7 +56,7 @@ def as_floats(values: Data, name: str, keep_float32: bool = False) -> Array:
     dtype = _FLOAT32 if keep_float32 and array.dtype == _FLOAT32 else _FLOAT64
     try:
         with np.errstate(over="ignore"):
-            array = array.astype(dtype, copy=not array.flags.aligned)
+            array = array.astype(dtype, copy=False)
     except (ValueError, OverflowError, TypeError) as error:
         kind = TypeError if isinstance(error, TypeError) else ValueError
         raise kind(f"{name} must hold numbers ({error}). Encode other values.") from error

@@ -8,6 +8,8 @@ from typing import Any, Self
 
 import numpy as np
 
+from cs725._base.alignment import realigned
+
 # What set_output and the set_*_request methods store. Clones keep it.
 SETTINGS = ("_output_container", "_metadata_requests")
 
@@ -101,6 +103,13 @@ class Parameterized:
             if name in vars(self):
                 setattr(fresh, name, copy.deepcopy(getattr(self, name)))
         return fresh
+
+    def __setstate__(self, state: Any) -> None:
+        attributes, slots = state if isinstance(state, tuple) else (state, {})
+        vars(self).update(attributes or {})
+        for name, value in slots.items():  # of a user's subclass
+            object.__setattr__(self, name, value)
+        realigned(vars(self))
 
     def __repr__(self) -> str:
         changed = (

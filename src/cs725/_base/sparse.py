@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from cs725._base.alignment import aligned
 from cs725._base.config import scan_threads
-from cs725._base.types import Checked
+from cs725._base.types import Array, Checked
 from cs725._core.matrix import inspect_compressed
 
 LARGEST_INDEX = 2**31 - 1
@@ -24,6 +25,10 @@ def _corrupt(name: str) -> ValueError:
     )
 
 
+def _is_plain(array: Array, dtype: type) -> bool:
+    return array.dtype == dtype and array.flags.c_contiguous and array.flags.aligned
+
+
 def _compressed_is_canonical(X: Any, name: str) -> bool:
     n_lines, width = X.shape if X.format == "csr" else X.shape[::-1]
     indices, starts = X.indices, X.indptr
@@ -36,11 +41,11 @@ def _compressed_is_canonical(X: Any, name: str) -> bool:
     ):
         raise _corrupt(name)
     dtype = np.int32 if indices.dtype == starts.dtype == np.int32 else np.int64
-    plain = np.ascontiguousarray(indices, dtype), np.ascontiguousarray(starts, dtype)
-    valid, increasing = inspect_compressed(*plain, width, scan_threads(len(indices)))
+    entries, bounds = (aligned(np.ascontiguousarray(a, dtype)) for a in (indices, starts))
+    valid, increasing = inspect_compressed(entries, bounds, width, scan_threads(len(indices)))
     if not valid:
         raise _corrupt(name)
-    usable = all(a.dtype == dtype and a.flags.c_contiguous for a in (indices, starts))
+    usable = _is_plain(indices, dtype) and _is_plain(starts, dtype)
     return increasing and usable and starts[-1] == len(indices)
 
 
@@ -76,6 +81,6 @@ def canonical_sparse(X: Any, name: str, layout: str) -> Checked:
     if not _compressed_is_canonical(X, name):
         X = type(X)((X.data.astype(np.float64), X.indices.copy(), X.indptr.copy()), shape=X.shape)
         X.sum_duplicates()
-    elif X.dtype != np.float64 or not X.data.flags.c_contiguous:
-        X = type(X)((np.ascontiguousarray(X.data, np.float64), X.indices, X.indptr), shape=X.shape)
+    elif not _is_plain(X.data, np.float64):
+        X = type(X)((X.data.astype(np.float64), X.indices, X.indptr), shape=X.shape)
     return X.asformat(layout)

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from cs725._base.alignment import aligned
 from cs725._base.arrays import _check_shape, _refuse_dtype, require_finite
 from cs725._base.sparse import is_sparse
 from cs725._base.types import Array, Data, Floats, Indices
@@ -284,9 +285,9 @@ def as_numbers(column: Any, label: str, remedy: str = "") -> Floats:
         except (ValueError, OverflowError) as error:
             raise ValueError(f"{label} is not numeric: {error}.{remedy}") from None
     elif _is_instance(column, "pandas", "Series"):
-        values = column.to_numpy(dtype=np.float64, na_value=np.nan)
+        values = aligned(column.to_numpy(dtype=np.float64, na_value=np.nan))
     elif _is_instance(column, "polars", "Series"):
-        values = column.cast(float).to_numpy()
+        values = aligned(column.cast(float).to_numpy())
     else:
         values = column.astype(np.float64)
     require_finite(values, label, allow_nan=True)

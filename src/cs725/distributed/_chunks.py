@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from cs725._base.alignment import realigned
 from cs725._base.blas import own_share
 from cs725._base.chunks import Chunk, Chunks, add
 from cs725._base.samples import count, take
@@ -50,7 +51,7 @@ def _apply(steps: Parcel, chunk: Any) -> Any:
 
 
 def _combine(add: Parcel, *parts: Any) -> Any:
-    present = [part for part in parts if part is not None]
+    present = [realigned(part) for part in parts if part is not None]
     with own_share():
         return reduce(add.value, present) if present else None
 
@@ -139,7 +140,7 @@ class DaskChunks(Chunks):
         total = level[0].compute()
         if total is None:
             raise ValueError("X has 0 samples, or every weight in sample_weight is zero.")
-        return total
+        return realigned(total)
 
     def classes(self, min_classes: int = 1) -> tuple[Array, Floats]:
         if "y" not in self._fields:

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from cs725._base.alignment import realigned
 from cs725._base.arrays import is_pandas
 from cs725._base.samples import count
 from cs725._base.sparse import is_sparse
@@ -20,6 +21,9 @@ class Parcel:
 
     def __init__(self, value: Any) -> None:
         self.value = value
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(realigned(state))
 
 
 def sent_once(value: Any) -> Any:

@@ -4,6 +4,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from cs725._base.alignment import aligned
 from cs725._base.machine import require_memory
 from cs725._base.missing import marginalizes
 from cs725._base.posterior import log_of
@@ -134,7 +135,7 @@ class CategoricalHMM(SymbolHMM):
                 f"X must have one column of symbols, but has {X.shape[1]}. For counts of symbols, "
                 "use MultinomialHMM; for several columns, HMM(Categorical())."
             )
-        symbols = X[:, 0]
+        symbols = aligned(X[:, 0])
         if symbols.dtype == np.int64 and n_symbols and symbols.view(np.uint64).max() < n_symbols:
             return symbols, n_symbols  # one pass has checked both bounds
         absent = np.isnan(symbols) if symbols.dtype.kind == "f" else None

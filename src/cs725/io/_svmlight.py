@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from cs725._base.arrays import check_matrix, check_shaped
+from cs725._base.arrays import as_array, check_matrix, check_shaped
 from cs725._base.machine import require_memory
 from cs725._base.scalars import LARGEST_INT, check_bool, check_int, invalid
 from cs725._base.sparse import LARGEST_INDEX
@@ -177,7 +177,7 @@ def read_svmlight(
 
 
 def _check_queries(query_id: Data, n_rows: int) -> Array:
-    queries = np.asarray(query_id)
+    queries = as_array(query_id, "query_id")
     if queries.shape != (n_rows,) or (
         n_rows and (queries.dtype.kind not in "iu" or queries.max() > LARGEST_INT)
     ):

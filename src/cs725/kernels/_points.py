@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from cs725._base.arrays import check_matrix
+from cs725._base.arrays import as_array, check_matrix
 from cs725._base.machine import require_room_for_columns
 from cs725._base.sparse import is_sparse
 from cs725._base.types import Checked, Data
@@ -17,7 +17,7 @@ def as_objects(X: Data, name: str = "X") -> Checked:
     if isinstance(X, (str, bytes, dict, set, frozenset)) or not hasattr(X, "__len__"):
         raise TypeError(f"{name} must be a sequence of samples, not a {type(X).__name__}.")
     if hasattr(X, "__array__"):
-        points = np.asarray(X)
+        points = as_array(X, name)
     else:
         points = np.fromiter(X, dtype=object, count=len(X))
     if points.ndim == 0 or len(points) == 0:

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from cs725._base.alignment import realigned
 from cs725._base.chunks import Chunk, Chunks
 from cs725._base.config import thread_count
 from cs725._base.types import Floats, Indices
@@ -92,6 +93,9 @@ class _Encoded:
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"loss": None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(realigned(state))
 
     def __sizeof__(self) -> int:
         """For Dask, which spills by size."""

@@ -63,7 +63,7 @@ def _compact(values: Floats, views: list[Array]) -> Array | Pieces:
         if ((held == values) | gaps).all():
             is_plain = len(arrays) == 1 and np.isnan(held[gaps]).all()
             return held if is_plain else Pieces(arrays, np.packbits(gaps, bitorder="little"))
-    return np.require(values, requirements="A")
+    return values
 
 
 def _read_columns(X: Data, selection: Any) -> tuple[Columns, list[Array | None]]:
@@ -73,7 +73,7 @@ def _read_columns(X: Data, selection: Any) -> tuple[Columns, list[Array | None]]
     for column, (values, found) in zip(columns, checked):
         categories.append(found)
         if len(values) <= _FEW_ROWS:
-            kept.append(np.require(values, requirements="A"))
+            kept.append(values)
         else:
             kept.append(_compact(values, _views(column) if found is None else []))
     return Columns(kept, len(columns[0])), categories

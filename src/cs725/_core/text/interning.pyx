@@ -108,7 +108,7 @@ cdef class Vocabulary:
     cdef Slot* slots  # open addressing, at most half full
     cdef size_t mask
 
-    def __cinit__(self, const uint8_t[::1] text=None, const int64_t[::1] bounds=None):
+    def __cinit__(self, const uint8_t[::1] text=None, bounds=None):
         cdef Buffer name = Buffer()
         cdef int64_t start = 0
         cdef Py_ssize_t i
@@ -117,11 +117,13 @@ cdef class Vocabulary:
         self.rehash(64)
         if text is None or bounds is None:
             return
-        for i in range(bounds.shape[0] - 1):
-            if not 0 <= bounds[i] <= bounds[i + 1] <= text.shape[0]:
+        # An unpickled array may be unaligned.
+        cdef const int64_t[::1] edges = np.require(bounds, requirements="A")
+        for i in range(edges.shape[0] - 1):
+            if not 0 <= edges[i] <= edges[i + 1] <= text.shape[0]:
                 raise ValueError("The bounds of a vocabulary must rise, within its text.")
             name.size = 0
-            name.append(&text[bounds[i]], bounds[i + 1] - bounds[i])
+            name.append(&text[edges[i]], edges[i + 1] - edges[i])
             self.number_of(name, True)
 
     def __reduce__(self):
